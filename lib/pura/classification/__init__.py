@@ -1,0 +1,1 @@
+"""Adaptation of classifiers on imbalanced, shifting streams."""

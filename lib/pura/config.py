@@ -1,0 +1,212 @@
+"""Experiment files: typed, checked, and overridable by dotted name. The defaults are the paper's."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from pura.errors import PuraError, unknown
+from pura.files import bundled, check_format, decode
+
+FORMAT = 1
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1)]
+NonNegative = Annotated[float, Field(ge=0)]
+CropSize = Annotated[int, Field(ge=32, le=1024, multiple_of=16)]
+CropFactor = Annotated[float, Field(ge=1, le=16)]
+Width = Annotated[int, Field(ge=1, le=8192)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Source(Section):
+    kind: Literal["sequences", "stills", "patches"] = "sequences"
+    path: str | None = None
+    ratio: Annotated[float, Field(gt=0)] = 1
+
+
+class Augmentation(Section):
+    """The probability of each change, except `brightness`, which is a range about 1."""
+
+    flip: Share = 0.5
+    brightness: Share = 0.2
+    deform: Share = 0
+    background: Share = 0
+    distractor: Share = 0
+    occlusion: Share = 0
+    camera: Share = 0
+    harsh_light: Share = 0
+    modality_loss: Share = 0
+    stale_template: Share = 0
+
+
+class Data(Section):
+    sources: Annotated[list[Source], Field(min_length=1)] = [Source()]
+    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.02
+    max_gap: Count = 200
+    scale_jitter: NonNegative = 0.25
+    center_jitter: NonNegative = 1.5
+    online_jitter: NonNegative = 0
+    augment: Augmentation = Augmentation()
+    image_loader: Literal["opencv", "jpeg4py"] = "opencv"
+    cached_images: Annotated[int, Field(ge=0)] = 0
+
+
+class Model(Section):
+    encoder: Literal["vit", "matching"] = "vit"
+    template_size: CropSize = 128
+    template_factor: CropFactor = 2
+    search_size: CropSize = 256
+    search_factor: CropFactor = 4
+    width: Width = 768
+    depth: Annotated[int, Field(ge=1, le=64)] = 12
+    heads: Count = 12
+    head_widths: Annotated[list[Width], Field(min_length=1, max_length=16)] = [256, 128, 64, 32]
+    drop_path: Share = 0.1
+
+    @model_validator(mode="after")
+    def heads_divide_width(self) -> "Model":
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        return self
+
+
+class Stage(Section):
+    epochs: Count = 15
+    samples_per_epoch: Count = 60_000
+    batch_size: Count = 128
+    micro_batch: Count = 32
+    lr: Annotated[float, Field(gt=0)] = 1e-4
+    schedule: Literal["step", "cosine"] = "step"
+    drop_after_epoch: Count = 10
+    absent: Share = 0
+
+
+class ScoreStage(Stage):
+    epochs: Count = 5
+    samples_per_epoch: Count = 20_000
+    batch_size: Count = 64
+    micro_batch: Count = 64
+    drop_after_epoch: Count = 3
+    absent: Share = 0.25
+
+
+class Train(Section):
+    init: str | None = "vit_base_patch16_224.mae"
+    loaded_lr_factor: Share = 0.1
+    seed: Annotated[int, Field(ge=0)] = 0
+    weight_decay: NonNegative = 1e-4
+    grad_clip: Annotated[float, Field(gt=0)] = 0.1
+    dense_boxes: bool = False
+    own_statistics: Share = 0
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    workers: Annotated[int, Field(ge=0)] = 8
+    validation_samples: Annotated[int, Field(ge=0)] = 2000
+    checkpoint_steps: Count = 200
+    stage1: Stage = Stage()
+    stage2: ScoreStage = ScoreStage()
+
+
+class Test(Section):
+    checkpoint: str | None = None
+    window: Share = 1
+    size_rate: Share = 1
+    min_size: Annotated[float, Field(ge=1)] = 10
+    exact_mapping: bool = False
+    update_interval: Count = 30
+    update_threshold: Share = 0.9
+    score_decay: Share = 0.999
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+
+
+class Tta(Section):
+    method: str = "pura"
+    options: dict[str, dict[str, Any]] = {}
+
+
+class Config(Section):
+    format: int = FORMAT
+    data: Data = Data()
+    model: Model = Model()
+    train: Train = Train()
+    test: Test = Test()
+    tta: Tta = Tta()
+
+
+def config_path(name: str | Path) -> Path:
+    """A bundled experiment by name, or a file."""
+    shipped = {path.stem: path for path in bundled("experiments/pura").glob("*.yaml")}
+    if str(name).lower() in shipped:
+        return shipped[str(name).lower()]
+    if Path(name).is_file():
+        return Path(name)
+    if Path(name).suffix:
+        raise PuraError(f"{name}: no such config file; give its path, or one of {', '.join(sorted(shipped))}")
+    raise unknown("config", str(name), shipped)
+
+
+def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
+    """Read an experiment and apply `section.key=value` overrides."""
+    path = config_path(name)
+    values = _parse(decode(path.read_bytes(), path), path) or {}
+    if not isinstance(values, dict):
+        raise PuraError(f"{path}: expected the sections data, model, train, test and tta")
+    if isinstance(values.get("format"), int):
+        check_format(values["format"], FORMAT, path)
+    for override in overrides:
+        _override(values, override)
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise PuraError(f"{path}: {_explain(error)}") from None
+
+
+class _Loader(yaml.SafeLoader):
+    """Keys in any letter case, as OSTrack writes them in capitals. A repeated key would lose a value silently."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [str(key.value).lower() for key, _ in node.value]
+        for index, key in enumerate(keys):
+            if key in keys[:index]:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key!r} is set twice", problem_mark=node.value[index][0].start_mark
+                )
+        return {str(key).lower(): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+def _parse(text: str, source: object) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", "it holds control characters")
+        raise PuraError(f"{source}{where}: {problem}; write plain YAML in UTF-8, indented with spaces") from None
+
+
+def _override(values: dict[str, Any], override: str) -> None:
+    dotted, equals, text = override.partition("=")
+    if not equals:
+        raise PuraError(f"--set {override}: write it as section.key=value")
+    *parents, key = dotted.strip().lower().split(".")
+    for parent in parents:
+        values = values.setdefault(parent, {})
+        if not isinstance(values, dict):
+            raise PuraError(f"--set {override}: {parent} is not a section; set it as a whole")
+    values[key] = _parse(text, f"--set {dotted}")
+
+
+def _explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    dotted = ".".join(map(str, first["loc"]))
+    if first["type"] != "extra_forbidden":
+        found = "" if isinstance(first["input"], dict) else f", not {first['input']!r}"
+        return f"{dotted}: {first['msg'].removeprefix('Value error, ')}{found}"
+    section: Any = Config
+    for part in first["loc"][:-1]:
+        section = get_args(section)[0] if isinstance(part, int) else section.model_fields[part].annotation
+    return f"{dotted}: {unknown('option', str(first['loc'][-1]), section.model_fields)}"

@@ -1,0 +1,1 @@
+"""Sequences, benchmark layouts, images, video and corruption. Imports no torch."""

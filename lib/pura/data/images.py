@@ -1,0 +1,117 @@
+"""Decoding images and joining two modalities into a frame."""
+
+import io
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from pura.data.tree import Entry
+from pura.errors import PuraError
+from pura.files import write_bytes
+
+MAX_FRAME_SIDE = 8192
+ImageLoader = Callable[[Entry], np.ndarray]
+
+
+def read_image(path: Entry) -> np.ndarray:
+    """H × W × 3 RGB in uint8, from a colour, grey or 16-bit file."""
+    return _decode_with_opencv(_checked_bytes(path), path)
+
+
+def read_image_jpeg4py(path: Entry) -> np.ndarray:
+    import jpeg4py
+
+    content = _checked_bytes(path)
+    if not content.startswith(b"\xff\xd8"):
+        return _decode_with_opencv(content, path)
+    try:
+        return jpeg4py.JPEG(np.frombuffer(content, np.uint8)).decode()
+    except jpeg4py.JPEGRuntimeError:
+        raise _damaged(path) from None
+
+
+def image_loader(name: str) -> ImageLoader:
+    if name == "opencv":
+        return read_image
+    try:
+        import jpeg4py
+
+        jpeg4py.initialize()
+    except (ImportError, OSError):
+        raise PuraError("the jpeg4py loader needs the jpeg4py extra and the system's libturbojpeg") from None
+    return read_image_jpeg4py
+
+
+def write_image(path: Path, rgb: np.ndarray) -> None:
+    write_bytes(path, cv2.imencode(path.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
+
+
+def to_uint8(image: np.ndarray) -> np.ndarray:
+    """Stretch raw sensor values over 0 to 255. Percentiles, so that dead pixels do not set the range."""
+    if image.dtype == np.uint8:
+        return image
+    low, high = np.nanpercentile(image[::2, ::2], [0.05, 99.95])
+    stretched = (image.astype(np.float32) - np.float32(low)) * np.float32(255 / max(high - low, 1e-12))
+    return np.nan_to_num(stretched).clip(0, 255).round().astype(np.uint8)
+
+
+def join_modalities(visible: np.ndarray | None, thermal: np.ndarray | None) -> np.ndarray:
+    """An H × W × 6 frame at the visible image's size. A missing modality is black."""
+    present = visible if visible is not None else thermal
+    if present is None:
+        raise PuraError("a frame needs a visible or a thermal image")
+    height, width = present.shape[:2]
+    halves = []
+    for image in (visible, thermal):
+        image = np.zeros((height, width, 3), np.uint8) if image is None else resized(to_uint8(image), width, height)
+        halves.append(image if image.ndim == 3 and image.shape[2] == 3 else cv2.cvtColor(image, cv2.COLOR_GRAY2RGB))
+    return cv2.merge(halves)
+
+
+def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    return image if image.shape[:2] == (height, width) else cv2.resize(image, (width, height))
+
+
+def check_frame_size(width: int, height: int, source: object) -> None:
+    if max(width, height) > MAX_FRAME_SIDE:
+        raise PuraError(f"{source}: {width} x {height} is over the limit of {MAX_FRAME_SIDE} a side; scale it down")
+
+
+def image_size(path: Entry) -> tuple[int, int]:
+    """Width and height, without decoding."""
+    return _header(path.read_bytes(), path)[0]
+
+
+def _header(content: bytes, path: Entry) -> tuple[tuple[int, int], str | None]:
+    try:
+        with Image.open(io.BytesIO(content)) as header:
+            return header.size, header.format
+    except Image.DecompressionBombError:
+        raise PuraError(f"{path}: over the limit of {MAX_FRAME_SIDE} pixels a side; scale it down") from None
+    except (OSError, SyntaxError):
+        raise _damaged(path) from None
+
+
+def _checked_bytes(path: Entry) -> bytes:
+    """Refuse from the header what is too large, and what a decoder would fill up with grey."""
+    content = path.read_bytes()
+    size, kind = _header(content, path)
+    check_frame_size(*size, path)
+    cut_jpeg = kind == "JPEG" and content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda")
+    if cut_jpeg or (kind == "PNG" and b"IEND" not in content):
+        raise _damaged(path)
+    return content
+
+
+def _decode_with_opencv(content: bytes, path: Entry) -> np.ndarray:
+    image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    if image is None:
+        raise _damaged(path)
+    return cv2.cvtColor(to_uint8(image), cv2.COLOR_GRAY2RGB if image.ndim == 2 else cv2.COLOR_BGR2RGB)
+
+
+def _damaged(path: Entry) -> PuraError:
+    return PuraError(f"{path}: the image is cut short or damaged; copy or extract it again")

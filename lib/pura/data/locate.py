@@ -1,0 +1,28 @@
+"""Finding the data folder from a flag or the environment."""
+
+import os
+from pathlib import Path
+
+from pura.data.tree import Entry, children
+from pura.errors import PuraError
+
+
+def data_folder(data_dir: str | Path | None, dataset: str | None = None) -> Path:
+    """`data_dir`, else $PURA_<DATASET>_DIR, else $PURA_DATA_DIR; in any of them, the folder named after `dataset`."""
+    given = data_dir or (dataset and os.environ.get(f"PURA_{dataset.upper()}_DIR")) or os.environ.get("PURA_DATA_DIR")
+    if not given:
+        raise PuraError("no data folder; give --data_dir, or set PURA_DATA_DIR")
+    folder = Path(os.path.abspath(Path(given).expanduser()))  # noqa: PTH100  (resolve() would rename a linked sequence)
+    inner = children(folder).get(dataset.lower()) if dataset and folder.is_dir() else None
+    return folder / inner.name if inner is not None and inner.is_dir() else folder
+
+
+def open_data(data_dir: str | Path | None, dataset: str | None = None, use_lmdb: bool = False) -> Entry:
+    folder = data_folder(data_dir, dataset)
+    if use_lmdb:
+        from pura.data.packed import open_packed
+
+        return open_packed(folder)
+    if not folder.is_dir():
+        raise PuraError(f"{folder}: no such folder; check --data_dir")
+    return folder

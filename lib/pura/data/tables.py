@@ -1,0 +1,103 @@
+"""Label and result files: rows of numbers, as programs, spreadsheets and people save them."""
+
+import re
+
+import numpy as np
+
+from pura.data.tree import Entry
+from pura.errors import PuraError
+from pura.files import decode
+
+_SEPARATORS = str.maketrans(dict.fromkeys(",;|\t\"'[]()\xa0", " ") | {"\u2212": "-"})
+_DATA_ROW = re.compile(r"\s*(?:[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan|inf)(?:\s+|$)){2,}", re.IGNORECASE)
+_COMMA_IN_NUMBER = re.compile(r"(?<=\d),(?=\d)")
+_QUOTED_COMMA = re.compile(r'"(-?\d+),(\d+)"')
+_OTHER_SEPARATOR = re.compile(r"\d\"?[ \t]*[;|\t ][ \t]*\"?[-\d]")
+_COLUMN_NAMES = {"left": "x", "top": "y", "width": "w", "height": "h"}
+
+
+def read_boxes(path: Entry) -> np.ndarray:
+    """An N × 4 or N × 8 table. Empty rows, comments, a title and a header are passed over."""
+    lines = _plain_lines(path)
+    start = next((number for number, line in enumerate(lines) if _DATA_ROW.fullmatch(line)), None)
+    if start is None:
+        raise PuraError(f"{path}: no boxes in it; write 4 numbers a row (x, y, w, h)")
+    titles = [line for line in lines[:start] if line.strip()]
+    # A mistyped first row must not pass for a title: every later box would move up a frame.
+    if titles and _is_damaged_row(titles[-1]):
+        start = lines.index(titles[-1])
+    try:
+        table = np.loadtxt(lines[start:], ndmin=2)
+    except ValueError:
+        raise _first_bad_row(path, lines, start) from None
+    if titles:
+        table = _named_columns(table, titles[-1])
+    if table.shape[1] not in (4, 8):
+        raise PuraError(f"{path}: {table.shape[1]} numbers a row; write 4 (x, y, w, h) or 8 (corners)")
+    return table
+
+
+def read_numbers(path: Entry) -> np.ndarray:
+    """Every number in a file, however it is cut into rows."""
+    words = " ".join(line.partition("#")[0] for line in _plain_lines(path)).split()
+    try:
+        return np.array(words, dtype=float)
+    except ValueError as error:
+        raise PuraError(f"{path}: {error}; the file must hold numbers only") from None
+
+
+def read_names(path: Entry) -> list[str]:
+    return [line.strip() for line in decode(path.read_bytes(), path).splitlines() if line.strip()]
+
+
+def corners_to_boxes(corners: np.ndarray) -> np.ndarray:
+    """x, y, w, h of rows that hold two or four corners."""
+    x, y = corners[:, 0::2], corners[:, 1::2]
+    return np.stack([x.min(1), y.min(1), np.ptp(x, axis=1), np.ptp(y, axis=1)], axis=1)
+
+
+def _plain_lines(path: Entry) -> list[str]:
+    text = decode(path.read_bytes(), path)
+    if "\0" in text:
+        raise PuraError(f"{path}: not UTF-8 text; save it as UTF-8")
+    if '"' in text:
+        text = _QUOTED_COMMA.sub(r"\1.\2", text)
+    if _has_decimal_commas(text):
+        if ";" not in text and not re.search(r"\d,(?!\d{3}\b)\d", text):
+            example = re.findall(r"\d+,\d+", text)[-1]
+            raise PuraError(f"{path}: {example} could be a decimal or thousands; write decimals with a point")
+        text = _COMMA_IN_NUMBER.sub(".", text)
+    return text.translate(_SEPARATORS).splitlines()
+
+
+def _has_decimal_commas(text: str) -> bool:
+    """Whether a row of numbers has commas inside them and something else between them."""
+    if "," not in text or not any(separator in text for separator in "; \t|"):
+        return False
+    return any(
+        _COMMA_IN_NUMBER.search(line) and _OTHER_SEPARATOR.search(line) and not re.search("[a-df-z]", line, re.I)
+        for line in text.splitlines()
+    )
+
+
+def _is_damaged_row(line: str) -> bool:
+    words = line.split()
+    return not line.lstrip().startswith("#") and 4 * sum(word[0].isdigit() for word in words) >= 3 * max(len(words), 4)
+
+
+def _named_columns(table: np.ndarray, header: str) -> np.ndarray:
+    names = [_COLUMN_NAMES.get(name, name) for name in header.lower().lstrip("# ").split()]
+    if not set("xywh") <= set(names) or len(names) > table.shape[1]:
+        return table
+    unnamed = table.shape[1] - len(names)  # pandas leaves its index column without a name
+    return table[:, [unnamed + names.index(name) for name in "xywh"]]
+
+
+def _first_bad_row(path: Entry, lines: list[str], start: int) -> PuraError:
+    columns = len(lines[start].partition("#")[0].split())
+    for number, line in enumerate(lines[start:], start + 1):
+        row = line.partition("#")[0]
+        if row.strip() and (len(row.split()) != columns or not _DATA_ROW.fullmatch(row)):
+            shown = " ".join(row.split())[:60]
+            return PuraError(f"{path}, line {number}: expected {columns} numbers, found {shown!r}; correct that row")
+    return PuraError(f"{path}: not a table of numbers; write 4 numbers a row (x, y, w, h)")

@@ -1,0 +1,31 @@
+"""Folders of data, on disk or packed in LMDB, behind the few methods of `Path` that readers need."""
+
+import re
+from collections.abc import Iterator
+from typing import Protocol
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
+
+
+class Entry(Protocol):
+    @property
+    def name(self) -> str: ...
+    def is_dir(self) -> bool: ...
+    def iterdir(self) -> Iterator["Entry"]: ...
+    def read_bytes(self) -> bytes: ...
+    def __truediv__(self, name: str, /) -> "Entry": ...
+
+
+def children(folder: Entry) -> dict[str, Entry]:
+    """A folder's entries by lower-case name, without hidden ones."""
+    return {entry.name.lower(): entry for entry in visible_entries(folder)}
+
+
+def visible_entries(folder: Entry) -> list[Entry]:
+    return [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
+
+
+def image_names(folder: Entry) -> list[str]:
+    """The images of a folder in the order of their numbers, so v999 comes before v1000."""
+    names = [entry.name for entry in visible_entries(folder) if entry.name.lower().endswith(IMAGE_SUFFIXES)]
+    return sorted(names, key=lambda name: ([int(digits) for digits in re.findall(r"\d+", name)], name))

@@ -1,0 +1,21 @@
+"""The one exception that commands show without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PuraError(ValueError):
+    """Bad input. The message is one line that names the file or option, and the fix."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> PuraError:
+    """The error for a misspelt name, with the nearest valid one."""
+    names = sorted(known)
+    close = difflib.get_close_matches(name.lower(), names, n=1)
+    return PuraError(f"unknown {kind} {name!r}; " + (f"did you mean {close[0]!r}?" if close else f"use {some(names)}"))
+
+
+def some(names: Iterable[str], most: int = 20) -> str:
+    """Names for a one-line message."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")

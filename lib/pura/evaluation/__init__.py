@@ -1,0 +1,1 @@
+"""Running a data set, result files, scores and reports."""

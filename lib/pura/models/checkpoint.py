@@ -1,0 +1,66 @@
+"""Saving our weights, and loading ours or published ones."""
+
+import json
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from pura.errors import PuraError, some
+from pura.files import check_format, write_bytes
+from pura.models.network import Network
+from pura.models.published import read_published
+
+FORMAT = 1
+
+
+def save_weights(network: Network, path: Path) -> None:
+    tensors = {key: _narrowest(value.detach().cpu().contiguous()) for key, value in network.state_dict().items()}
+    record = json.dumps({"format": FORMAT, "model": network.config.model_dump()})
+    write_bytes(path, safetensors.torch.save(tensors, {"pura": record}))
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    if not path.is_file():
+        raise PuraError(f"{path}: no such checkpoint; train one, or give --checkpoint")
+    return read_safetensors(path) if path.suffix.lower() == ".safetensors" else read_published(path)
+
+
+def read_safetensors(path: Path) -> dict[str, Tensor]:
+    try:
+        with safetensors.safe_open(path, "pt") as stored:
+            record = json.loads((stored.metadata() or {}).get("pura", "{}"))
+        check_format(record.get("format", FORMAT), FORMAT, path)
+        return safetensors.torch.load_file(path)
+    except safetensors.SafetensorError:
+        raise PuraError(f"{path}: cut short or not a safetensors file; copy it again") from None
+
+
+def load_weights(network: nn.Module, path: Path) -> None:
+    load_exactly(network, read_weights(path), path)
+
+
+def load_exactly(network: nn.Module, weights: dict[str, Tensor], source: object) -> None:
+    """Load weights that must fit the network with nothing missing and nothing left over."""
+    check_shapes(network, weights, source)
+    expected = network.state_dict()
+    missing = [key for key in expected if key not in weights and not key.endswith("num_batches_tracked")]
+    extra = [key for key in weights if key not in expected]
+    if missing or extra:
+        problem = f"it lacks {some(missing, 2)}" if missing else f"it also holds {some(extra, 2)}"
+        raise PuraError(f"{source}: another architecture ({problem}); use the config that it was trained with")
+    network.load_state_dict(weights, strict=False)
+
+
+def check_shapes(network: nn.Module, weights: dict[str, Tensor], source: object) -> None:
+    for key, value in network.state_dict().items():
+        if key in weights and weights[key].shape != value.shape:
+            shapes = f"{key} is {list(weights[key].shape)}, not {list(value.shape)}"
+            raise PuraError(f"{source}: another architecture ({shapes}); use the config that it was trained with")
+
+
+def _narrowest(value: Tensor) -> Tensor:
+    """Half precision where that loses nothing."""
+    return value.half() if value.is_floating_point() and torch.equal(value.half().to(value.dtype), value) else value

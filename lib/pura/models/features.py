@@ -1,0 +1,40 @@
+"""What every encoder gives the heads. The axis of length 2 is visible, then thermal."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+
+class Template(NamedTuple):
+    tokens: Tensor  # B × 2 × cells × channels
+    size: Tensor  # B × 2 × 2: the target's width and height, as shares of the crop
+
+
+class Features(NamedTuple):
+    fused: Tensor  # B × width × H × W
+    search: Tensor  # B × 2 × H × W × width
+    template: Tensor  # B × 2 × cells × width
+    size_prior: Tensor | None  # B × 2: the size that the box head corrects, if it does not start from nothing
+
+
+class Encoder(nn.Module):
+    """Crops in, features out. A template is embedded once and serves many frames."""
+
+    stride: int
+    backbone: nn.Module
+
+    def embed(self, crop: Tensor, size: Tensor) -> Template:
+        raise NotImplementedError
+
+    def forward(self, first: Template, online: Template, search: Tensor) -> Features:
+        raise NotImplementedError
+
+
+def split_modalities(crops: Tensor) -> Tensor:
+    """B × 6 × H × W to 2B × 3 × H × W."""
+    return crops.reshape(-1, 3, *crops.shape[2:])
+
+
+def conv_bn_relu(inputs: int, outputs: int, dilation: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

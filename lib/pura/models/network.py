@@ -1,0 +1,37 @@
+"""An encoder, the box head and a score head for each modality."""
+
+import torch
+from torch import Tensor, nn
+
+from pura.config import Model
+from pura.models.box_head import BoxHead, BoxMaps, to_corners
+from pura.models.features import Encoder, Features, Template
+from pura.models.matching_encoder import MatchingEncoder
+from pura.models.score_head import ScoreHead
+from pura.models.vit_encoder import VitEncoder
+
+
+class Network(nn.Module):
+    def __init__(self, config: Model) -> None:
+        super().__init__()
+        self.config = config
+        self.encoder: Encoder = VitEncoder(config) if config.encoder == "vit" else MatchingEncoder(config)
+        self.box_head = BoxHead(config.width, config.head_widths)
+        self.score_heads = nn.ModuleList(ScoreHead(config.width, config.heads) for _ in range(2))
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def map_side(self) -> int:
+        return self.config.search_size // self.encoder.stride
+
+    def forward(self, first: Template, online: Template, search: Tensor) -> tuple[BoxMaps, Features]:
+        features = self.encoder(first, online, search)
+        return self.box_head(features.fused, features.size_prior), features
+
+    def score(self, features: Features, boxes: Tensor) -> Tensor:
+        """Logits, B × 2, that each modality sees the target in `boxes` (cx, cy, w, h as shares of the crop)."""
+        corners = to_corners(boxes)
+        logits = [
+            head(features.search[:, m], features.template[:, m], corners) for m, head in enumerate(self.score_heads)
+        ]
+        return torch.stack(logits, 1)

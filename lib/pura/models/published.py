@@ -1,0 +1,84 @@
+"""Checkpoints of the OSTrack family (PURA, TBSI, ViPT): their key names, and reading them safely."""
+
+import contextlib
+import pickle
+import re
+import threading
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pura.errors import PuraError
+
+_BRANCHES = {"ctr": "center", "size": "size", "offset": "offset"}
+_PROJECTIONS = {"proj_q": "query", "proj_k": "key", "proj_v": "value", "proj": "out", "norm2": "norm"}
+_RENAMES: list[tuple[str, Any]] = [
+    (r"^module\.", ""),
+    (r"^backbone\.", "encoder.backbone."),
+    (r"^tbsi_fuse_search\.", "encoder.fusion."),
+    (r"^box_head\.conv(\d)_(ctr|size|offset)\.", lambda m: f"box_head.{_BRANCHES[m[2]]}.{int(m[1]) - 1}."),
+    (r"^cls_head\.", "score_heads.0."),
+    (r"^cls_head_tir\.", "score_heads.1."),
+    (r"^(score_heads\.\d)\.score_token", r"\1.token"),
+    (r"^(score_heads\.\d)\.norm1", r"\1.norm"),
+    (r"^(score_heads\.\d)\.(proj_[qkv]|proj|norm2)\.(\d)", lambda m: f"{m[1]}.rounds.{m[3]}.{_PROJECTIONS[m[2]]}"),
+    (r"^(score_heads\.\d)\.score_head\.layers\.(\d)", lambda m: f"{m[1]}.classify.{2 * int(m[2])}"),
+]
+_UNUSED = re.compile(r"cls_fuse_(search|template)\.|encoder\.backbone\.(cls_token|pos_embed)$")
+_MAX_FOREIGN_CLASSES = 64
+_allow_list_lock = threading.Lock()
+
+
+def read_published(path: Path) -> dict[str, Tensor]:
+    """The weights of a `.pth.tar`, under our names."""
+    weights = {}
+    for key, value in read_pickled_weights(path).items():
+        for pattern, replacement in _RENAMES:
+            key = re.sub(pattern, replacement, key)
+        if not _UNUSED.match(key):
+            weights[key] = value
+    return weights
+
+
+def read_pickled_weights(path: Path) -> dict[str, Tensor]:
+    content = _load_restricted(path)
+    if isinstance(content, dict):
+        content = next((content[key] for key in ("net", "model", "state_dict") if key in content), content)
+    if not isinstance(content, dict) or not any(isinstance(value, Tensor) for value in content.values()):
+        raise PuraError(f"{path}: no weights in it; give a checkpoint with a state dict under 'net'")
+    return {str(key): value for key, value in content.items() if isinstance(value, Tensor)}
+
+
+class _Inert:
+    """Stands in for a class or function that a checkpoint names. It takes anything and does nothing."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+def _load_restricted(path: Path) -> object:
+    """torch's restricted loader, with an inert class allowed under each foreign name that it stops at."""
+    stand_ins: list[Any] = []
+    with _allow_list_lock, contextlib.ExitStack() as cleanup, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        allowed_before = torch.serialization.get_safe_globals()
+        cleanup.callback(torch.serialization.add_safe_globals, allowed_before)
+        cleanup.callback(torch.serialization.clear_safe_globals)
+        for _ in range(_MAX_FOREIGN_CLASSES):
+            torch.serialization.add_safe_globals(stand_ins)
+            try:
+                return torch.load(path, map_location="cpu", weights_only=True)
+            except pickle.UnpicklingError as error:
+                foreign = re.search(r"GLOBAL ([\w.]+)\.(\w+) was not an allowed global", str(error))
+                if not foreign:
+                    break
+                stand_ins.append(type(foreign[2], (_Inert,), {"__module__": foreign[1]}))
+            except (RuntimeError, EOFError, KeyError, IndexError, TypeError, ValueError, OSError):
+                break
+    raise PuraError(f"{path}: damaged, or not readable without running code from it; download it again")

@@ -1,0 +1,1 @@
+"""Parameter files, as in pytracking."""

@@ -1,0 +1,46 @@
+"""The tracker's settings, including which adaptation is on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pura.config import Config, config_path, load_config
+from pura.errors import PuraError
+from pura.files import bundled
+
+
+@dataclass(frozen=True)
+class TrackerParams:
+    name: str
+    config: Config
+    checkpoint: Path
+    tta: str
+
+    @property
+    def tta_options(self) -> dict[str, Any]:
+        return self.config.tta.options.get(self.tta, {})
+
+
+def parameters(
+    yaml_name: str | Path,
+    checkpoint: str | Path | None = None,
+    tta: str | None = None,
+    overrides: Iterable[str] = (),
+) -> TrackerParams:
+    """Settings from an experiment file. `checkpoint` and `tta` replace the file's."""
+    config, path = load_config(yaml_name, overrides), config_path(yaml_name)
+    if checkpoint is not None:
+        weights = Path(checkpoint)
+    elif config.test.checkpoint is None:
+        weights = trained_checkpoint(path.stem, Path("output"), stage=2)
+    else:
+        named = config.test.checkpoint
+        weights = next((found for found in (path.parent / named, bundled(named)) if found.exists()), Path(named))
+    if not weights.is_file():
+        raise PuraError(f"{weights}: no such checkpoint; train one, or give --checkpoint")
+    return TrackerParams(path.stem, config, weights, (tta or config.tta.method).lower())
+
+
+def trained_checkpoint(name: str, save_dir: Path, stage: int) -> Path:
+    return save_dir / "checkpoints" / "train" / "pura" / name / f"stage{stage}.safetensors"

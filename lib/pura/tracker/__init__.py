@@ -1,0 +1,1 @@
+"""Crops and the tracking loop."""

@@ -1,0 +1,3 @@
+from pura_train.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,38 @@
+"""What both stages' actors share."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from pura.models.box_head import BoxMaps
+from pura.models.features import Features
+from pura.models.network import Network
+from pura.tracker.crops import Normalize
+from pura_train.data.sampler import Sample
+
+
+class Outcome(NamedTuple):
+    loss: Tensor
+    measures: dict[str, Tensor]
+    boxes: Tensor  # what the pictures in TensorBoard show beside the label
+
+
+class Actor(nn.Module):
+    """Turns a batch into a loss, and decides which part of the network trains."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+        self.normalize = Normalize()
+
+    def predict(self, batch: Sample) -> tuple[BoxMaps, Features]:
+        first = self.network.encoder.embed(self.normalize(batch.first), batch.first_size)
+        online = self.network.encoder.embed(self.normalize(batch.online), batch.online_size)
+        return self.network(first, online, self.normalize(batch.search))
+
+    def forward(self, batch: Sample) -> Outcome:
+        raise NotImplementedError
+
+    def trained_parameters(self) -> dict[str, nn.Parameter]:
+        """By their names in the network."""
+        raise NotImplementedError

@@ -1,0 +1,106 @@
+"""Stage 1: focal + 2 GIoU + 5 L1 on everything but the score heads."""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.ops import box_iou, generalized_box_iou_loss
+
+from pura.models.box_head import to_corners
+from pura.models.network import Network
+from pura_train.actors.base import Actor, Outcome
+from pura_train.data.sampler import Sample
+
+_GIOU_WEIGHT, _L1_WEIGHT = 2, 5
+_MIN_OVERLAP = 0.7
+
+
+class BoxActor(Actor):
+    def __init__(self, network: Network, dense_boxes: bool = False, own_statistics: float = 0) -> None:
+        super().__init__(network)
+        self.dense_boxes, self.own_statistics = dense_boxes, own_statistics
+
+    def trained_parameters(self) -> dict[str, nn.Parameter]:
+        named = self.network.named_parameters()
+        return {name: value for name, value in named if value.requires_grad and not name.startswith("score_heads")}
+
+    def forward(self, batch: Sample) -> Outcome:
+        with self._some_on_own_statistics(batch.box):
+            maps, _ = self.predict(batch)
+        side, present = maps.logits.shape[-1], batch.seen.any(1).float()
+        focal = focal_loss(maps.score[:, 0], gaussian_target(batch.box, side) * present[:, None, None])
+
+        best = maps.best_box()
+        if self.dense_boxes:
+            # Nine cells a sample teach faster than one, and the tracker's peak is often a neighbour.
+            predicted, weight = maps.boxes(), _near_center(batch.box, side)
+        else:
+            predicted, weight = best[:, None], torch.ones_like(present)[:, None]
+        weight = weight * present[:, None]
+        weight = weight / weight.sum().clamp_min(1e-6)
+        corners = to_corners(predicted)
+        truth = to_corners(batch.box).clamp(0, 1)
+        giou = (weight * generalized_box_iou_loss(corners, truth[:, None].expand_as(corners))).sum()
+        l1 = (weight * (corners - truth[:, None]).abs().mean(-1)).sum()
+
+        iou = (box_iou(to_corners(best), truth).diagonal().nan_to_num() * present).sum() / present.sum().clamp_min(1)
+        loss = focal + _GIOU_WEIGHT * giou + _L1_WEIGHT * l1
+        return Outcome(loss, {"focal": focal, "giou": giou, "l1": l1, "iou": iou}, best)
+
+    @contextlib.contextmanager
+    def _some_on_own_statistics(self, like: Tensor) -> Iterator[None]:
+        """Normalise some samples in the box head by their own statistics, as adaptation will when tracking."""
+        if not (self.training and self.own_statistics):
+            yield
+            return
+        chosen, amount = torch.rand(2, like.shape[0], 1, 1, 1, device=like.device)
+        share = (chosen < self.own_statistics) * amount.mul(2).clamp_max(1)
+
+        def mix(layer: nn.BatchNorm2d, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+            own = functional.group_norm(inputs[0], layer.num_features, layer.weight, layer.bias, layer.eps)
+            return torch.lerp(output, own.to(output.dtype), share.to(output.dtype))
+
+        with contextlib.ExitStack() as hooks:
+            for layer in self.network.box_head.modules():
+                if isinstance(layer, nn.BatchNorm2d):
+                    hooks.enter_context(layer.register_forward_hook(mix))
+            yield
+
+
+def focal_loss(score: Tensor, target: Tensor) -> Tensor:
+    """CenterNet's loss with α = 2 and β = 4, divided by the number of peaks."""
+    peaks = target == 1
+    on_peak = (1 - score) ** 2 * score.log()
+    elsewhere = (1 - target) ** 4 * score**2 * (1 - score).log()
+    return -torch.where(peaks, on_peak, elsewhere).sum() / peaks.sum().clamp_min(1)
+
+
+def gaussian_target(boxes: Tensor, side: int) -> Tensor:
+    """For boxes as cx, cy, w, h in shares, B × side × side maps that peak at the rounded centre cell."""
+    radius = _corner_radius(*(boxes[:, 2:] * side).unbind(1)).floor().clamp_min(0)
+    sigma = (2 * radius + 1) / 6
+    distance = _squared_distance((boxes[:, :2] * side).round().clamp(0, side - 1), side)
+    return torch.exp(-distance / (2 * sigma[:, None, None] ** 2))
+
+
+def _corner_radius(width: Tensor, height: Tensor) -> Tensor:
+    """CornerNet's radius as its code has it, which this family of trackers was trained with: each root over 2."""
+    total, area, overlap = width + height, width * height, _MIN_OVERLAP
+    quadratics = [
+        (1, total, area * (1 - overlap) / (1 + overlap)),
+        (4, 2 * total, area * (1 - overlap)),
+        (4 * overlap, -2 * overlap * total, area * (overlap - 1)),
+    ]
+    return torch.stack([(b + (b**2 - 4 * a * c).sqrt()) / 2 for a, b, c in quadratics]).amin(0)
+
+
+def _near_center(boxes: Tensor, side: int) -> Tensor:
+    weight = torch.exp(-_squared_distance(boxes[:, :2] * side, side).flatten(1))
+    return weight / weight.sum(1, keepdim=True).clamp_min(1e-6)
+
+
+def _squared_distance(centers: Tensor, side: int) -> Tensor:
+    x, y = ((torch.arange(side, device=centers.device) - centers[..., None]) ** 2).unbind(1)
+    return x[:, None] + y[..., None]

@@ -1,0 +1,58 @@
+"""The `pura-train` command."""
+
+import argparse
+import json
+import os
+import sys
+from pathlib import Path
+
+from pura.cli.common import Parser, add_data_dir, add_overrides, at_least, run_command
+from pura.errors import PuraError
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = Parser(prog="pura-train", description="Train the baseline tracker: the box head, then the score heads.")
+    parser.add_argument("--script", choices=["pura"], default="pura")
+    parser.add_argument("--config", default="vitb_256", help="vitb_256, small or a YAML file (default: %(default)s)")
+    parser.add_argument("--stage", type=int, choices=[1, 2], help="only this stage (default: both)")
+    add_data_dir(parser)
+    parser.add_argument("--save_dir", type=Path, default=Path("output"), help="default: %(default)s")
+    parser.add_argument("--init", help="a checkpoint or timm model to start from, or 'none' (default: the config's)")
+    parser.add_argument("--mode", choices=["single", "multiple"], default="single")
+    parser.add_argument("--nproc_per_node", type=at_least(1), help="with --mode multiple (default: one a GPU)")
+    parser.add_argument("--use_lmdb", type=int, choices=[0, 1], default=0, help="read what `pura pack` wrote")
+    add_overrides(parser)
+    arguments = parser.parse_args(argv)
+    return run_command(lambda: _train(arguments, argv), quiet=os.environ.get("RANK", "0") != "0")
+
+
+def _train(arguments: argparse.Namespace, argv: list[str]) -> int | None:
+    from pura.config import load_config
+    from pura.data.locate import open_data
+
+    overrides = list(arguments.set)
+    if arguments.init:
+        overrides.append(f"train.init={json.dumps(None if arguments.init == 'none' else arguments.init)}")
+    config = load_config(arguments.config, overrides)
+    data = open_data(arguments.data_dir, use_lmdb=bool(arguments.use_lmdb))
+    if arguments.mode == "single" and (arguments.nproc_per_node or 1) > 1:
+        raise PuraError("--nproc_per_node has no effect on its own; add --mode multiple")
+    if arguments.mode == "multiple" and "WORLD_SIZE" not in os.environ:
+        return _relaunch(arguments.nproc_per_node, argv)
+
+    from pura_train.distributed import join_world
+    from pura_train.train_settings.pura import Settings, run
+
+    stages = (arguments.stage,) if arguments.stage else (1, 2)
+    with join_world() as world:
+        run(Settings(config, Path(arguments.config).stem, data, arguments.save_dir, stages), world)
+    return None
+
+
+def _relaunch(processes: int | None, argv: list[str]) -> int:
+    import subprocess
+
+    torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes or 'auto'}"]
+    local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    return subprocess.call([*torchrun, *local, "-m", "pura_train", *argv])

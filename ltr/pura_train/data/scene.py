@@ -1,0 +1,110 @@
+"""What happens between frames, made up for data that has little of it: motion, neighbours and occlusion."""
+
+import cv2
+import numpy as np
+
+from pura_train.data.crop import Crop
+
+
+def deform(crop: Crop, rng: np.random.Generator, strength: float) -> None:
+    """Stretch, lean and bend the crop about its target."""
+    stretch = np.exp(rng.normal(0, 0.1 * strength) * np.array([1, -0.3]))
+    # A lean that is large for the box's shape would push the target out of its box.
+    lean = rng.normal(0, 0.1 * strength, 2) * np.minimum(crop.box[2:] / crop.box[:1:-1], 1)
+    x, y = _offsets(crop)
+    bend = [_smooth_noise(rng, crop.side, crop.side // 10) * (0.05 * strength * extent) for extent in crop.box[2:]]
+    source_x = (x / stretch[0] + lean[0] * y + bend[0] + crop.center[0] - 0.5).astype(np.float32)
+    source_y = (y / stretch[1] + lean[1] * x + bend[1] + crop.center[1] - 0.5).astype(np.float32)
+    crop.images = [
+        cv2.remap(image, source_x, source_y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT) for image in crop.images
+    ]
+    size = crop.box[2:] * stretch
+    crop.box = np.concatenate([crop.center - size / 2, size])
+
+
+def replace_background(crop: Crop, background: Crop, rng: np.random.Generator) -> None:
+    _blend(crop, background.images, 1 - silhouette(crop, rng))
+
+
+def add_distractor(crop: Crop, other: Crop, rng: np.random.Generator) -> None:
+    """Put another crop's target beside this one's, at a like size and behind it."""
+    scale = np.sqrt(crop.box[2:].prod() / other.box[2:].prod()) * np.exp(rng.normal(0, 0.15))
+    angle = rng.normal(0, 0.7) + np.pi * rng.integers(2)
+    direction = np.array([np.cos(angle), np.sin(angle)])
+    reach = (crop.box[2:] + scale * other.box[2:]) / 2 * rng.uniform(0.7, 2.2)
+    images, mask = _moved(other, crop.center + reach * direction / np.abs(direction).max(), scale, crop.side, rng)
+    _blend(crop, images, mask * (1 - silhouette(crop, rng)))
+
+
+def occlude(crop: Crop, other: Crop, rng: np.random.Generator) -> float:
+    """Put an object, a wall, a pole or foliage in front of the target. Returns the share that is hidden."""
+    x, y = _offsets(crop)
+    width, height = crop.box[2:]
+    images, kind = other.images, rng.integers(4)
+    if kind == 0:
+        scale = np.sqrt(width * height / other.box[2:].prod()) * np.exp(rng.normal(0, 0.2))
+        images, mask = _moved(other, crop.center + rng.uniform(-0.7, 0.7, 2) * crop.box[2:], scale, crop.side, rng)
+    elif kind == 1:
+        angle = np.pi / 2 * rng.integers(4) + rng.normal(0, 0.2)
+        along = np.cos(angle) * x / width + np.sin(angle) * y / height
+        mask = _soft((along > rng.uniform(-0.15, 0.35)) & (along < rng.uniform(0.6, 2)))
+    elif kind == 2:
+        mask = _soft(
+            np.abs(x + rng.normal(0, 0.15) * y - rng.uniform(-0.5, 0.5) * width) < rng.uniform(0.1, 0.3) * width
+        )
+    else:
+        leaves = _smooth_noise(rng, crop.side, crop.side // rng.integers(3, 10)) > rng.uniform(-0.4, 0.6)
+        mask = _soft(leaves & (_smooth_noise(rng, crop.side, 4) > -0.7))
+    _blend(crop, images, mask)
+    return float(mask[crop.inside_box].mean())
+
+
+def hide(crop: Crop, scenery: Crop, rng: np.random.Generator) -> None:
+    """Cover the target wholly, and leave its neighbours."""
+    x, y = _offsets(crop)
+    reach = crop.box[2:] * rng.uniform(0.6, 1.3, 2) + 2
+    _blend(crop, scenery.images, _soft((np.abs(x) < reach[0]) & (np.abs(y) < reach[1]), rng.uniform(0.7, 2.5)))
+
+
+def silhouette(crop: Crop, rng: np.random.Generator) -> np.ndarray:
+    """A soft mask of the target: its warm part where that stands out, else a rounded box."""
+    thermal, inside = crop.images[1][..., 0], crop.inside_box
+    around, warm = np.median(thermal[::4, ::4]), np.percentile(thermal[inside], 85)
+    if warm - around > 12 and rng.random() < 0.8:
+        mask = np.zeros(thermal.shape, np.uint8)
+        mask[inside] = thermal[inside] > around + 0.35 * (warm - around)
+        grown = cv2.dilate(
+            cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((5, 3), np.uint8)), np.ones((3, 3), np.uint8)
+        )
+        if grown[inside].mean() > 0.45:
+            return _soft(grown)
+    x, y = _offsets(crop)
+    power = rng.uniform(2.5, 6)
+    radius = crop.box[2:] / 2 * rng.uniform(1, 1.2) + 0.5
+    return _soft(np.abs(x / radius[0]) ** power + np.abs(y / radius[1]) ** power < 1, rng.uniform(0.7, 1.5))
+
+
+def _moved(
+    crop: Crop, center: np.ndarray, scale: float, side: int, rng: np.random.Generator
+) -> tuple[list[np.ndarray], np.ndarray]:
+    matrix = np.column_stack([scale * np.eye(2), center - scale * crop.center])
+    images = [cv2.warpAffine(image, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE) for image in crop.images]
+    return images, cv2.warpAffine(silhouette(crop, rng), matrix, (side, side))
+
+
+def _blend(crop: Crop, images: list[np.ndarray], mask: np.ndarray) -> None:
+    crop.images = [cv2.blendLinear(new, old, mask, 1 - mask) for new, old in zip(images, crop.images, strict=True)]
+
+
+def _offsets(crop: Crop) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's distance from the target's centre, as a row of x and a column of y."""
+    steps = np.arange(crop.side) + 0.5
+    return (steps - crop.center[0])[None], (steps - crop.center[1])[:, None]
+
+
+def _smooth_noise(rng: np.random.Generator, side: int, knots: int) -> np.ndarray:
+    return cv2.resize(rng.standard_normal((knots, knots), np.float32), (side, side), interpolation=cv2.INTER_CUBIC)
+
+
+def _soft(mask: np.ndarray, sigma: float = 0.7) -> np.ndarray:
+    return cv2.GaussianBlur(mask.astype(np.float32), (0, 0), sigma)

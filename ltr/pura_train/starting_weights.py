@@ -1,0 +1,63 @@
+"""The weights that stage 1 starts from: a tracker's checkpoint, or a timm backbone by name."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import timm
+from timm.layers import resample_abs_pos_embed
+from torch import Tensor
+
+from pura.errors import PuraError
+from pura.models.checkpoint import check_shapes, read_weights
+from pura.models.network import Network
+from pura.models.resnet_stages import ResNetStages
+
+log = logging.getLogger(__name__)
+_BACKBONE = "encoder.backbone."
+
+
+def load_starting_weights(network: Network, source: str) -> set[str]:
+    """Load what fits, say what did, and return the loaded names."""
+    is_model_name = not Path(source).exists() and timm.is_model(source)
+    weights = _from_timm(network, source) if is_model_name else read_weights(Path(source))
+    check_shapes(network, weights, source)
+    expected = network.state_dict().keys()
+    lacking = [key for key in expected if key.startswith(_BACKBONE) and key not in weights]
+    if lacking:
+        raise PuraError(f"{source}: another architecture (it lacks {lacking[0]}); start from one that fits the config")
+    loaded = expected & weights.keys()
+    network.load_state_dict({key: weights[key] for key in loaded}, strict=False)
+    log.info("loaded from %s: %s", source, _parts(loaded))
+    log.info("new: %s", _parts(expected - loaded))
+    log.info("unused in the source: %s", _parts(weights.keys() - expected))
+    return loaded
+
+
+def _from_timm(network: Network, name: str) -> dict[str, Tensor]:
+    family = {"vit": "vit_", "matching": "resnet18"}[network.config.encoder]
+    if not name.startswith(family):
+        raise PuraError(f"{name}: another architecture; this config starts from a timm model named {family}*")
+    try:
+        weights = _vit_weights(network, name) if network.config.encoder == "vit" else ResNetStages(name).state_dict()
+    except Exception as error:  # timm lets through whatever its download library raises
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise PuraError(f"{name}: timm could not load it ({cause}); give a checkpoint with --init") from None
+    return {_BACKBONE + key: value for key, value in weights.items()}
+
+
+def _vit_weights(network: Network, name: str) -> dict[str, Tensor]:
+    vit: Any = timm.create_model(name, pretrained=True, num_classes=0)
+    weights = vit.state_dict()
+    positions = weights.pop("pos_embed")[:, -vit.patch_embed.num_patches :]
+    for key, size in (("pos_embed_z", network.config.template_size), ("pos_embed_x", network.config.search_size)):
+        side = size // network.encoder.stride
+        weights[key] = resample_abs_pos_embed(positions, [side, side], num_prefix_tokens=0, antialias=False)
+    return weights
+
+
+def _parts(keys: Iterable[str]) -> str:
+    counts = Counter(".".join(key.split(".")[: 2 if key.startswith("encoder") else 1]) for key in keys)
+    return ", ".join(f"{part} ({count} tensors)" for part, count in sorted(counts.items())) or "nothing"

@@ -1,0 +1,102 @@
+"""Wires data, network, actor and optimiser for the two stages."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from pura.config import Config, Stage
+from pura.data.tree import Entry
+from pura.errors import PuraError
+from pura.models.checkpoint import load_weights, save_weights
+from pura.models.network import Network
+from pura.parameter.pura import trained_checkpoint
+from pura.records import file_digest
+from pura_train.actors.base import Actor
+from pura_train.actors.box import BoxActor
+from pura_train.actors.score import ScoreActor
+from pura_train.data.sampler import Sampler
+from pura_train.data.sources import gather
+from pura_train.distributed import World
+from pura_train.starting_weights import load_starting_weights
+from pura_train.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Settings:
+    config: Config
+    name: str
+    data: Entry
+    save_dir: Path
+    stages: tuple[int, ...] = (1, 2)
+
+
+def run(settings: Settings, world: World) -> Network:
+    """Train the chosen stages, each from where it stopped, and write each one's weights."""
+    config = settings.config
+    training, validation = gather(settings.data, config.data)
+    for number in settings.stages:
+        torch.manual_seed(config.train.seed)
+        network = Network(config.model)
+        stage = config.train.stage1 if number == 1 else config.train.stage2
+        record = _what_shapes_the_result(config, stage) | {"items": [len(pool.items) for pool in training]}
+        loaded: set[str] = set()
+        if number == 1:
+            loaded = load_starting_weights(network, config.train.init) if config.train.init else loaded
+            actor: Actor = BoxActor(network, config.train.dense_boxes, config.train.own_statistics)
+        else:
+            start = _stage_one_weights(settings)
+            load_weights(network, start)
+            record["stage1_weights"] = file_digest(start)
+            actor = ScoreActor(network)
+        trainer = Trainer(
+            f"stage {number}",
+            actor.to(world.device),
+            _optimizer(actor, config, stage, loaded),
+            Sampler(training, config, stage.absent, (config.train.seed, number, 0)),
+            Sampler(validation, config, stage.absent, (0, number, 1)) if validation else None,
+            config.train,
+            stage,
+            world,
+        )
+        weights = trained_checkpoint(settings.name, settings.save_dir, number)
+        board = settings.save_dir / "tensorboard" / "pura" / settings.name / f"stage{number}"
+        trainer.run(weights.with_suffix(".resume"), board, record)
+        if world.is_writer:
+            save_weights(network, weights)
+            log.info("wrote %s", weights)
+        world.wait()
+    return network
+
+
+def _stage_one_weights(settings: Settings) -> Path:
+    trained, init = trained_checkpoint(settings.name, settings.save_dir, 1), settings.config.train.init
+    if trained.exists():
+        return trained
+    if init and Path(init).is_file():
+        return Path(init)
+    raise PuraError(f"{trained}: stage 2 needs these weights; run stage 1 first, or give a checkpoint with --init")
+
+
+def _optimizer(actor: Actor, config: Config, stage: Stage, loaded: set[str]) -> torch.optim.Optimizer:
+    trained = actor.trained_parameters().items()
+    groups: list[dict[str, Any]] = [
+        {"params": [value for name, value in trained if (name in loaded) == was_loaded], "lr": stage.lr * factor}
+        for was_loaded, factor in ((False, 1), (True, config.train.loaded_lr_factor))
+    ]
+    return torch.optim.AdamW([group for group in groups if group["params"]], weight_decay=config.train.weight_decay)
+
+
+def _what_shapes_the_result(config: Config, stage: Stage) -> dict[str, Any]:
+    """A resumed run must agree on these. How it loads data, and on how many devices, is free to change."""
+    free = {"workers", "validation_samples", "checkpoint_steps", "stage1", "stage2"}
+    return {
+        "data": config.data.model_dump(exclude={"image_loader", "cached_images"}),
+        "model": config.model.model_dump(),
+        "train": config.train.model_dump(exclude=free),
+        "stage": stage.model_dump(exclude={"micro_batch"}),
+    }

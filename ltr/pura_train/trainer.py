@@ -1,0 +1,157 @@
+"""The optimisation loop of one stage."""
+
+import contextlib
+import logging
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from tqdm import tqdm
+
+from pura.config import Stage, Train
+from pura.errors import PuraError
+from pura_train.actors.base import Actor, Outcome
+from pura_train.board import Board
+from pura_train.data.sampler import Sample, Sampler
+from pura_train.distributed import World
+from pura_train.loader import Batching, load_batches
+from pura_train.resume import Stateful, restore_progress, save_progress
+
+log = logging.getLogger(__name__)
+_REPORT_STEPS = 20
+_WARMUP_SHARE = 0.02
+
+
+def lr_factor(stage: Stage, step: int, steps_per_epoch: int) -> float:
+    if stage.schedule == "step":
+        return 0.1 if step >= stage.drop_after_epoch * steps_per_epoch else 1.0
+    progress = (step + 0.5) / (stage.epochs * steps_per_epoch)
+    return min(progress / _WARMUP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
+
+
+@dataclass
+class Trainer:
+    name: str
+    actor: Actor
+    optimizer: torch.optim.Optimizer
+    training: Sampler
+    validation: Sampler | None
+    config: Train
+    stage: Stage
+    world: World
+
+    def __post_init__(self) -> None:
+        self.batching = Batching(self.stage, self.world)
+        self.steps_per_epoch = max(self.stage.samples_per_epoch // self.stage.batch_size, 1)
+        self.workers = min(self.config.workers, (os.cpu_count() or 1) - 1)
+        self.scaler = torch.amp.GradScaler(self.world.device.type, enabled=self.config.precision == "float16")
+        self.rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.parameters = [value for group in self.optimizer.param_groups for value in group["params"]]
+
+    def run(self, progress_file: Path, board_folder: Path, settings: dict[str, Any]) -> None:
+        parts: dict[str, Stateful] = {"network": self.actor.network, "optimizer": self.optimizer}
+        if self.scaler.is_enabled():
+            parts["scaler"] = self.scaler
+        done, total = restore_progress(progress_file, settings, parts), self.stage.epochs * self.steps_per_epoch
+        if done:
+            log.info("%s: %d of %d steps are already done", self.name, done, total)
+        with contextlib.ExitStack() as stack:
+            model = stack.enter_context(self._training_model())
+            board = stack.enter_context(contextlib.closing(Board(board_folder, done))) if self.world.is_writer else None
+            bar = stack.enter_context(tqdm(desc=self.name, initial=done, total=total, unit="step", disable=not board))
+            batches = load_batches(self.training, self.batching.indices(range(done, total)), self.workers, self.world)
+            recent = []
+            for step in range(done + 1, total + 1):
+                batch, outcome = self._step(model, batches, step - 1)
+                recent.append(_measures(outcome))
+                bar.update()
+                epoch_ends = step % self.steps_per_epoch == 0
+                if step % _REPORT_STEPS == 0 or epoch_ends:
+                    means, recent = self._means(recent), []
+                    bar.set_postfix(means, refresh=False)
+                    if board:
+                        board.scalars("train", means | {"lr": self.optimizer.param_groups[0]["lr"]}, step)
+                if epoch_ends:
+                    if board:
+                        board.pictures("train", batch, outcome.boxes, step)
+                    self._validate(step, board)
+                if board and (epoch_ends or step % self.config.checkpoint_steps == 0):
+                    save_progress(progress_file, settings, step, parts)
+
+    @contextlib.contextmanager
+    def _training_model(self) -> Iterator[nn.Module]:
+        """The actor with only this stage's parameters trainable, shared among the ranks."""
+        trained = set(self.parameters)
+        resting = [value for value in self.actor.parameters() if value.requires_grad and value not in trained]
+        for value in resting:
+            value.requires_grad_(False)
+        self.actor.train()
+        yield DistributedDataParallel(self.actor) if self.world.size > 1 else self.actor
+        for value in resting:
+            value.requires_grad_(True)
+
+    def _step(self, model: nn.Module, batches: Iterator[Sample], step: int) -> tuple[Sample, Outcome]:
+        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+            group["lr"] = rate * lr_factor(self.stage, step, self.steps_per_epoch)
+        for part in range(self.batching.passes):
+            batch = next(batches)
+            self._seed(step, part)
+            more_follow = part + 1 < self.batching.passes
+            hold_back = more_follow and isinstance(model, DistributedDataParallel)
+            with model.no_sync() if hold_back else contextlib.nullcontext():  # type: ignore[operator]
+                outcome = self._act(model, batch)
+                self.scaler.scale(outcome.loss * len(batch.box) / self.batching.per_rank).backward()
+        self.scaler.unscale_(self.optimizer)
+        norm = nn.utils.clip_grad_norm_(self.parameters, self.config.grad_clip)
+        if not self.scaler.is_enabled() and not norm.isfinite():
+            raise PuraError(f"{self.name}: the gradient is not finite at step {step + 1}; lower the learning rate")
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        return batch, outcome
+
+    @torch.no_grad()
+    def _validate(self, step: int, board: Board | None) -> None:
+        if self.validation is None or not self.config.validation_samples:
+            return
+        self.actor.eval()
+        steps = range(-(-self.config.validation_samples // self.stage.batch_size))
+        measures = []
+        for index, batch in enumerate(
+            load_batches(self.validation, self.batching.indices(steps), self.workers, self.world)
+        ):
+            self._seed(0, index)
+            outcome = self._act(self.actor, batch)
+            measures.append(_measures(outcome))
+        means = self._means(measures)
+        self.actor.train()
+        if board:
+            board.scalars("validation", means, step)
+            board.pictures("validation", batch, outcome.boxes, step)
+            shown = ", ".join(f"{name} {value:.3f}" for name, value in means.items())
+            log.info("%s, epoch %d, validation: %s", self.name, step // self.steps_per_epoch, shown)
+
+    def _act(self, model: nn.Module, batch: Sample) -> Outcome:
+        precision = self.config.precision
+        with torch.autocast(self.world.device.type, getattr(torch, precision), enabled=precision != "float32"):
+            return model(batch)
+
+    def _seed(self, step: int, part: int) -> None:
+        """Randomness by step number, so that a checkpoint needs no generator state."""
+        entropy = np.random.SeedSequence([self.config.seed, step, part, self.world.rank])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+
+    def _means(self, measures: list[dict[str, Tensor]]) -> dict[str, float]:
+        stacked = torch.stack([torch.stack(list(row.values())) for row in measures])
+        return dict(zip(measures[0], self.world.mean(stacked.mean(0)).tolist(), strict=True))
+
+
+def _measures(outcome: Outcome) -> dict[str, Tensor]:
+    return {name: value.detach().float() for name, value in ({"loss": outcome.loss} | outcome.measures).items()}
