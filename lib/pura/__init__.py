@@ -1,1 +1,24 @@
-"""Test-time adaptation for RGB-T tracking."""
+"""Test-time adaptation for RGB-T tracking.
+
+Names are imported on first use: scoring must not load torch, and the plugin must load neither timm nor OpenCV.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from pura.errors import PuraError
+
+if TYPE_CHECKING:
+    from pura.data.images import join_modalities
+    from pura.tracker.factory import load_tracker
+    from pura.tracker.wrapper import adapt_tracker
+    from pura.tta.registry import adapt
+
+__all__ = ["PuraError", "adapt", "adapt_tracker", "join_modalities", "load_tracker"]
+_HOMES = {"adapt": "pura.tta.registry", "adapt_tracker": "pura.tracker.wrapper", "join_modalities": "pura.data.images", "load_tracker": "pura.tracker.factory"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pura' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -16,6 +16,7 @@ Count = Annotated[int, Field(ge=1)]
 NonNegative = Annotated[float, Field(ge=0)]
 CropSize = Annotated[int, Field(ge=32, le=1024, multiple_of=16)]
 CropFactor = Annotated[float, Field(ge=1, le=16)]
+Precision = Literal["float32", "bfloat16", "float16"]
 Width = Annotated[int, Field(ge=1, le=8192)]
 
 
@@ -103,7 +104,7 @@ class Train(Section):
     grad_clip: Annotated[float, Field(gt=0)] = 0.1
     dense_boxes: bool = False
     own_statistics: Share = 0
-    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    precision: Precision = "float32"
     workers: Annotated[int, Field(ge=0)] = 8
     validation_samples: Annotated[int, Field(ge=0)] = 2000
     checkpoint_steps: Count = 200
@@ -120,7 +121,11 @@ class Test(Section):
     update_interval: Count = 30
     update_threshold: Share = 0.9
     score_decay: Share = 0.999
-    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    lost_below: Share = 0
+    widen_rate: NonNegative = 0.05
+    widen_limit: Annotated[float, Field(ge=1, le=4)] = 1.5
+    precision: Precision = "float32"
+    cuda_graph: bool = False
 
 
 class Tta(Section):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pura.data.corruption import CLEAN, MODALITIES, Corruption
 from pura.data.images import ImageLoader, join_modalities, read_image
 from pura.data.layouts import Labels, Layout, read_labels
 from pura.data.tree import Entry, children, image_names
@@ -39,8 +40,9 @@ class Sequence:
     def paths(self, index: int) -> tuple[Entry | None, Entry | None]:
         return self.visible[index] if self.visible else None, self.thermal[index] if self.thermal else None
 
-    def frame(self, index: int, load: ImageLoader = read_image) -> np.ndarray:
-        return join_modalities(*(load(path) if path else None for path in self.paths(index)))
+    def frame(self, index: int, load: ImageLoader = read_image, corrupt: Corruption = CLEAN) -> np.ndarray:
+        named = zip(MODALITIES, self.paths(index), strict=True)
+        return join_modalities(*(corrupt(load(path), self.name, index, kind) if path else None for kind, path in named))
 
 
 def open_sequence(folder: Entry, layout: Layout, allow_single_modality: bool = False) -> Sequence:

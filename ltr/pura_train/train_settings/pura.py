@@ -95,8 +95,8 @@ def _what_shapes_the_result(config: Config, stage: Stage) -> dict[str, Any]:
     """A resumed run must agree on these. How it loads data, and on how many devices, is free to change."""
     free = {"workers", "validation_samples", "checkpoint_steps", "stage1", "stage2"}
     return {
-        "data": config.data.model_dump(exclude={"image_loader", "cached_images"}),
-        "model": config.model.model_dump(),
-        "train": config.train.model_dump(exclude=free),
-        "stage": stage.model_dump(exclude={"micro_batch"}),
+        "data": config.data.model_dump(exclude_defaults=True, exclude={"image_loader", "cached_images"}),
+        "model": config.model.model_dump(exclude_defaults=True),
+        "train": config.train.model_dump(exclude_defaults=True, exclude=free),
+        "stage": stage.model_dump(exclude_defaults=True, exclude={"micro_batch"}),
     }

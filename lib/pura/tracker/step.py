@@ -1,0 +1,38 @@
+"""All tensor work of one frame, with static shapes and no host reads, so that it can be captured or exported."""
+
+import torch
+from torch import Tensor, nn
+
+from pura.models.box_head import at_highest
+from pura.models.features import Features, Template
+from pura.models.network import Network
+from pura.tracker.crops import Normalize
+
+
+class FrameStep(nn.Module):
+    window: Tensor
+
+    def __init__(self, network: Network, window_weight: float) -> None:
+        super().__init__()
+        self.network, self.normalize = network, Normalize()
+        hann = torch.hann_window(network.map_side + 2, periodic=False)[1:-1]
+        self.register_buffer("window", 1 - window_weight + window_weight * torch.outer(hann, hann), persistent=False)
+
+    def embed(self, crop: Tensor, size: Tensor) -> Tensor:
+        return self.network.encoder.embed(self.normalize(crop), size).tokens
+
+    def encode(self, tokens: Tensor, sizes: Tensor, search: Tensor) -> Features:
+        first, online = (Template(tokens[row : row + 1], sizes[row : row + 1]) for row in range(2))
+        return self.network.encoder(first, online, self.normalize(search))
+
+    def forward(self, tokens: Tensor, sizes: Tensor, search: Tensor) -> Tensor:
+        """Rows 0 and 1 of `tokens` and `sizes` are the first and the online template.
+
+        Returns the box (cx, cy, w, h as shares of the crop), the score map's value there, and both score heads' answers.
+        """
+        features = self.encode(tokens, sizes, search)
+        maps = self.network.box_head(features.fused, features.size_prior)
+        score, boxes = maps.score, maps.boxes()
+        chosen = at_highest(torch.cat([boxes, score.flatten(1)[..., None]], 2), score * self.window)
+        answers = self.network.score(features, at_highest(boxes, score)).float().sigmoid()
+        return torch.cat([chosen, answers], 1)[0]

@@ -1,0 +1,97 @@
+"""The network and its adaptation, run by torch."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pura.config import Test
+from pura.errors import PuraError
+from pura.models.box_head import BoxMaps
+from pura.models.folding import fold_batch_norm
+from pura.models.network import Network
+from pura.tracker.cuda_graph import CapturedStep
+from pura.tracker.engine import Estimate
+from pura.tracker.step import FrameStep
+from pura.tta.augment import photometric
+from pura.tta.registry import adapt, method_named
+
+# How the rivals are run on a tracker, where that differs from their settings on classifiers.
+_TRACKER_DEFAULTS: dict[str, dict[str, Any]] = {
+    "tent": {"optimizer": "adamw", "lr": 1e-3},
+    "eta": {"optimizer": "sgd", "lr": 2.5e-4},
+    "cotta": {"optimizer": "sgd", "lr": 0.01},
+}
+
+
+class TorchEngine:
+    def __init__(
+        self, network: Network, test: Test, method: str, options: dict[str, Any], device: torch.device, seed: int = 0
+    ) -> None:
+        kind = method_named(method)
+        if not kind.for_trackers:
+            raise PuraError(f"{method} works on classifiers only; choose another --tta")
+        if test.cuda_graph and not (device.type == "cuda" and kind.static_step):
+            raise PuraError("test.cuda_graph needs a GPU and a method without gradients; turn it off")
+        self.test, self.device, self.network = test, device, network.eval().requires_grad_(False)
+        fold_batch_norm(network.encoder)
+        self.step = FrameStep(network, test.window).to(device)
+        offered = {"seed": seed, "augment": self._encode_perturbed, "labels": cells_inside_box}
+        accepted = {field.name for field in dataclasses.fields(kind)}
+        hooks = {name: value for name, value in offered.items() if name in accepted}
+        self.adapter = adapt(network.box_head, method, **(hooks | _TRACKER_DEFAULTS.get(method, {}) | options))
+
+    @property
+    def updates(self) -> int:
+        return self.adapter.updates
+
+    def start(self, template: np.ndarray, size: np.ndarray) -> None:
+        self.adapter.reset()
+        tokens, sizes = self._embed(template, size)
+        self.tokens, self.sizes = tokens.repeat(2, 1, 1, 1), sizes.repeat(2, 1, 1)
+        self._captured: CapturedStep | None = None
+
+    @torch.inference_mode()
+    def set_online(self, modality: int, template: np.ndarray, size: np.ndarray) -> None:
+        tokens, sizes = self._embed(template, size)
+        self.tokens[1, modality], self.sizes[1, modality] = tokens[0, modality], sizes[0, modality]
+
+    @torch.inference_mode()
+    def locate(self, search: np.ndarray) -> Estimate:
+        self.search = torch.from_numpy(search)[None].to(self.device)
+        if self.test.cuda_graph:
+            self._captured = self._captured or CapturedStep(self._run, self.search, self.adapter)
+        return Estimate.from_step((self._captured or self._run)(self.search).cpu().numpy())
+
+    def _run(self, search: Tensor) -> Tensor:
+        with self._precision():
+            return self.step(self.tokens, self.sizes, search)
+
+    @torch.inference_mode()
+    def _embed(self, template: np.ndarray, size: np.ndarray) -> tuple[Tensor, Tensor]:
+        sizes = torch.tensor(size, dtype=torch.float32, device=self.device).expand(1, 2, 2)
+        with self._precision():
+            return self.step.embed(torch.from_numpy(template)[None].to(self.device), sizes), sizes
+
+    def _precision(self) -> torch.autocast:
+        name = self.test.precision
+        # A captured graph must not point into autocast's cache of weights, which is freed on exit.
+        return torch.autocast(self.device.type, getattr(torch, name), enabled=name != "float32", cache_enabled=False)
+
+    @torch.no_grad()
+    def _encode_perturbed(self, fused: Tensor, generator: torch.Generator) -> Tensor:
+        """The box head's input for this frame under other light, without a gradient through the encoder."""
+        images = self.search[0].unflatten(2, (2, 3)).permute(2, 3, 0, 1) / 255
+        search = (photometric(images, generator) * 255).permute(2, 3, 0, 1).flatten(2)[None]
+        return self.step.encode(self.tokens, self.sizes, search).fused
+
+
+def cells_inside_box(maps: BoxMaps) -> Tensor:
+    """1 for the cells of the predicted box, and 0 for the others."""
+    side = maps.logits.shape[-1]
+    box = maps.best_box() * side
+    cells = torch.arange(side, device=box.device)
+    x, y = ((cells - box[:, :2, None]).abs() <= (box[:, 2:, None] / 2).clamp_min(0.5)).unbind(1)
+    return (y[:, :, None] & x[:, None]).long()

@@ -1,0 +1,129 @@
+"""What every method shares: taking over a module's BatchNorm layers without changing anything that the module stores.
+
+An adapter shadows each layer's `forward` with an instance attribute and keeps all it learns in `state`. So the
+host's `state_dict` stays the checkpoint's, no hook has to fire, and removing the adapter is deleting attributes.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from pura.errors import PuraError
+from pura.files import check_format
+from pura.tta.layers import Layer, find_layers, finish
+
+STATE_FORMAT = 1
+
+
+class _Shadow(functools.partial[Any]):
+    """Marks a `forward` as ours. Unlike a closure, it follows `deepcopy` to the copied adapter."""
+
+
+@dataclass(eq=False, repr=False)
+class Adapter:
+    """The method `none`, and the base of all others."""
+
+    module: nn.Module
+    layers: str | Sequence[str] = "*"
+
+    adapts_layers: ClassVar[bool] = False
+    static_step: ClassVar[bool] = True  # no host reads, no gradient: fit for CUDA graphs and ONNX
+    for_trackers: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        self.named_layers = find_layers(self.module, self.layers) if self.adapts_layers else {}
+        self.norms: list[Layer] = list(self.named_layers.values())
+        self._shadowed: list[tuple[nn.Module, Any]] = []
+        if any(isinstance(vars(part).get("forward"), _Shadow) for part in (self.module, *self.norms)):
+            raise PuraError("this module is already adapted; call remove() on its adapter first")
+        self.reset()
+        try:
+            self.attach()
+        except BaseException:
+            self.remove()
+            raise
+
+    @property
+    def updates(self) -> int:
+        """The number of calls since the last reset on which the method adapted."""
+        return int(self.state["updates"].max())
+
+    def reset(self) -> None:
+        """Return to the module's own weights and statistics, as at the start of a sequence."""
+        self.device, self.dtype = self._placement()
+        with torch.inference_mode(False), torch.no_grad():
+            self.state = {"updates": torch.zeros((), dtype=torch.int64, device=self.device)}
+            self.start()
+
+    def remove(self) -> None:
+        """Leave the module exactly as it was."""
+        while self._shadowed:
+            part, earlier = self._shadowed.pop()
+            del part.forward
+            if earlier is not None:
+                part.forward = earlier
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of everything learnt, in types that `torch.load(weights_only=True)` reads."""
+        tensors = {name: value.detach().clone() for name, value in self.state.items()}
+        return {"format": STATE_FORMAT, "adapter": self._identity(), "tensors": tensors}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        check_format(saved["format"], STATE_FORMAT, "the adapter's state")
+        tensors = saved["tensors"]
+        fits = all(tensors[name].shape == value.shape for name, value in self.state.items() if name in tensors)
+        if saved["adapter"] != self._identity() or not fits:
+            raise PuraError("the state was saved by another method, or with other layers or options; adapt as then")
+        with torch.inference_mode(False), torch.no_grad():
+            for name in self.state.keys() - tensors.keys():
+                del self.state[name]
+            for name, value in tensors.items():
+                if name in self.state:
+                    self.state[name].copy_(value)
+                else:
+                    dtype = self.dtype if value.is_floating_point() else value.dtype
+                    self.state[name] = value.to(self.device, dtype, copy=True)
+
+    def start(self) -> None:
+        """Add the method's own tensors to `state`."""
+
+    def bind(self, state: dict[str, Tensor]) -> None:
+        """Work on these tensors from now on. An export binds its inputs here."""
+        self.state = state
+
+    def normalize(self, index: int, x: Tensor) -> Tensor:
+        """Stand in for layer `index`."""
+        raise NotImplementedError
+
+    def attach(self) -> None:
+        for index, layer in enumerate(self.norms):
+            self.shadow(layer, self._layer_forward, index)
+
+    def shadow(self, part: nn.Module, forward: Callable[..., Any], *arguments: Any) -> None:
+        self._shadowed.append((part, vars(part).get("forward")))
+        part.forward = _Shadow(forward, *arguments)
+
+    def follow_module(self) -> None:
+        """Move the state after the module has gone through `.to()`."""
+        if self._placement() != (self.device, self.dtype):
+            saved = self.state_dict()
+            self.reset()
+            self.load_state_dict(saved)
+
+    def _layer_forward(self, index: int, x: Tensor) -> Tensor:
+        # Statistics are kept in at least single precision, also under autocast.
+        if x.dtype == self.dtype and x.device == self.device:
+            return finish(self.norms[index], self.normalize(index, x))
+        self.follow_module()
+        return finish(self.norms[index], self.normalize(index, x.to(self.dtype)).to(x.dtype))
+
+    def _placement(self) -> tuple[torch.device, torch.dtype]:
+        like = self.norms[0].running_mean if self.norms else next(self.module.parameters(), torch.empty(0))
+        return like.device, torch.promote_types(like.dtype, torch.float32)
+
+    def _identity(self) -> list[Any]:
+        return [type(self).__name__, {name: len(layer.running_mean) for name, layer in self.named_layers.items()}]

@@ -1,0 +1,17 @@
+"""The base of methods whose student learns from perturbed inputs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pura.tta.augment import Augment, default_augment
+from pura.tta.learner import Learner
+from pura.tta.whole_module import Call
+
+
+@dataclass(eq=False, repr=False)
+class SelfTraining(Learner):
+    augment: Augment | None = None
+
+    def perturbed(self, call: Call, output: Any) -> Call:
+        augment = self.augment or default_augment(call.input, self.logits(output))
+        return call.with_input(augment(call.input, self.generator))
