@@ -8,9 +8,9 @@ data:
     - {kind: sequences, ratio: 16}
   holdout: 0.06
   max_gap: 60
-  scale_jitter: 0.2
+  scale_jitter: 0.25
   center_jitter: 1.1
-  online_jitter: 0.07
+  online_jitter: 0.09
   cached_images: 2000
   augment:
     flip: 0.5

@@ -41,7 +41,7 @@ class BoxHead(nn.Module):
     def forward(self, fused: Tensor, size_prior: Tensor | None = None) -> BoxMaps:
         logits, size, offset = (_widen(branch(fused)) for branch in (self.center, self.size, self.offset))
         if size_prior is not None:
-            size = size + torch.logit(size_prior.clamp(0.01, 0.99))[..., None, None]
+            size = size + torch.logit(size_prior.clamp(0.01, 0.99))
         return BoxMaps(logits, _bounded_sigmoid(size), offset)
 
 

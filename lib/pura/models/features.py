@@ -14,7 +14,7 @@ class Features(NamedTuple):
     fused: Tensor  # B × width × H × W
     search: Tensor  # B × 2 × H × W × width
     template: Tensor  # B × 2 × cells × width
-    size_prior: Tensor | None  # B × 2: the size that the box head corrects, if it does not start from nothing
+    size_prior: Tensor | None  # B × 2 × H × W: the size that the box head corrects, if it does not start from nothing
 
 
 class Encoder(nn.Module):

@@ -8,11 +8,13 @@ from torch.nn import functional
 
 from pura.config import Model
 from pura.models.features import Encoder, Features, Template, conv_bn_relu, split_modalities
+from pura.models.fitting import FILTERS, FINE_CHANNELS, Fitter
 from pura.models.resnet_stages import ResNetStages
 
 _MATCH_CHANNELS = 96
 _APPEARANCE_CHANNELS = 16
 _MATCH_MAPS = 17
+_FIT_MAPS = 5
 _CONTRAST_FLOOR = 0.1  # about 6 grey levels, so that noise in a blank crop stays faint
 
 
@@ -38,7 +40,7 @@ class Matcher(nn.Module):
 
     def forward(self, template: Template, search: Tensor) -> Tensor:
         """From unit-length search features, 2B × channels × cells, to 2B × maps × cells."""
-        tokens = template.tokens.flatten(0, 1)
+        tokens = template.tokens.flatten(0, 1)[..., :_MATCH_CHANNELS]
         cosine = tokens @ search
         mask, weights = self._template_weights(tokens, template.size.flatten(0, 1))
         soft, sharp, voting = self.log_sharpness.exp().unbind()
@@ -80,22 +82,33 @@ class MatchingEncoder(Encoder):
             nn.BatchNorm2d(self.backbone.channels, affine=False),
             nn.Conv2d(self.backbone.channels, _MATCH_CHANNELS + _APPEARANCE_CHANNELS, 1),
         )
+        self.project_fine = nn.Sequential(
+            nn.BatchNorm2d(self.backbone.fine_channels, affine=False),
+            nn.Conv2d(self.backbone.fine_channels, FINE_CHANNELS, 1),
+        )
         self.matcher = Matcher(template_side, config.search_size // self.stride)
-        evidence = 2 * _MATCH_MAPS + _APPEARANCE_CHANNELS + 2
+        self.fitter = Fitter(2 * template_side, 2 * config.search_size // self.stride)
+        # From each template's two stretches to log width and height. The box head only corrects the result.
+        self.growth = nn.Parameter(torch.tensor([[1.0, 0.3, 0.4, 0.1], [0.3, 1.0, 0.1, 0.4]]))
+        evidence = 2 * (_MATCH_MAPS + _FIT_MAPS) + _APPEARANCE_CHANNELS + 2
         self.per_modality = nn.Sequential(nn.BatchNorm2d(evidence), *conv_bn_relu(evidence, width))
         self.mix = nn.Sequential(nn.Conv2d(2 * width, width, 1), nn.BatchNorm2d(width), nn.ReLU(inplace=True))
         self.context = conv_bn_relu(width, width, dilation=2)
         self.register_buffer("template_codes", torch.randn(template_side**2, width))
 
     def embed(self, crop: Tensor, size: Tensor) -> Template:
-        matching, _ = self._describe(crop)
-        return Template(matching.transpose(1, 2).unflatten(0, (-1, 2)), size)
+        matching, _, fine = self._describe(crop)
+        # The fitter's filters travel as further channels of the tokens.
+        filters = self.fitter.filters(fine, size.flatten(0, 1)).reshape(matching.shape[0], matching.shape[2], -1)
+        return Template(torch.cat([matching.transpose(1, 2), filters], 2).unflatten(0, (-1, 2)), size)
 
     def forward(self, first: Template, online: Template, search: Tensor) -> Features:
-        matching, appearance = self._describe(search)
+        matching, appearance, fine = self._describe(search)
         side = self.matcher.search_side
+        fits = self.fitter(torch.stack([self._filters(first), self._filters(online)], 1), fine)
         shape = first.size.flatten(0, 1).log()[..., None].expand(-1, -1, side * side)
-        evidence = torch.cat([self.matcher(first, matching), self.matcher(online, matching), appearance, shape], 1)
+        matches = [self.matcher(template, matching) for template in (first, online)]
+        evidence = torch.cat([*matches, fits.flatten(3).flatten(1, 2), appearance, shape], 1)
         maps = self.per_modality(evidence.unflatten(2, (side, side)).contiguous(memory_format=torch.channels_last))
         maps = maps.permute(0, 2, 3, 1).unflatten(0, (-1, 2))
         mixed = self.mix(torch.cat(maps.unbind(1), -1).permute(0, 3, 1, 2))
@@ -104,15 +117,23 @@ class MatchingEncoder(Encoder):
         # among template tokens, so it gets fixed, distinct ones that it can learn to choose from.
         codes = self.template_codes.expand(maps.shape[0], 2, -1, -1)
         search_features = maps + fused.permute(0, 2, 3, 1)[:, None]
-        return Features(fused, search_features, codes, first.size.mean(1) * self.size_ratio)
+        stretches = fits[:, :, 1:FILTERS].flatten(1, 2).unflatten(0, (-1, 2)).sum(1)
+        growth = (self.growth[..., None, None] * stretches[:, None]).sum(2).exp()
+        return Features(fused, search_features, codes, (first.size.mean(1) * self.size_ratio)[..., None, None] * growth)
 
-    def _describe(self, crop: Tensor) -> tuple[Tensor, Tensor]:
+    def _filters(self, template: Template) -> Tensor:
+        side = self.fitter.template_side
+        return template.tokens[..., _MATCH_CHANNELS:].reshape(-1, FILTERS, side, side, FINE_CHANNELS)
+
+    def _describe(self, crop: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Features for matching, for appearance, and for fitting the box."""
         images = split_modalities(crop)
         # Thermal cameras differ in gain and offset far more than scenes do, so each crop is stretched alike.
         centered = images - images.mean((1, 2, 3), keepdim=True)
         contrast = centered.square().mean((1, 2, 3), keepdim=True).sqrt()
-        projected = self.project(self.backbone(centered / (contrast + _CONTRAST_FLOOR))).flatten(2)
-        return functional.normalize(projected[:, :_MATCH_CHANNELS], dim=1), projected[:, _MATCH_CHANNELS:]
+        joined, fine = self.backbone(centered / (contrast + _CONTRAST_FLOOR))
+        matching, appearance = self.project(joined).flatten(2).split([_MATCH_CHANNELS, _APPEARANCE_CHANNELS], 1)
+        return functional.normalize(matching, dim=1), appearance, self.project_fine(fine)
 
 
 def _grid(side: int) -> Tensor:

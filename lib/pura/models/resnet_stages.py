@@ -12,8 +12,9 @@ _CPU_CHUNK_PIXELS = 4 * 128 * 128
 
 
 class ResNetStages(nn.Module):
-    """Stages 1 to 3 of a timm ResNet-18 with BatchNorm folded in, joined at stride 8."""
+    """Stages 1 to 3 of a timm ResNet-18 with BatchNorm folded in: all joined at stride 8, and stage 1 at stride 4."""
 
+    fine_channels = 64
     channels = 64 + 128 + 256
 
     def __init__(self, pretrained: str | None = None) -> None:
@@ -29,15 +30,16 @@ class ResNetStages(nn.Module):
         # Values that half precision holds exactly take half the room in a checkpoint.
         self.half().float().requires_grad_(False)
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         images = images.contiguous(memory_format=torch.channels_last)
         chunk = max(2, _CPU_CHUNK_PIXELS // (images.shape[2] * images.shape[3]))
         if images.is_cuda or images.shape[0] <= chunk:
             return self._joined(images)
         # A few images at a time stay in the processor's cache.
-        return torch.cat([self._joined(part) for part in images.split(chunk)])
+        joined, fine = zip(*map(self._joined, images.split(chunk)), strict=True)
+        return torch.cat(joined), torch.cat(fine)
 
-    def _joined(self, images: Tensor) -> Tensor:
+    def _joined(self, images: Tensor) -> tuple[Tensor, Tensor]:
         fine = self.stages[0](self.stem(images))
         middle = self.stages[1](fine)
         coarse = self.stages[2](middle)
@@ -45,4 +47,4 @@ class ResNetStages(nn.Module):
         side = middle.shape[-1]
         coarse = functional.pad(coarse, (0, 1, 0, 1), mode="replicate")
         coarse = functional.interpolate(coarse, side + 1, mode="bilinear", align_corners=True)[..., :side, :side]
-        return torch.cat([functional.avg_pool2d(fine, 3, 2, 1, count_include_pad=False), middle, coarse], 1)
+        return torch.cat([functional.avg_pool2d(fine, 3, 2, 1, count_include_pad=False), middle, coarse], 1), fine

@@ -59,7 +59,8 @@ class BoxActor(Actor):
         share = (chosen < self.own_statistics) * amount.mul(2).clamp_max(1)
 
         def mix(layer: nn.BatchNorm2d, inputs: tuple[Tensor], output: Tensor) -> Tensor:
-            own = functional.group_norm(inputs[0], layer.num_features, layer.weight, layer.bias, layer.eps)
+            # Group normalisation is several times slower on channels-last input.
+            own = functional.group_norm(inputs[0].contiguous(), layer.num_features, layer.weight, layer.bias, layer.eps)
             return torch.lerp(output, own.to(output.dtype), share.to(output.dtype))
 
         with contextlib.ExitStack() as hooks:

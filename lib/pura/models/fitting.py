@@ -1,0 +1,69 @@
+"""Fitting the box: a fine correlation that tells whether the target has grown, and where in a cell it lies."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+FINE_CHANNELS = 16
+FILTERS = 3
+_STRETCH = 1.3
+
+
+class Fitter(nn.Module):
+    """Works at half the box head's stride. Deeper features barely change with scale, so they cannot do this."""
+
+    steps: Tensor
+    zooms: Tensor
+    resampling: Tensor
+    row_sums: Tensor
+    cells: Tensor
+
+    def __init__(self, template_side: int, search_side: int) -> None:
+        super().__init__()
+        self.template_side = template_side
+        self.log_sharpness = nn.Parameter(torch.tensor(20.0).log())
+        steps, rows = torch.arange(template_side) - template_side // 2, torch.arange(search_side)
+        # As it is, wider, narrower, taller, shorter.
+        zooms = _STRETCH ** torch.tensor([[0.0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
+        sources = (steps / zooms[..., None]).clamp(int(steps[0]), int(steps[-1]))
+        buffers = {
+            "steps": steps.float(),
+            "zooms": zooms,
+            "resampling": (1 - (sources[..., None] - steps).abs()).clamp_min(0),
+            "row_sums": (rows[:, None, None] + steps == rows[:, None]).flatten(1).float(),
+            "cells": torch.stack(torch.meshgrid(rows, rows, indexing="xy")) / 2,
+        }
+        for name, value in buffers.items():
+            self.register_buffer(name, value, persistent=False)
+
+    def filters(self, template: Tensor, size: Tensor) -> Tensor:
+        """From N × C × T × T features, N × 3 × T × T × C: the target, wider minus narrower, taller minus shorter."""
+        across, down = self.resampling.unbind(1)
+        stretched = torch.einsum("zyi,ncij,zxj->nzyxc", down, template, across)
+        half = size[:, None, :, None] * self.zooms[..., None] * self.template_side / 2
+        x, y = (half + 1.5 - self.steps.abs()).clamp(0, 1).unbind(2)
+        mask = y[..., None] * x[..., None, :]
+        views = functional.normalize(stretched.float(), dim=4) * (mask / mask.sum((2, 3), keepdim=True))[..., None]
+        return torch.cat([views[:, :1], views[:, 1::2] - views[:, 2::2]], 1)
+
+    def forward(self, filters: Tensor, search: Tensor) -> Tensor:
+        """For N × templates × 3 × T × T × C filters, N × templates × 5 maps at half the search features' side.
+
+        They are read where the target fits best within each cell: the fit, both stretches, and that place's x and y.
+        """
+        fits = self._correlate(filters.flatten(1, 2), functional.normalize(search, dim=1)).float()
+        fits = fits.reshape(-1, FILTERS, *fits.shape[2:])
+        weight = (self.log_sharpness.exp().clamp_max(60) * fits[:, :1]).exp()
+        values = torch.cat([fits, self.cells.expand(fits.shape[0], -1, -1, -1)], 1)
+        read = functional.avg_pool2d(weight * values, 3, 2, 1) / functional.avg_pool2d(weight, 3, 2, 1)
+        maps = torch.cat([read[:, :FILTERS], read[:, FILTERS:] - self.cells[:, ::2, ::2]], 1)
+        return maps.unflatten(0, filters.shape[:2])
+
+    def _correlate(self, filters: Tensor, search: Tensor) -> Tensor:
+        """As two matrix products, along rows and then over them: grouped convolutions this large are slow."""
+        count, channels, side, _ = search.shape
+        before = self.template_side // 2
+        padded = functional.pad(search.permute(0, 2, 3, 1), (0, 0, before, self.template_side - before - 1))
+        windows = padded.flatten(2).unfold(2, self.template_side * channels, channels).flatten(1, 2)
+        by_row = (filters.flatten(3).flatten(1, 2) @ windows.mT).view(count, -1, self.template_side, side, side)
+        return self.row_sums @ by_row.transpose(2, 3).flatten(2, 3)
