@@ -17,10 +17,10 @@ data:
     brightness: 0.2
     deform: 0.95
     background: 0.55
-    distractor: 0.3
+    distractor: 0.45
     occlusion: 0.25
     camera: 0.7
-    harsh_light: 0.16
+    harsh_light: 0.28
     modality_loss: 0.15
     stale_template: 0.25
 
@@ -44,8 +44,8 @@ train:
   workers: 0
   validation_samples: 256
   checkpoint_steps: 100
-  stage1: {epochs: 11, samples_per_epoch: 6400, batch_size: 16, lr: 4.0e-3, schedule: cosine, absent: 0.05}
-  stage2: {epochs: 2, samples_per_epoch: 3200, batch_size: 8, lr: 2.0e-3, schedule: cosine, absent: 0.3}
+  stage1: {epochs: 19, samples_per_epoch: 6400, batch_size: 16, lr: 4.0e-3, schedule: cosine, absent: 0.07}
+  stage2: {epochs: 3, samples_per_epoch: 3200, batch_size: 8, lr: 2.0e-3, schedule: cosine, absent: 0.3}
 
 test:
   checkpoint: pretrained/small.safetensors

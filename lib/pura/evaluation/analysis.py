@@ -79,7 +79,7 @@ class Analysis:
     @property
     def title(self) -> str:
         count = len(self.truth.labels)
-        return f"{self.truth.rule.title}, {count} sequence{'s' * (count != 1)}" + (" (PARTIAL)" if self.gaps else "")
+        return f"{self.truth.title}, {count} sequence{'s' * (count != 1)}" + (" (PARTIAL)" if self.gaps else "")
 
     @property
     def notes(self) -> list[str]:

@@ -27,6 +27,11 @@ class Truth:
     dataset: str
     labels: dict[str, Labels]
     attributes: dict[str, np.ndarray]  # for each, which of the sequences have it
+    mixture: str | None = None  # the title, where sequences of several benchmarks are scored by this one's rule
+
+    @property
+    def title(self) -> str:
+        return self.mixture or self.rule.title
 
     @property
     def rule(self) -> Rule:
@@ -34,6 +39,8 @@ class Truth:
 
     @property
     def notes(self) -> list[str]:
+        if self.mixture:
+            return [f"Not a benchmark's score: all sequences are scored together by {self.rule.title}'s rule."]
         official, title = set(official_names(self.dataset)), self.rule.title
         shared = len(official & self.labels.keys())
         notes = [self.rule.caveat] if self.rule.caveat else []

@@ -33,6 +33,7 @@ class Adapter:
     adapts_layers: ClassVar[bool] = False
     static_step: ClassVar[bool] = True  # no host reads, no gradient: fit for CUDA graphs and ONNX
     for_trackers: ClassVar[bool] = True
+    is_random: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self.named_layers = find_layers(self.module, self.layers) if self.adapts_layers else {}

@@ -12,6 +12,8 @@ from pura.tta.whole_module import Call
 class SelfTraining(Learner):
     augment: Augment | None = None
 
+    is_random = True
+
     def perturbed(self, call: Call, output: Any) -> Call:
         augment = self.augment or default_augment(call.input, self.logits(output))
         return call.with_input(augment(call.input, self.generator))

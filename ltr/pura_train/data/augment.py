@@ -70,10 +70,14 @@ class Augmenter:
         rng, search = self.rng, shot.search
         if self._draw(self.odds.distractor):
             for _ in range(rng.integers(1, 3)):
-                scene.add_distractor(search, self._look_alike(search), rng)
+                neighbour = self._look_alike(search)
+                scene.add_distractor(search, neighbour, rng)
+            # A tracker that has strayed takes the neighbour as its online template, and must find its way back.
+            if neighbour.side == shot.first.side and self._draw(0.15):
+                shot.online = [neighbour]
         hidden = 0.0
         if want_absent and self.odds.occlusion:
-            scene.hide(search, self.other_crop(rng, search.side, self._draw(0.25)), rng)
+            scene.hide(search, self.other_crop(rng, search.side, self._draw(0.4)), rng)
             hidden = 1.0
         elif self._draw(self.odds.occlusion):
             hidden = scene.occlude(search, self.other_crop(rng, search.side, self._draw(0.6)), rng)

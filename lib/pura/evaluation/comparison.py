@@ -1,0 +1,99 @@
+"""Methods × data sets × corruptions × seeds: which runs that takes, and their scores."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pura.data.corruption import Corruption
+from pura.data.sequence import Sequence
+from pura.evaluation.analysis import Analysis, Method
+from pura.evaluation.entrants import OwnTracker
+from pura.evaluation.harness import Job
+from pura.evaluation.run import Run, RunFolder
+from pura.evaluation.scoring import Results, load_results, score_results
+from pura.evaluation.truth import Truth
+from pura.method_specs import MethodSpec
+from pura.parameter.pura import TrackerParams
+from pura.tta.registry import method_named
+
+_POOLED_RULE = "rgbt234"
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    truth: Truth
+    sequences: list[Sequence]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    params: TrackerParams
+    methods: list[MethodSpec]
+    benchmarks: list[Benchmark]
+    conditions: list[Corruption]
+    seeds: list[int]
+    folder: Path
+
+    def claim_jobs(self, overwrite: bool = False) -> list[Job]:
+        jobs = []
+        for benchmark, folder in self._every_folder(self.methods):
+            folder.claim([sequence.name for sequence in benchmark.sequences], overwrite)
+            jobs += [Job(folder, sequence) for sequence in benchmark.sequences]
+        return jobs
+
+    def analysis(self, condition: Corruption, benchmarks: list[Benchmark]) -> Analysis:
+        """One benchmark by its own rule, or the sequences of several together by RGBT234's."""
+        truth = benchmarks[0].truth if len(benchmarks) == 1 else _pooled_truth(benchmarks)
+        methods = []
+        for spec in self.methods:
+            runs = {}
+            for seed in self._seeds(spec, condition):
+                parts = [
+                    load_results(self.run_folder(spec, condition, seed, benchmark).path, benchmark.truth, prefix="")
+                    for benchmark in benchmarks
+                ]
+                results = parts[0] if len(parts) == 1 else _pooled_results(parts, benchmarks)
+                runs[f"{spec.label}_seed{seed}"] = score_results(results, truth)
+            methods.append(Method(spec.label, runs))
+        return Analysis(truth, methods, next((method for method in methods if method.name == "none"), methods[0]))
+
+    def cost(self, spec: MethodSpec) -> tuple[float, float]:
+        """Frames a second, and the share of frames on which the method updated."""
+        details = [folder.details(one.name) for among, folder in self._every_folder([spec]) for one in among.sequences]
+        frames, seconds, updates = (np.sum([row[key] for row in details]) for key in ("frames", "seconds", "updates"))
+        return float(frames / max(seconds, 1e-9)), float(updates / max(frames, 1))
+
+    def params_of(self, spec: MethodSpec) -> TrackerParams:
+        config = self.params.config.model_copy(deep=True)
+        config.tta.options[spec.method] = config.tta.options.get(spec.method, {}) | spec.options
+        return dataclasses.replace(self.params, config=config, tta=spec.method)
+
+    def _every_folder(self, methods: list[MethodSpec]) -> Iterator[tuple[Benchmark, RunFolder]]:
+        for spec in methods:
+            for seed in self.seeds:
+                for condition in self.conditions:
+                    if seed in self._seeds(spec, condition):
+                        yield from ((one, self.run_folder(spec, condition, seed, one)) for one in self.benchmarks)
+
+    def _seeds(self, spec: MethodSpec, condition: Corruption) -> list[int]:
+        return self.seeds if condition.severity or method_named(spec.method).is_random else self.seeds[:1]
+
+    def run_folder(self, spec: MethodSpec, condition: Corruption, seed: int, benchmark: Benchmark) -> RunFolder:
+        dataset, loader = benchmark.truth.dataset, self.params.config.data.image_loader
+        run = Run(OwnTracker(self.params_of(spec)), dataset, dataclasses.replace(condition, seed=seed), seed, loader)
+        return RunFolder(self.folder / "runs" / condition.label / f"{spec.file_name}_seed{seed}" / dataset, run)
+
+
+def _pooled_truth(benchmarks: list[Benchmark]) -> Truth:
+    labels = {f"{one.truth.dataset}/{name}": rows for one in benchmarks for name, rows in one.truth.labels.items()}
+    return Truth(_POOLED_RULE, labels, {}, mixture=" + ".join(one.truth.title for one in benchmarks))
+
+
+def _pooled_results(parts: list[Results], benchmarks: list[Benchmark]) -> Results:
+    datasets = [benchmark.truth.dataset for benchmark in benchmarks]
+    pairs = zip(datasets, parts, strict=True)
+    boxes = {f"{dataset}/{name}": rows for dataset, part in pairs for name, rows in part.boxes.items()}
+    return Results(parts[0].folder.parent, boxes, [], {})
