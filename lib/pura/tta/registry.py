@@ -8,14 +8,19 @@ from pura.errors import PuraError, unknown
 from pura.tta.adabn import AdaBN
 from pura.tta.adapter import Adapter
 from pura.tta.anchored import Anchored
+from pura.tta.balanced_bn import BalancedBN
 from pura.tta.bn import BatchStatistics
 from pura.tta.cotta import Cotta
 from pura.tta.eata import Eata
 from pura.tta.eta import Eta
+from pura.tta.lame import Lame
+from pura.tta.note import Note
 from pura.tta.options import checked_options
 from pura.tta.pl import PseudoLabel
 from pura.tta.pura import Pura
+from pura.tta.rotta import Rotta
 from pura.tta.tent import Tent
+from pura.tta.tribe import Tribe
 
 METHODS: dict[str, type[Adapter]] = {
     "none": Adapter,
@@ -26,6 +31,11 @@ METHODS: dict[str, type[Adapter]] = {
     "eta": Eta,
     "eata": Eata,
     "cotta": Cotta,
+    "lame": Lame,
+    "note": Note,
+    "rotta": Rotta,
+    "balanced_bn": BalancedBN,
+    "tribe": Tribe,
     "pura": Pura,
     "anchored": Anchored,
 }

@@ -1,0 +1,140 @@
+"""Labelled images in several domains: the CIFAR-C files, folders of images, or clean images corrupted here."""
+
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pura.classification.corruptions import DOMAINS, RECIPES, corrupt
+from pura.data.images import read_image
+from pura.data.tree import Entry, children, image_names, visible_entries
+from pura.errors import PuraError, unknown
+
+CLEAN = "clean"
+_SEVERITIES = 5
+_SHORT_NAMES = {"elastic": "elastic_transform", "jpeg": "jpeg_compression"}
+Reader = Callable[[int], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Images:
+    """Every domain shows the same images, so they share their labels."""
+
+    labels: np.ndarray
+    domains: dict[str, Reader]  # from an image's number to H × W × 3 in uint8
+    clean: Reader | None  # if the uncorrupted images are at hand
+
+    @property
+    def note(self) -> str:
+        made_here = "The corruptions were made here by the CIFAR-C recipe at severity 5; they are not the published files."
+        return made_here if self.clean else "The corrupted images were read from files."
+
+
+def open_images(path: Path, domains: Sequence[str] | None, side: int, seed: int = 0, severity: int = 5) -> Images:
+    """`side` is the size that image files are brought to; arrays stay as they are."""
+    if not path.exists():
+        raise PuraError(f"{path}: no such file or folder; check --data")
+    entries = children(path) if path.is_dir() else {}
+    if "labels.npy" in entries:
+        return _from_arrays(path, domains, severity)
+    if entries.keys() & set(DOMAINS):
+        return _from_domain_folders(entries, domains, side, severity)
+    labels, clean = _class_folders(path, side) if path.is_dir() else _archive(path)
+    if severity != _SEVERITIES:
+        raise PuraError(f"clean images are corrupted at severity {_SEVERITIES} only; for others, give the CIFAR-C files")
+
+    def corrupted(domain: str) -> Reader:
+        # Seeded for each image, so that every method sees the same pixels.
+        return lambda index: corrupt(clean(index), domain, np.random.default_rng([seed, DOMAINS.index(domain), index]))
+
+    chosen = _chosen(domains, [*RECIPES, CLEAN])
+    return Images(labels, {name: clean if name == CLEAN else corrupted(name) for name in chosen}, clean)
+
+
+def _chosen(wanted: Sequence[str] | None, offered: list[str]) -> list[str]:
+    if not wanted:
+        return [name for name in DOMAINS if name in offered] or offered
+    names = [_SHORT_NAMES.get(name, name) for name in (typed.lower().replace("-", "_") for typed in wanted)]
+    for name in names:
+        if name in DOMAINS and name not in offered:
+            raise PuraError(f"{name} is not in this data and cannot be made here; leave it out, or give the CIFAR-C files")
+        if name not in offered:
+            raise unknown("domain", name, offered)
+        if names.count(name) > 1:
+            raise PuraError(f"the domain {name} is given twice; give each once")
+    return names
+
+
+def _from_arrays(folder: Path, domains: Sequence[str] | None, severity: int) -> Images:
+    files = {path.stem.lower(): path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".npy"}
+    labels_file = files.pop("labels")
+    labels = _checked_labels(_load(labels_file), labels_file)
+    if not files:
+        raise PuraError(f"{folder}: labels.npy is the only array; add files such as shot_noise.npy")
+    each = len(labels) // _SEVERITIES
+    # The published files hold the test set five times, once for each severity.
+    is_stacked = each and np.array_equal(labels, np.tile(labels[:each], _SEVERITIES))
+    rows = slice((severity - 1) * each, severity * each) if is_stacked else slice(None)
+    arrays = {name: _checked_images(_load(files[name]), labels, files[name]) for name in _chosen(domains, list(files))}
+    return Images(labels[rows], {name: array[rows].__getitem__ for name, array in arrays.items()}, None)
+
+
+def _from_domain_folders(entries: dict[str, Entry], domains: Sequence[str] | None, side: int, severity: int) -> Images:
+    """ImageNet-C's layout: domain/severity/class/image, where the severity's folder may be left out."""
+    readers, first = {}, None
+    for name in _chosen(domains, [name for name, entry in entries.items() if entry.is_dir()]):
+        inner = children(entries[name]).get(str(severity))
+        labels, readers[name] = _class_folders(inner if inner and not image_names(inner) else entries[name], side)
+        if first is not None and not np.array_equal(labels, first):
+            raise PuraError(f"{entries[name]}: its classes or their sizes differ from the other domains'; extract it again")
+        first = labels
+    return Images(labels, readers, None)
+
+
+def _class_folders(folder: Entry, side: int) -> tuple[np.ndarray, Reader]:
+    classes = sorted((entry for entry in visible_entries(folder) if entry.is_dir()), key=lambda entry: entry.name)
+    if all(entry.name.isdecimal() for entry in classes):
+        classes.sort(key=lambda entry: int(entry.name))
+    files = [(label, entry / name) for label, entry in enumerate(classes) for name in image_names(entry)]
+    if not files:
+        raise PuraError(f"{folder}: no labelled images; give a folder with one folder a class, or the CIFAR-C files")
+
+    def read(index: int) -> np.ndarray:
+        image = read_image(files[index][1])
+        short = min(image.shape[:2])
+        top, left = ((length - short) // 2 for length in image.shape[:2])
+        return cv2.resize(image[top : top + short, left : left + short], (side, side), interpolation=cv2.INTER_AREA)
+
+    return np.array([label for label, _ in files]), read
+
+
+def _archive(path: Path) -> tuple[np.ndarray, Reader]:
+    content = _load(path)
+    if not isinstance(content, dict) or not {"images", "labels"} <= content.keys():
+        raise PuraError(f"{path}: give an .npz with the arrays images and labels, or the folder of the CIFAR-C files")
+    labels = _checked_labels(content["labels"], path)
+    return labels, _checked_images(content["images"], labels, path).__getitem__
+
+
+def _load(path: Path) -> Any:
+    try:
+        content = np.load(path, mmap_mode="r")
+        return content if isinstance(content, np.ndarray) else dict(content)
+    except (ValueError, EOFError, zipfile.BadZipFile):
+        raise PuraError(f"{path}: cut short, or not plain NumPy arrays; copy or save it again") from None
+
+
+def _checked_labels(labels: np.ndarray, source: Path) -> np.ndarray:
+    if labels.dtype.kind not in "iu" or not labels.size or labels.size != len(labels) or labels.min() < 0:
+        raise PuraError(f"{source}: the labels must be one whole number an image, counted from 0")
+    return np.array(labels, np.int64).ravel()
+
+
+def _checked_images(images: np.ndarray, labels: np.ndarray, source: Path) -> np.ndarray:
+    if images.dtype != np.uint8 or images.ndim != 4 or (len(images), images.shape[3]) != (len(labels), 3):
+        raise PuraError(f"{source}: the images are {images.shape} {images.dtype}; save {len(labels)} x H x W x 3 in uint8")
+    return images

@@ -1,0 +1,70 @@
+"""The GLI-TTA streams: a test set whose classes are unequal overall, and come in long runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pura.errors import PuraError
+
+_MAX_SLOTS = 100
+
+
+@dataclass(frozen=True)
+class Batch:
+    domains: np.ndarray
+    indices: np.ndarray  # into the labels that the stream was made from
+
+
+class Stream:
+    """The order in which labelled data is met, once in each domain. `varying` is GLI-TTA-V, else it is GLI-TTA-F."""
+
+    def __init__(
+        self,
+        labels: np.ndarray,
+        domains: int = 1,
+        imbalance: float = 100,
+        varying: bool = False,
+        batch_size: int = 64,
+        seed: int = 425,
+        concentration: float = 0.1,
+    ) -> None:
+        if not 1 <= imbalance < np.inf:
+            raise PuraError(f"an imbalance of {imbalance:g} does not exist; give the largest class over the smallest, from 1")
+        labels = np.asarray(labels)
+        members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+        if len(members) < 2:
+            raise PuraError("the data has one class; a stream needs at least 2")
+        rng = np.random.default_rng(seed)
+        counts = class_counts(len(members[0]), len(members), imbalance)
+        orders = [
+            _in_runs(members, rng.permutation(counts) if varying else counts, concentration, rng) for _ in range(domains)
+        ]
+        total = sum(map(len, orders))
+        kept = total - (batch_size > 1 and total % batch_size == 1)  # one image alone has no batch statistics
+        self.batch_size = batch_size
+        self.indices = np.concatenate(orders)[:kept]
+        self.domains = np.repeat(np.arange(domains), [len(order) for order in orders])[:kept]
+        self.labels = labels[self.indices]
+
+    def __len__(self) -> int:
+        return -(-len(self.indices) // self.batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for start in range(0, len(self.indices), self.batch_size):
+            yield Batch(self.domains[start : start + self.batch_size], self.indices[start : start + self.batch_size])
+
+
+def class_counts(largest: int, classes: int, imbalance: float) -> np.ndarray:
+    # Without the nudge, a count that is whole on paper can be rounded down by one.
+    return np.floor(largest * float(imbalance) ** (-np.arange(classes) / (classes - 1)) + 1e-9).astype(int)
+
+
+def _in_runs(members: list[np.ndarray], counts: np.ndarray, concentration: float, rng: np.random.Generator) -> np.ndarray:
+    slots = min(len(members), _MAX_SLOTS)
+    pieces = []
+    for indices, count in zip(members, counts, strict=True):
+        chosen = rng.permutation(indices)[:count]
+        cuts = len(chosen) * rng.dirichlet(np.full(slots, concentration)).cumsum()[:-1]
+        pieces.append(np.split(chosen, cuts.astype(int)))
+    return np.concatenate([pieces[label][slot] for slot in range(slots) for label in rng.permutation(len(members))])
