@@ -10,12 +10,19 @@ from pura.errors import PuraError
 
 if TYPE_CHECKING:
     from pura.data.images import join_modalities
+    from pura.deploy.runtime import load_onnx_tracker
     from pura.tracker.factory import load_tracker
     from pura.tracker.wrapper import adapt_tracker
     from pura.tta.registry import adapt
 
-__all__ = ["PuraError", "adapt", "adapt_tracker", "join_modalities", "load_tracker"]
-_HOMES = {"adapt": "pura.tta.registry", "adapt_tracker": "pura.tracker.wrapper", "join_modalities": "pura.data.images", "load_tracker": "pura.tracker.factory"}
+__all__ = ["PuraError", "adapt", "adapt_tracker", "join_modalities", "load_onnx_tracker", "load_tracker"]
+_HOMES = {
+    "adapt": "pura.tta.registry",
+    "adapt_tracker": "pura.tracker.wrapper",
+    "join_modalities": "pura.data.images",
+    "load_onnx_tracker": "pura.deploy.runtime",
+    "load_tracker": "pura.tracker.factory",
+}
 
 
 def __getattr__(name: str) -> Any:

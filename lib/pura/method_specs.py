@@ -1,12 +1,13 @@
 """A method with its options as one word, such as `pura:momentum=0.05,recovery=false`."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
 
 from pura.errors import PuraError
+from pura.parameter.pura import TrackerParams
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,12 @@ class MethodSpec:
     @property
     def file_name(self) -> str:
         return re.sub(r"[^\w.=+-]+", "_", self.label).strip("_")
+
+    def applied_to(self, params: TrackerParams) -> TrackerParams:
+        """These options go on top of those that the config has for the method."""
+        config = params.config.model_copy(deep=True)
+        config.tta.options[self.method] = config.tta.options.get(self.method, {}) | self.options
+        return replace(params, config=config, tta=self.method)
 
 
 # The steps of the two papers' ablations.

@@ -15,7 +15,7 @@ from pura.data.tree import Entry, children, image_names, visible_entries
 from pura.errors import PuraError, unknown
 
 CLEAN = "clean"
-_SEVERITIES = 5
+_SEVERITIES, _MAX_SIDE = 5, 2048
 _SHORT_NAMES = {"elastic": "elastic_transform", "jpeg": "jpeg_compression"}
 Reader = Callable[[int], np.ndarray]
 
@@ -30,12 +30,16 @@ class Images:
 
     @property
     def note(self) -> str:
-        made_here = "The corruptions were made here by the CIFAR-C recipe at severity 5; they are not the published files."
+        made_here = (
+            "The corruptions were made here by the CIFAR-C recipe at severity 5; they are not the published files."
+        )
         return made_here if self.clean else "The corrupted images were read from files."
 
 
 def open_images(path: Path, domains: Sequence[str] | None, side: int, seed: int = 0, severity: int = 5) -> Images:
     """`side` is the size that image files are brought to; arrays stay as they are."""
+    if side > _MAX_SIDE:
+        raise PuraError(f"an image size of {side} is over the limit of {_MAX_SIDE}; lower --image_size")
     if not path.exists():
         raise PuraError(f"{path}: no such file or folder; check --data")
     entries = children(path) if path.is_dir() else {}
@@ -45,7 +49,9 @@ def open_images(path: Path, domains: Sequence[str] | None, side: int, seed: int 
         return _from_domain_folders(entries, domains, side, severity)
     labels, clean = _class_folders(path, side) if path.is_dir() else _archive(path)
     if severity != _SEVERITIES:
-        raise PuraError(f"clean images are corrupted at severity {_SEVERITIES} only; for others, give the CIFAR-C files")
+        raise PuraError(
+            f"clean images are corrupted at severity {_SEVERITIES} only; for others, give the CIFAR-C files"
+        )
 
     def corrupted(domain: str) -> Reader:
         # Seeded for each image, so that every method sees the same pixels.
@@ -61,7 +67,9 @@ def _chosen(wanted: Sequence[str] | None, offered: list[str]) -> list[str]:
     names = [_SHORT_NAMES.get(name, name) for name in (typed.lower().replace("-", "_") for typed in wanted)]
     for name in names:
         if name in DOMAINS and name not in offered:
-            raise PuraError(f"{name} is not in this data and cannot be made here; leave it out, or give the CIFAR-C files")
+            raise PuraError(
+                f"{name} is not in this data and cannot be made here; leave it out, or give the CIFAR-C files"
+            )
         if name not in offered:
             raise unknown("domain", name, offered)
         if names.count(name) > 1:
@@ -90,7 +98,9 @@ def _from_domain_folders(entries: dict[str, Entry], domains: Sequence[str] | Non
         inner = children(entries[name]).get(str(severity))
         labels, readers[name] = _class_folders(inner if inner and not image_names(inner) else entries[name], side)
         if first is not None and not np.array_equal(labels, first):
-            raise PuraError(f"{entries[name]}: its classes or their sizes differ from the other domains'; extract it again")
+            raise PuraError(
+                f"{entries[name]}: its classes or their sizes differ from the other domains'; extract it again"
+            )
         first = labels
     return Images(labels, readers, None)
 
@@ -136,5 +146,7 @@ def _checked_labels(labels: np.ndarray, source: Path) -> np.ndarray:
 
 def _checked_images(images: np.ndarray, labels: np.ndarray, source: Path) -> np.ndarray:
     if images.dtype != np.uint8 or images.ndim != 4 or (len(images), images.shape[3]) != (len(labels), 3):
-        raise PuraError(f"{source}: the images are {images.shape} {images.dtype}; save {len(labels)} x H x W x 3 in uint8")
+        raise PuraError(
+            f"{source}: the images are {images.shape} {images.dtype}; save {len(labels)} x H x W x 3 in uint8"
+        )
     return images

@@ -39,7 +39,9 @@ class Report:
 
     def table(self) -> Table:
         entries = list(self.as_json().values())
-        groups = {name: [entry["domains"][name] for entry in entries] for name in entries[0]["domains"]} | {"all": entries}
+        groups = {name: [entry["domains"][name] for entry in entries] for name in entries[0]["domains"]} | {
+            "all": entries
+        }
         cells = [
             zip(*(ranked([100 * row[key] for row in rows], lowest_wins=True) for key in _KEYS), strict=True)
             for rows in groups.values()
@@ -52,7 +54,11 @@ class Report:
         return Table(f"{self.title}: error / mean class error, in %", columns, body, self.notes)
 
     def write(self, folder: Path) -> Path:
-        parts: dict[str, Table | Figure] = {"errors": self.table(), "over_time": self._course(), "stream": self._classes()}
+        parts: dict[str, Table | Figure] = {
+            "errors": self.table(),
+            "over_time": self._course(),
+            "stream": self._classes(),
+        }
         return write_report(folder, self.title, self.notes, parts)
 
     def _entry(self, outcome: Outcome) -> dict[str, Any]:

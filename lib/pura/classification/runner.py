@@ -80,7 +80,9 @@ class Experiment:
     def _batches(self) -> Iterator[Tensor]:
         readers = list(self.images.domains.values())
         for batch in self.stream:
-            yield self._stacked(readers[domain](index) for domain, index in zip(batch.domains, batch.indices, strict=True))
+            yield self._stacked(
+                readers[domain](index) for domain, index in zip(batch.domains, batch.indices, strict=True)
+            )
 
     def _clean_source(self) -> tuple[Reader, int]:
         source = self.clean or self.images

@@ -30,7 +30,9 @@ class Stream:
         concentration: float = 0.1,
     ) -> None:
         if not 1 <= imbalance < np.inf:
-            raise PuraError(f"an imbalance of {imbalance:g} does not exist; give the largest class over the smallest, from 1")
+            raise PuraError(
+                f"an imbalance of {imbalance:g} does not exist; give the largest class over the smallest, from 1"
+            )
         labels = np.asarray(labels)
         members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
         if len(members) < 2:
@@ -38,7 +40,8 @@ class Stream:
         rng = np.random.default_rng(seed)
         counts = class_counts(len(members[0]), len(members), imbalance)
         orders = [
-            _in_runs(members, rng.permutation(counts) if varying else counts, concentration, rng) for _ in range(domains)
+            _in_runs(members, rng.permutation(counts) if varying else counts, concentration, rng)
+            for _ in range(domains)
         ]
         total = sum(map(len, orders))
         kept = total - (batch_size > 1 and total % batch_size == 1)  # one image alone has no batch statistics
@@ -60,7 +63,9 @@ def class_counts(largest: int, classes: int, imbalance: float) -> np.ndarray:
     return np.floor(largest * float(imbalance) ** (-np.arange(classes) / (classes - 1)) + 1e-9).astype(int)
 
 
-def _in_runs(members: list[np.ndarray], counts: np.ndarray, concentration: float, rng: np.random.Generator) -> np.ndarray:
+def _in_runs(
+    members: list[np.ndarray], counts: np.ndarray, concentration: float, rng: np.random.Generator
+) -> np.ndarray:
     slots = min(len(members), _MAX_SLOTS)
     pieces = []
     for indices, count in zip(members, counts, strict=True):

@@ -111,22 +111,32 @@ def find_folders(
                 yield from find_folders(entry, wanted, skip, depth - 1)
 
 
-def benchmark_folders(root: Entry, dataset: str) -> dict[str, Entry]:
-    """The test sequences of a benchmark by name. Labels alone, or frames alone, make a sequence."""
+def benchmark_folders(root: Entry, dataset: str, split: Split = "test") -> dict[str, Entry]:
+    """The sequences of a benchmark by name. Labels alone, or frames alone, make a sequence."""
     layout = layout_named(dataset)
 
     def is_sequence(folder: Entry) -> bool:
         return bool(children(folder).keys() >= set(layout.folders) or label_files(folder, layout))
 
     by_name: dict[str, Entry] = {}
-    for folder in sequence_folders(root, is_sequence, "test"):
+    for folder in sequence_folders(root, is_sequence, split):
         if folder.name in by_name:
             raise PuraError(f"{folder} and {by_name[folder.name]} share a name; point --data_dir at one data set")
         by_name[folder.name] = folder
     if not by_name:
         expected = f"{layout.folders[0]}/, {layout.folders[1]}/ and {layout.labels[0]}"
-        raise PuraError(f"{root}: no {dataset} test sequences (folders with {expected}); check --data_dir")
+        raise PuraError(f"{root}: no {dataset} {split} sequences (folders with {expected}); check --data_dir")
     return by_name
+
+
+def sequence_named(wanted: str, names: list[str]) -> str:
+    """By name in any letter case or, as in OSTrack, by its place in the list."""
+    found = wanted if wanted in names else next((name for name in names if name.lower() == wanted.lower()), None)
+    if found is None and wanted.isdecimal() and int(wanted) < len(names):
+        return names[int(wanted)]
+    if found is None:
+        raise unknown("sequence", wanted, names)
+    return found
 
 
 def rgbt_files() -> Path:

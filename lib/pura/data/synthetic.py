@@ -59,7 +59,9 @@ def _street(rng: np.random.Generator) -> np.ndarray:
     return _to_image(scene + grain[..., None])
 
 
-def _draw_walker(scene: np.ndarray, feet: tuple[float, float], height: float, phase: float, coat: list[int]) -> np.ndarray:
+def _draw_walker(
+    scene: np.ndarray, feet: tuple[float, float], height: float, phase: float, coat: list[int]
+) -> np.ndarray:
     def limb(start: tuple[float, float], stop: tuple[float, float], thickness: float, color: list[int]) -> None:
         ends = [(round(16 * (feet[0] + x * height)), round(16 * (feet[1] - y * height))) for x, y in (start, stop)]
         cv2.line(scene, ends[0], ends[1], color, round(thickness * height), cv2.LINE_AA, shift=4)

@@ -103,7 +103,9 @@ class Analysis:
             "missing": run.results.missing,
             "short": run.results.short,
             "notes": self.truth.notes,
-            "attributes": {name: scores(has) for name, has in self.truth.attributes.items() if (has & run.scored).any()},
+            "attributes": {
+                name: scores(has) for name, has in self.truth.attributes.items() if (has & run.scored).any()
+            },
             "sequences": {
                 name: {key: column[row] for key, column in columns.items()}
                 for row, name in enumerate(self.truth.labels)
@@ -111,7 +113,9 @@ class Analysis:
             },
         }
         if self.baseline and method is not self.baseline:
-            differences = {measure.key: method.difference(self.baseline, measure)._asdict() for measure in self.measures}
+            differences = {
+                measure.key: method.difference(self.baseline, measure)._asdict() for measure in self.measures
+            }
             entry["difference"] = {"baseline": self.baseline.name, **differences}
         return entry
 
@@ -125,10 +129,9 @@ def analyze(
 ) -> Analysis:
     """Score `folders`. With several `prefixes`, each folder is that many trackers."""
     groups: dict[str, dict[str, Scores]] = defaultdict(dict)
-    titles = {}
+    titles, by_folder = {}, tracker_titles(folders, truth.dataset)
     for name, folder in folder_names(folders).items():
-        title = tracker_name(folder, truth.dataset) if name.lower() == truth.dataset else name
-        title = re.sub(f"/{truth.dataset}$", "", title, flags=re.IGNORECASE)
+        title = by_folder[folder]
         for prefix in prefixes or [None]:
             suffix = f":{prefix}" if len(prefixes) > 1 else ""
             scores = score_results(load_results(folder, truth, prefix, allow_partial), truth)
@@ -136,6 +139,15 @@ def analyze(
             groups[_SEED_SUFFIX.sub("", title) + suffix][name + suffix] = scores
     methods = [Method(name if len(runs) > 1 else titles[next(iter(runs))], runs) for name, runs in groups.items()]
     return Analysis(truth, methods, _baseline(baseline, methods) if baseline else None)
+
+
+def tracker_titles(folders: Sequence[Path], dataset: str) -> dict[Path, str]:
+    """Names that tell the folders apart, without the data set's where OSTrack's scheme ends in it."""
+    ending = re.compile(f"/{dataset}$", re.IGNORECASE)
+    return {
+        folder: tracker_name(folder, dataset) if name.lower() == dataset else ending.sub("", name)
+        for name, folder in folder_names(folders).items()
+    }
 
 
 def tracker_name(folder: Path, dataset: str) -> str:

@@ -9,15 +9,17 @@ import numpy as np
 
 from pura.data.corruption import Corruption
 from pura.data.sequence import Sequence
+from pura.data.tree import Entry
+from pura.errors import PuraError
 from pura.evaluation.analysis import Analysis, Method
 from pura.evaluation.entrants import OwnTracker
-from pura.evaluation.harness import Job
+from pura.evaluation.harness import Job, failure_summary, open_benchmark
 from pura.evaluation.run import Run, RunFolder
 from pura.evaluation.scoring import Results, load_results, score_results
-from pura.evaluation.truth import Truth
+from pura.evaluation.truth import Truth, truth_in
 from pura.method_specs import MethodSpec
 from pura.parameter.pura import TrackerParams
-from pura.tta.registry import method_named
+from pura.tta.registry import check_suits_trackers, method_named
 
 _POOLED_RULE = "rgbt234"
 
@@ -26,6 +28,13 @@ _POOLED_RULE = "rgbt234"
 class Benchmark:
     truth: Truth
     sequences: list[Sequence]
+
+    @classmethod
+    def open(cls, root: Entry, dataset: str) -> "Benchmark":
+        sequences, failed = open_benchmark(root, dataset)
+        if failed:
+            raise PuraError(failure_summary(failed))
+        return cls(truth_in(root, dataset), sequences)
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,8 @@ class Comparison:
     folder: Path
 
     def claim_jobs(self, overwrite: bool = False) -> list[Job]:
+        for spec in self.methods:
+            check_suits_trackers(spec.method)
         jobs = []
         for benchmark, folder in self._every_folder(self.methods):
             folder.claim([sequence.name for sequence in benchmark.sequences], overwrite)
@@ -66,11 +77,6 @@ class Comparison:
         frames, seconds, updates = (np.sum([row[key] for row in details]) for key in ("frames", "seconds", "updates"))
         return float(frames / max(seconds, 1e-9)), float(updates / max(frames, 1))
 
-    def params_of(self, spec: MethodSpec) -> TrackerParams:
-        config = self.params.config.model_copy(deep=True)
-        config.tta.options[spec.method] = config.tta.options.get(spec.method, {}) | spec.options
-        return dataclasses.replace(self.params, config=config, tta=spec.method)
-
     def _every_folder(self, methods: list[MethodSpec]) -> Iterator[tuple[Benchmark, RunFolder]]:
         for spec in methods:
             for seed in self.seeds:
@@ -83,7 +89,9 @@ class Comparison:
 
     def run_folder(self, spec: MethodSpec, condition: Corruption, seed: int, benchmark: Benchmark) -> RunFolder:
         dataset, loader = benchmark.truth.dataset, self.params.config.data.image_loader
-        run = Run(OwnTracker(self.params_of(spec)), dataset, dataclasses.replace(condition, seed=seed), seed, loader)
+        run = Run(
+            OwnTracker(spec.applied_to(self.params)), dataset, dataclasses.replace(condition, seed=seed), seed, loader
+        )
         return RunFolder(self.folder / "runs" / condition.label / f"{spec.file_name}_seed{seed}" / dataset, run)
 
 

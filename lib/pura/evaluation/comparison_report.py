@@ -74,7 +74,7 @@ def _trace(comparison: Comparison, spec: MethodSpec, device: str | None) -> dict
     path, key = folder.path / "trace.json", [sequence.name, folder.run.settings]
     if path.exists() and (kept := read_record(path, FORMAT)).get("key") == key:
         return kept
-    params = comparison.params_of(spec)
+    params = spec.applied_to(comparison.params)
     engine = build_engine(params, device)
     assert isinstance(engine.adapter, Pura)
     tracker, start = Tracker(engine, params.config.model, params.config.test), int(sequence.labels.frames[0])
@@ -92,7 +92,9 @@ def _trace(comparison: Comparison, spec: MethodSpec, device: str | None) -> dict
 def _trace_plot(record: dict[str, Any]) -> Figure:
     figure = Figure((10, 4.5), layout="constrained")
     above, below = figure.subplots(2, sharex=True)
-    drift, momentum, count = (np.array([row[key] for row in record["course"]]) for key in ("drift", "momentum", "recoveries"))
+    drift, momentum, count = (
+        np.array([row[key] for row in record["course"]]) for key in ("drift", "momentum", "recoveries")
+    )
     recoveries = np.flatnonzero(np.diff(count)) + 1
     above.plot(drift, label="distance from the checkpoint's statistics, as a share of their length")
     above.plot(recoveries, drift[recoveries], ".", markersize=3, label="recovery")

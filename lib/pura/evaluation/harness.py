@@ -14,10 +14,10 @@ import cv2
 import torch
 from tqdm import tqdm
 
-from pura.data.layouts import benchmark_folders, layout_named
+from pura.data.layouts import benchmark_folders, layout_named, sequence_named
 from pura.data.sequence import Sequence, open_sequence
 from pura.data.tree import Entry
-from pura.errors import PuraError, some, unknown
+from pura.errors import PuraError, some
 from pura.evaluation.entrants import AnyTracker, Entrant
 from pura.evaluation.run import RunFolder
 
@@ -66,16 +66,6 @@ def open_benchmark(root: Entry, dataset: str, only: list[str] | None = None) -> 
             log.error("%s", error)
             failed.append(name)
     return sorted(sequences, key=len, reverse=True), failed
-
-
-def sequence_named(wanted: str, names: list[str]) -> str:
-    """By name in any letter case or, as in OSTrack, by its place in the list."""
-    found = wanted if wanted in names else next((name for name in names if name.lower() == wanted.lower()), None)
-    if found is None and wanted.isdecimal() and int(wanted) < len(names):
-        return names[int(wanted)]
-    if found is None:
-        raise unknown("sequence", wanted, names)
-    return found
 
 
 def own_share(sequences: list[Sequence]) -> list[Sequence]:
@@ -133,7 +123,9 @@ def _in_processes(jobs: list[Job], devices: list[str], bar: "tqdm[Any]") -> Iter
                 bar.update(len(futures[future].sequence))
                 yield futures[future], future.result()
         except BrokenProcessPool:
-            raise PuraError("a worker died, perhaps out of memory; run the command again with fewer --threads") from None
+            raise PuraError(
+                "a worker died, perhaps out of memory; run the command again with fewer --threads"
+            ) from None
         except BaseException:
             # Otherwise the pool would first finish every queued sequence.
             for process in set(multiprocessing.active_children()) - others:

@@ -46,7 +46,9 @@ def _growing_file(path: Path) -> Iterator[TextIO]:
         with growing.open("w", buffering=1) as file:
             yield file
     except OSError as error:
-        raise PuraError(f"{growing}: cannot write ({error.strerror}); free some space or choose another folder") from None
+        raise PuraError(
+            f"{growing}: cannot write ({error.strerror}); free some space or choose another folder"
+        ) from None
     except BaseException:
         growing.replace(path)
         raise

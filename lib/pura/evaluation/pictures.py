@@ -34,7 +34,9 @@ def panel(image: np.ndarray, boxes: Iterable[tuple[np.ndarray, Color]], caption:
     return drawn
 
 
-def write_video(sequence: Sequence, trackers: Mapping[str, np.ndarray], path: Path, corrupt: Corruption = CLEAN) -> None:
+def write_video(
+    sequence: Sequence, trackers: Mapping[str, np.ndarray], path: Path, corrupt: Corruption = CLEAN
+) -> None:
     legend = _legend(trackers, _VIDEO_WIDTH)
     with video_writer(path) as write:
         for index in tqdm(range(len(sequence)), "drawing", unit="frame", leave=False):

@@ -67,7 +67,11 @@ RULES = {
         caveat="RGBT210 is scored by the rgbt package's rule, which has not been checked against the MATLAB toolkit.",
     ),
     "rgbt234": Rule(
-        "RGBT234", (_MPR, _MSR), "BBresults/{tracker}_{sequence}.txt", toolkit_corners=True, one_row_short=("orangeman1",)
+        "RGBT234",
+        (_MPR, _MSR),
+        "BBresults/{tracker}_{sequence}.txt",
+        toolkit_corners=True,
+        one_row_short=("orangeman1",),
     ),
     "lasher": Rule(
         "LasHeR",

@@ -76,6 +76,9 @@ class RunFolder:
                     path.unlink(missing_ok=True)
         write_json(self._record, {"format": FORMAT, "settings": self.run.settings})
 
+    def holds_only(self, name: str) -> bool:
+        return self._tracked_names() == [name]
+
     def is_finished(self, sequence: Sequence) -> bool:
         if not all(path.exists() for path in self._files(sequence.name)):
             return False

@@ -59,7 +59,9 @@ def load_results(folder: Path, truth: Truth, prefix: str | None = None, allow_pa
     files = find_results(folder, truth.labels, official_names(truth.dataset), prefix)
     if not files:
         example = f"{prefix or ''}{next(iter(truth.labels))}.txt"
-        raise PuraError(f"{folder}: no {truth.rule.title} results such as {example}; check the folder and --dataset_name")
+        raise PuraError(
+            f"{folder}: no {truth.rule.title} results such as {example}; check the folder and --dataset_name"
+        )
     boxes, short = {name: read_result(path) for name, path in files.items()}, {}
     for name, rows in boxes.items():
         needed = truth.labels[name].frames[-1] + 1

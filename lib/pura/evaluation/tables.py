@@ -56,7 +56,9 @@ def movers_table(analysis: Analysis, baseline: Method) -> Table:
             numbers = Number(before[row]), Number(after[row]), Number(change[row], "+.1f")
             rows.append([method.name, names[row], *([number] for number in numbers)])
     columns = map(Column, ["tracker", "sequence", f"baseline {success.name}", success.name, "change"])
-    return Table(f"{analysis.title}: largest gains and losses against {baseline.name}", [*columns], rows, analysis.notes)
+    return Table(
+        f"{analysis.title}: largest gains and losses against {baseline.name}", [*columns], rows, analysis.notes
+    )
 
 
 def _by_method(analysis: Analysis, kind: str, names: list[str], values: np.ndarray) -> Table:

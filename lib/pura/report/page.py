@@ -41,7 +41,9 @@ def write_report(folder: Path, title: str, notes: list[str], parts: dict[str, Ta
             body.append(part.html())
         else:
             body.append(_write_figure(part, folder, name))
-    head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{html.escape(title)}</title>'
+    head = (
+        f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{html.escape(title)}</title>'
+    )
     page = folder / "index.html"
     write_text(page, "\n".join(['<!doctype html><html lang="en">', head, f"<style>{_STYLE}</style>", *body, "</html>"]))
     return page

@@ -45,9 +45,7 @@ class Table:
     def text(self) -> str:
         lines = self._lines(str, str)
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        body = [
-            "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip() for line in lines
-        ]
+        body = ["  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip() for line in lines]
         return "\n".join([self.title, *body, *self.notes])
 
     def csv(self) -> str:

@@ -1,16 +1,13 @@
-"""Square crops around a box, and their conversion to network input."""
+"""Square crops around a box."""
 
 import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 MAX_CROP_SIDE = 16384
-_MEAN = (0.485, 0.456, 0.406, 0.449, 0.449, 0.449)
-_STD = (0.229, 0.224, 0.225, 0.226, 0.226, 0.226)
 
 
 @dataclass(frozen=True)
@@ -40,18 +37,3 @@ class Region:
     def share(self, box: ArrayLike) -> np.ndarray:
         """A box in the frame, as shares of the region."""
         return (np.asarray(box, float) - [self.left, self.top, 0, 0]) / self.side
-
-
-class Normalize(torch.nn.Module):
-    """N × H × W × 6 in uint8 to standardised N × 6 × H × W."""
-
-    mean: torch.Tensor
-    std: torch.Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("mean", 255 * torch.tensor(_MEAN), persistent=False)
-        self.register_buffer("std", 255 * torch.tensor(_STD), persistent=False)
-
-    def forward(self, crops: torch.Tensor) -> torch.Tensor:
-        return ((crops.float() - self.mean) / self.std).permute(0, 3, 1, 2)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from pura.errors import PuraError
+from pura.devices import choose_device
 from pura.models.checkpoint import load_weights
 from pura.models.network import Network
 from pura.parameter.pura import TrackerParams, parameters
@@ -33,19 +33,9 @@ def build_tracker(params: TrackerParams, device: str | torch.device | None = Non
 def build_engine(params: TrackerParams, device: str | torch.device | None = None, seed: int = 0) -> TorchEngine:
     for method in params.config.tta.options:
         method_named(method)
-    chosen = _device(device)
+    chosen = choose_device(device)
     # Building draws random weights, which must not disturb the caller's own random numbers.
     with torch.random.fork_rng(devices=[]):
         network = Network(params.config.model)
     load_weights(network, params.checkpoint)
     return TorchEngine(network, params.config.test, params.tta, params.tta_options, chosen, seed)
-
-
-def _device(name: str | torch.device | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-    except RuntimeError:
-        raise PuraError(f"unknown device {name!r}; use cpu, cuda or cuda:N") from None
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise PuraError(f"no device {device} here; use cpu")
-    return device

@@ -10,7 +10,9 @@ from pura.errors import PuraError
 def check_frame(frame: np.ndarray) -> None:
     if not isinstance(frame, np.ndarray) or frame.ndim != 3 or frame.shape[2] != 6 or frame.dtype != np.uint8:
         found = f"{frame.shape} {frame.dtype}" if isinstance(frame, np.ndarray) else type(frame).__name__
-        raise PuraError(f"a frame is H x W x 6 in uint8, not {found}; make it with pura.join_modalities(visible, thermal)")
+        raise PuraError(
+            f"a frame is H x W x 6 in uint8, not {found}; make it with pura.join_modalities(visible, thermal)"
+        )
     check_frame_size(frame.shape[1], frame.shape[0], "the frame")
 
 
@@ -26,5 +28,7 @@ def checked_first_box(box: ArrayLike, width: int, height: int) -> np.ndarray:
     if x >= width or y >= height or x + w <= 0 or y + h <= 0:
         raise PuraError(f"{shown} lies outside the {width} x {height} frame; give x, y, w, h in its pixels")
     if w > 2 * width or h > 2 * height:
-        raise PuraError(f"{shown} is over twice the size of the {width} x {height} frame; give x, y, w, h in its pixels")
+        raise PuraError(
+            f"{shown} is over twice the size of the {width} x {height} frame; give x, y, w, h in its pixels"
+        )
     return values

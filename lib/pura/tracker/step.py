@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from pura.models.box_head import at_highest
 from pura.models.features import Features, Template
 from pura.models.network import Network
-from pura.tracker.crops import Normalize
+from pura.models.normalize import Normalize
 
 
 class FrameStep(nn.Module):

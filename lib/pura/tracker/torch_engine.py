@@ -16,7 +16,7 @@ from pura.tracker.cuda_graph import CapturedStep
 from pura.tracker.engine import Estimate
 from pura.tracker.step import FrameStep
 from pura.tta.augment import photometric
-from pura.tta.registry import adapt, method_named
+from pura.tta.registry import adapt, check_suits_trackers, method_named
 
 # How the rivals are run on a tracker, where that differs from their settings on classifiers.
 _TRACKER_DEFAULTS: dict[str, dict[str, Any]] = {
@@ -30,9 +30,8 @@ class TorchEngine:
     def __init__(
         self, network: Network, test: Test, method: str, options: dict[str, Any], device: torch.device, seed: int = 0
     ) -> None:
+        check_suits_trackers(method)
         kind = method_named(method)
-        if not kind.for_trackers:
-            raise PuraError(f"{method} works on classifiers only; choose another --tta")
         if test.cuda_graph and not (device.type == "cuda" and kind.static_step):
             raise PuraError("test.cuda_graph needs a GPU and a method without gradients; turn it off")
         self.test, self.device, self.network = test, device, network.eval().requires_grad_(False)

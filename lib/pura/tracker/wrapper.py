@@ -42,5 +42,7 @@ def adapt_tracker(
     try:
         part = attrgetter(module)(tracker) if isinstance(module, str) else module
     except AttributeError:
-        raise PuraError(f"{type(tracker).__name__} has no attribute {module}; name the module that should adapt") from None
+        raise PuraError(
+            f"{type(tracker).__name__} has no attribute {module}; name the module that should adapt"
+        ) from None
     return AdaptedTracker(tracker, adapt(part, method, **options))

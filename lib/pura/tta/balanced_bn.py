@@ -80,7 +80,9 @@ class BalancedBN(WholeModule):
 
     def membership(self, output: Any) -> Membership:
         scores = self.scores(output)
-        labels, classes = (self.labels(output), self.label_classes) if self.labels else (scores.argmax(1), scores.shape[1])
+        labels, classes = (
+            (self.labels(output), self.label_classes) if self.labels else (scores.argmax(1), scores.shape[1])
+        )
         if classes < 2:
             raise PuraError("Balanced BatchNorm needs logits of at least 2 classes; check logits=, or pass labels=")
         return Membership(labels, classes, max(0.0005 * classes, 0.01) if self.eta is None else self.eta, self.dtype)
@@ -107,4 +109,6 @@ class BalancedBN(WholeModule):
             mean, variance = pooled(updated)
             self.state[key] = torch.where(all_finite(variance), updated.detach(), statistics)
             return normalize_with(layer, x, mean, variance)
-        return normalize_with(layer, x, *(source_statistics(layer, x.dtype) if statistics is None else pooled(statistics)))
+        return normalize_with(
+            layer, x, *(source_statistics(layer, x.dtype) if statistics is None else pooled(statistics))
+        )

@@ -27,7 +27,9 @@ class Learner(WholeModule):
         if self.optimizer == "sgd":
             self._optimizer: torch.optim.Optimizer = torch.optim.SGD(trained, momentum=0.9, foreach=True)
         else:
-            self._optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[self.optimizer](trained, foreach=True)
+            self._optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[self.optimizer](
+                trained, foreach=True
+            )
 
     def trainable(self) -> dict[str, Tensor]:
         """The scales and shifts of the adapted layers, by their names in the module."""

@@ -52,7 +52,9 @@ class Pura(Adapter):
     def bind(self, state: dict[str, Tensor]) -> None:
         super().bind(state)
         self._pending: dict[int, tuple[Tensor, ...]] = {}
-        self._views = [(*self._halves(state["theta"], index), state["momentum"][index, 0]) for index in range(len(self.norms))]
+        self._views = [
+            (*self._halves(state["theta"], index), state["momentum"][index, 0]) for index in range(len(self.norms))
+        ]
 
     def statistics(self, index: int = 0) -> tuple[Tensor, Tensor, Tensor]:
         """One layer's adapted mean, variance and momentum."""
@@ -65,7 +67,11 @@ class Pura(Adapter):
         self._settle()
         drift = (self.state["theta"] - self.source).norm(dim=2) / self.source.norm(dim=2)
         recoveries = self.updates // self.interval if self.recovery else 0
-        return {"drift": float(drift.mean()), "momentum": float(self.state["momentum"].mean()), "recoveries": recoveries}
+        return {
+            "drift": float(drift.mean()),
+            "momentum": float(self.state["momentum"].mean()),
+            "recoveries": recoveries,
+        }
 
     def state_dict(self) -> dict[str, Any]:
         self._settle()

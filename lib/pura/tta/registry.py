@@ -47,6 +47,12 @@ def method_named(name: str) -> type[Adapter]:
     return METHODS[name.lower()]
 
 
+def check_suits_trackers(name: str) -> None:
+    if not method_named(name).for_trackers:
+        suited = ", ".join(other for other, method in METHODS.items() if method.for_trackers)
+        raise PuraError(f"{name} works on classifiers only; on a tracker, use one of {suited}")
+
+
 def adapt(module: nn.Module, method: str = "pura", **options: Any) -> Adapter:
     """Make `module` adapt to its inputs from now on, in place. Call it as before.
 

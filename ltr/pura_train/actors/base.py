@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from pura.models.box_head import BoxMaps
 from pura.models.features import Features
 from pura.models.network import Network
-from pura.tracker.crops import Normalize
+from pura.models.normalize import Normalize
 from pura_train.data.sampler import Sample
 
 

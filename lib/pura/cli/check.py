@@ -1,0 +1,31 @@
+"""`pura check`"""
+
+import argparse
+
+from tqdm import tqdm
+
+from pura.cli import flags
+from pura.cli.common import add_data_dir
+from pura.data.layouts import benchmark_folders, layout_named
+from pura.data.locate import open_data
+from pura.errors import PuraError
+from pura.evaluation.check import find_problems
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_dataset(parser)
+    add_data_dir(parser)
+    parser.add_argument("--split", choices=["test", "train"], default="test")
+    parser.add_argument("--quick", action="store_true", help="read each image's header, without decoding it")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    dataset = arguments.dataset_name
+    folders = list(benchmark_folders(open_data(arguments.data_dir, dataset), dataset, arguments.split).values())
+    count = 0
+    for problem in find_problems(folders, layout_named(dataset), arguments.split == "train", not arguments.quick):
+        tqdm.write(problem)
+        count += 1
+    if count:
+        raise PuraError(f"{count} problem{'s' * (count > 1)} found; each line above names its fix")
+    print(f"{len(folders)} sequence{'s' * (len(folders) > 1)}, no problems")

@@ -1,0 +1,15 @@
+"""`pura demo`"""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--results_dir", type=Path, default=Path("output/demo"), help="default: %(default)s")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pura.evaluation.demo import run_demo
+
+    table = run_demo(arguments.results_dir)
+    print(f"{table.text()}\nresult files, tracking.mp4 and tracking.png in {arguments.results_dir}")

@@ -1,0 +1,89 @@
+"""Flags that several commands have."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pura.cli.common import add_overrides, at_least
+from pura.data.layouts import LAYOUTS
+from pura.errors import PuraError
+
+if TYPE_CHECKING:
+    from pura.data.corruption import Corruption
+    from pura.evaluation.entrants import Entrant
+    from pura.parameter.pura import TrackerParams
+
+METHOD_SYNTAX = "a name, or name:option=value,option=value"
+
+
+def add_dataset(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dataset_name", type=str.lower, choices=list(LAYOUTS), required=True)
+
+
+def add_tracker(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--checkpoint", type=Path, help="ours, or a published .pth.tar (default: the config's)")
+    parser.add_argument("--tta", metavar="METHOD", help=f"{METHOD_SYNTAX}; none turns it off (default: the config's)")
+    add_overrides(parser)
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", help="small, vitb_256 or a YAML file (default: small)")
+
+
+def add_onnx(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--onnx", type=Path, metavar="DIR", help="run what `pura onnx` wrote, on ONNX Runtime")
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=at_least(0), default=0, help="worker processes (default: one)")
+    parser.add_argument("--num_gpus", type=at_least(0), help="GPUs to spread the workers over; 0 for the CPU")
+    parser.add_argument("--use_lmdb", type=int, choices=[0, 1], default=0, help="read what `pura pack` wrote")
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
+
+
+def add_corruption(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--corruption", type=int, choices=range(4), default=0, help="severity (default: 0)")
+    parser.add_argument("--persistent", action="store_true", help="one draw for a whole sequence")
+    add_corrupted_modality(parser)
+    parser.add_argument("--seed", type=seed, default=0)
+
+
+def add_corrupted_modality(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--corrupt_modality", choices=["both", "visible", "thermal"], default="both")
+
+
+def seed(text: str) -> int:
+    if at_least(0)(text) >= 2**32:
+        raise argparse.ArgumentTypeError(f"{text} is over the limit of {2**32 - 1}")
+    return int(text)
+
+
+def corruption_of(arguments: argparse.Namespace) -> "Corruption":
+    from pura.data.corruption import Corruption
+
+    return Corruption(arguments.corruption, arguments.persistent, arguments.corrupt_modality, arguments.seed)
+
+
+def params_of(arguments: argparse.Namespace) -> "TrackerParams":
+    from pura.method_specs import parse_method
+    from pura.parameter.pura import parameters
+
+    params = parameters(arguments.config or "small", arguments.checkpoint, overrides=arguments.set)
+    return parse_method(arguments.tta or params.tta).applied_to(params)
+
+
+def entrant_of(arguments: argparse.Namespace) -> "Entrant":
+    from pura.evaluation.entrants import ExportedTracker, OwnTracker
+
+    if arguments.onnx is None:
+        return OwnTracker(params_of(arguments))
+    refuse(arguments, ("checkpoint", "tta", "set"), "an exported tracker; give it to pura onnx")
+    return ExportedTracker(arguments.onnx)
+
+
+def refuse(arguments: argparse.Namespace, names: Iterable[str], what: str) -> None:
+    """A flag that would be ignored is an error."""
+    for name in names:
+        if getattr(arguments, name):
+            raise PuraError(f"--{name} has no effect on {what}")

@@ -1,0 +1,44 @@
+"""The `pura` command."""
+
+import importlib
+import importlib.metadata
+import sys
+
+from pura.cli.common import Parser, run_command
+from pura.errors import unknown
+
+COMMANDS = {
+    "demo": "track a generated sequence with and without adaptation",
+    "track": "track a target in your own videos or image folders",
+    "test": "run a tracker on a benchmark",
+    "analyze": "score result folders, and write a report",
+    "export": "write results for a benchmark's MATLAB toolkit",
+    "show": "draw results on a sequence, as a video and a strip of frames",
+    "compare": "run and score methods over data sets, corruptions and seeds",
+    "check": "list every problem in a data set",
+    "pack": "pack a data set into LMDB",
+    "onnx": "export the tracker with its adaptation to ONNX",
+    "classify": "run adaptation methods on an imbalanced stream of images",
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in ("-h", "--help"):
+        listing = "".join(f"  {command:10}{purpose}\n" for command, purpose in COMMANDS.items())
+        print(f"usage: pura COMMAND [--help]\n\n{listing}\nTo train, use pura-train.")
+        return 0
+    if name == "--version":
+        print(importlib.metadata.version("pura-rgbt"))
+        return 0
+    return run_command(lambda: _dispatch(name, rest))
+
+
+def _dispatch(name: str, argv: list[str]) -> int | None:
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    # Only the chosen command is imported, and it imports torch only once its arguments are known to be good.
+    command = importlib.import_module(f"pura.cli.{name}")
+    parser = Parser(prog=f"pura {name}", description=f"{COMMANDS[name][0].upper()}{COMMANDS[name][1:]}.")
+    command.add_arguments(parser)
+    return command.run(parser.parse_args(argv))

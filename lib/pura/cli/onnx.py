@@ -1,0 +1,19 @@
+"""`pura onnx`"""
+
+import argparse
+from pathlib import Path
+
+from pura.cli import flags
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_config(parser)
+    flags.add_tracker(parser)
+    parser.add_argument("--output_dir", type=Path, default=Path("output/onnx"), help="default: %(default)s")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pura.deploy.export import export_tracker
+
+    export_tracker(flags.params_of(arguments), arguments.output_dir)
+    print(f"exported to {arguments.output_dir}")

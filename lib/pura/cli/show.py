@@ -1,0 +1,41 @@
+"""`pura show`"""
+
+import argparse
+from pathlib import Path
+
+from pura.cli import flags
+from pura.cli.common import add_data_dir, at_least
+from pura.data.layouts import benchmark_folders, layout_named, sequence_named
+from pura.data.locate import open_data
+from pura.data.sequence import open_sequence
+from pura.evaluation.analysis import tracker_titles
+from pura.evaluation.pictures import write_strip, write_video
+from pura.evaluation.scoring import load_results
+from pura.evaluation.truth import Truth
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results_dir", type=Path, nargs="*", help="folders with one result file a sequence")
+    flags.add_dataset(parser)
+    add_data_dir(parser)
+    parser.add_argument("--sequence", required=True, metavar="NAME")
+    parser.add_argument(
+        "--frames", type=at_least(1), nargs="+", help="those of the strip, from 1 (default: six, spread)"
+    )
+    parser.add_argument("--output_dir", type=Path, default=Path("output/pictures"), help="default: %(default)s")
+    parser.add_argument("--prefix", help="the file prefix, where a folder holds several trackers")
+    flags.add_corruption(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    dataset, corruption = arguments.dataset_name, flags.corruption_of(arguments)
+    folders = benchmark_folders(open_data(arguments.data_dir, dataset), dataset)
+    name = sequence_named(arguments.sequence, list(folders))
+    sequence = open_sequence(folders[name], layout_named(dataset))
+    truth = Truth(dataset, {name: sequence.labels}, {})
+    titles = tracker_titles(arguments.results_dir, dataset)
+    trackers = {title: load_results(folder, truth, arguments.prefix).boxes[name] for folder, title in titles.items()}
+    strip, video = (arguments.output_dir / f"{name}.{suffix}" for suffix in ("png", "mp4"))
+    write_strip(sequence, trackers, strip, arguments.frames, corruption)
+    write_video(sequence, trackers, video, corruption)
+    print(f"wrote {strip} and {video}")

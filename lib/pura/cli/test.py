@@ -1,0 +1,66 @@
+"""`pura test`"""
+
+import argparse
+import os
+from pathlib import Path
+
+from pura.cli import flags
+from pura.cli.common import add_data_dir, at_least
+from pura.errors import PuraError
+from pura.evaluation.entrants import Entrant, ForeignTracker
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tracker", nargs="?", default="pura", help="pura, or your own class as package.module:Class")
+    parser.add_argument("config", nargs="?", help="small (default), vitb_256 or a YAML file; or your class's argument")
+    flags.add_dataset(parser)
+    add_data_dir(parser)
+    parser.add_argument("--results_dir", type=Path, help="default: a folder under output/test/tracking_results")
+    parser.add_argument("--sequence", nargs="+", action="extend", metavar="NAME", help="only these")
+    parser.add_argument("--runid", type=at_least(0), help="a number to add to the default folder's name")
+    flags.add_tracker(parser)
+    parser.add_argument("--module", help="the part of your own class that adapts (default: network.box_head)")
+    flags.add_onnx(parser)
+    flags.add_corruption(parser)
+    flags.add_workers(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pura.data.locate import open_data
+    from pura.evaluation.entrants import OwnTracker
+    from pura.evaluation.harness import Job, failure_summary, open_benchmark, own_share, run_jobs
+    from pura.evaluation.run import Run, RunFolder
+
+    if arguments.overwrite and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise PuraError("under torchrun, --overwrite would delete other processes' results; empty the folder first")
+    dataset, corruption, entrant = arguments.dataset_name, flags.corruption_of(arguments), _entrant(arguments)
+    root = open_data(arguments.data_dir, dataset, arguments.use_lmdb)
+    sequences, failed = open_benchmark(root, dataset, arguments.sequence)
+    loader = entrant.params.config.data.image_loader if isinstance(entrant, OwnTracker) else "opencv"
+    described = Run(entrant, dataset, corruption, arguments.seed, loader)
+    folder = RunFolder(arguments.results_dir or described.default_folder(arguments.runid), described)
+    if sequences:
+        folder.claim([sequence.name for sequence in sequences], arguments.overwrite)
+    failed += run_jobs([Job(folder, one) for one in own_share(sequences)], arguments.threads, arguments.num_gpus)
+    if failed:
+        raise PuraError(failure_summary(failed))
+    print(f"results in {folder.path}")
+
+
+def _entrant(arguments: argparse.Namespace) -> Entrant:
+    name = arguments.tracker
+    is_class = ("." in name or ":" in name) and not name.lower().endswith((".yaml", ".yml"))
+    if is_class:
+        from pura.method_specs import parse_method
+
+        flags.refuse(arguments, ("checkpoint", "set", "onnx"), "your own class; pass it through the class's argument")
+        spec = parse_method(arguments.tta or "none")
+        return ForeignTracker(
+            name, arguments.config, spec.method, arguments.module or ForeignTracker.module, spec.options
+        )
+    if name.lower() != "pura":
+        if arguments.config:
+            raise PuraError(f"unknown tracker {name!r}; use pura, or name your own class as package.module:Class")
+        arguments.config = name
+    flags.refuse(arguments, ("module",), "our tracker, whose box head adapts; leave it out")
+    return flags.entrant_of(arguments)

@@ -1,0 +1,1 @@
+"""The tracker with its adaptation as ONNX files, and running those."""

@@ -1,0 +1,65 @@
+"""The tracking loop on ONNX Runtime. Imports no torch."""
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from pura.config import Model, Test
+from pura.deploy.bundle import Bundle
+from pura.errors import PuraError
+from pura.tracker.engine import Estimate
+from pura.tracker.loop import Tracker
+
+
+class OnnxEngine:
+    def __init__(self, bundle: Bundle, threads: int) -> None:
+        try:
+            import onnxruntime
+        except ImportError:
+            raise PuraError("an exported tracker needs ONNX Runtime; run pip install onnxruntime") from None
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        self.template, self.step = (
+            onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+            for path in (bundle.template, bundle.step)
+        )
+        self.first_state = dict(np.load(bundle.state))
+
+    @property
+    def updates(self) -> int:
+        return int(self.state["updates"].max())
+
+    def start(self, template: np.ndarray, size: np.ndarray) -> None:
+        self.state = self.first_state
+        self.tokens, self.sizes = (part.repeat(2, 0) for part in self._embed(template, size))
+
+    def set_online(self, modality: int, template: np.ndarray, size: np.ndarray) -> None:
+        tokens, sizes = self._embed(template, size)
+        self.tokens[1, modality], self.sizes[1, modality] = tokens[0, modality], sizes[0, modality]
+
+    def locate(self, search: np.ndarray) -> Estimate:
+        state = {f"state.{name}": value for name, value in self.state.items()}
+        estimate, *after = self.step.run(
+            ["estimate", *(f"next.{name}" for name in self.state)],
+            {"tokens": self.tokens, "sizes": self.sizes, "search": search[None], **state},
+        )
+        self.state = dict(zip(self.state, after, strict=True))
+        return Estimate.from_step(estimate)
+
+    def _embed(self, template: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sizes = np.tile(size.astype(np.float32), (1, 2, 1))
+        given = {"crop": template[None], "size": sizes}
+        return self.template.run(None, given)[0], sizes
+
+
+def load_onnx_tracker(folder: str | Path, threads: int = 0) -> Tracker:
+    """The tracker that `pura onnx` wrote into `folder`. With 0 `threads`, ONNX Runtime chooses their number."""
+    bundle = Bundle(Path(folder))
+    bundle.checked_files()
+    settings = bundle.settings()
+    try:
+        model, test = Model.model_validate(settings.get("model")), Test.model_validate(settings.get("test"))
+    except ValidationError:
+        raise PuraError(f"{bundle.record}: its settings are damaged; run pura onnx again") from None
+    return Tracker(OnnxEngine(bundle, threads), model, test)

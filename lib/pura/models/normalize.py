@@ -1,0 +1,21 @@
+"""Crops as network input."""
+
+import torch
+
+_MEAN = (0.485, 0.456, 0.406, 0.449, 0.449, 0.449)
+_STD = (0.229, 0.224, 0.225, 0.226, 0.226, 0.226)
+
+
+class Normalize(torch.nn.Module):
+    """N × H × W × 6 in uint8 to standardised N × 6 × H × W."""
+
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", 255 * torch.tensor(_MEAN), persistent=False)
+        self.register_buffer("std", 255 * torch.tensor(_STD), persistent=False)
+
+    def forward(self, crops: torch.Tensor) -> torch.Tensor:
+        return ((crops.float() - self.mean) / self.std).permute(0, 3, 1, 2)
