@@ -30,7 +30,7 @@ class Footage:
         self.length = min((stream.length for stream in present if stream.length), default=None)
         rates = [stream.rate for stream in present if stream.rate]
         self.rate = rates[0] if rates else DEFAULT_RATE
-        if len(rates) == 2 and not np.isclose(*rates, rtol=0.01):
+        if len(rates) == 2 and not np.isclose(rates[0], rates[1], rtol=0.01):
             log.warning("the videos run at %g and %g frames a second, yet frames are paired by position", *rates)
 
     def __iter__(self) -> Iterator[np.ndarray]:

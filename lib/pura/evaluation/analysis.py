@@ -132,7 +132,7 @@ def analyze(
     titles, by_folder = {}, tracker_titles(folders, truth.dataset)
     for name, folder in folder_names(folders).items():
         title = by_folder[folder]
-        for prefix in prefixes or [None]:
+        for prefix in [*prefixes] or (None,):
             suffix = f":{prefix}" if len(prefixes) > 1 else ""
             scores = score_results(load_results(folder, truth, prefix, allow_partial), truth)
             titles[name + suffix] = title + suffix

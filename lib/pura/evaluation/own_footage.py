@@ -33,7 +33,7 @@ def track_footage(tracker: AnyTracker, footage: Footage, box: list[float], folde
             found, confidence = np.array(result["target_bbox"]), result["confidence"]
             rows.write("\t".join([*(f"{value:.2f}" for value in found), f"{confidence:.3f}"]) + "\n")
             boxes = [(found, _LOST_COLOR if result["lost"] else COLORS[0])]
-            caption = f"#{number}  {confidence:.2f}" + "  lost" * result["lost"]
+            caption = f"#{number}  {confidence:.2f}" + ("  lost" if result["lost"] else "")
             write(np.hstack([panel(frame[..., channels], boxes, caption, width) for channels in shown]))
     return number
 

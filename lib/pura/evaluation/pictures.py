@@ -23,7 +23,7 @@ _STRIP_WIDTH, _VIDEO_WIDTH, _STRIP_FRAMES, _LINE_HEIGHT = 320, 640, 6, 20
 def panel(image: np.ndarray, boxes: Iterable[tuple[np.ndarray, Color]], caption: str, width: int) -> np.ndarray:
     """One modality at the given width, with boxes and a caption."""
     scale = width / image.shape[1]
-    drawn = cv2.resize(image, (width, max(round(image.shape[0] * scale), 1)), interpolation=cv2.INTER_AREA)
+    drawn: np.ndarray = cv2.resize(image, (width, max(round(image.shape[0] * scale), 1)), interpolation=cv2.INTER_AREA)
     for box, color in boxes:
         if has_target(box):
             x, y, w, h = (box * scale).clip(-1e5, 1e5)

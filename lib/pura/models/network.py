@@ -18,7 +18,7 @@ class Network(nn.Module):
         self.encoder: Encoder = VitEncoder(config) if config.encoder == "vit" else MatchingEncoder(config)
         self.box_head = BoxHead(config.width, config.head_widths)
         self.score_heads = nn.ModuleList(ScoreHead(config.width, config.heads) for _ in range(2))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @property
     def map_side(self) -> int:

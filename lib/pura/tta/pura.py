@@ -63,7 +63,7 @@ class Pura(Adapter):
         return mean.clone(), variance.clone(), momentum[0].clone()
 
     def trace(self) -> dict[str, float]:
-        """Over all layers: θ's distance from the checkpoint's as a share of its length, the momentum, and recoveries."""
+        """Over all layers: θ's relative distance from the checkpoint's, the momentum, and the recoveries."""
         self._settle()
         drift = (self.state["theta"] - self.source).norm(dim=2) / self.source.norm(dim=2)
         recoveries = self.updates // self.interval if self.recovery else 0

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from pura.config import Config
-from pura.data.images import ImageLoader, image_loader, image_size, resized
+from pura.data.images import image_loader, image_size, resized
 from pura.data.tree import Entry
 from pura.errors import PuraError
 from pura.tracker.crops import Region
@@ -119,7 +119,7 @@ class Sampler(Dataset[Sample]):
 
 
 @functools.cache
-def _cache(images: int) -> Callable[[ImageLoader, Entry], np.ndarray]:
+def _cache(images: int) -> Callable[..., np.ndarray]:
     """Outside the sampler, which must pickle for workers that are spawned."""
     return functools.lru_cache(images)(lambda load, path: load(path))
 

@@ -53,7 +53,7 @@ def occlude(crop: Crop, other: Crop, rng: np.random.Generator) -> float:
             np.abs(x + rng.normal(0, 0.15) * y - rng.uniform(-0.5, 0.5) * width) < rng.uniform(0.1, 0.3) * width
         )
     else:
-        leaves = _smooth_noise(rng, crop.side, crop.side // rng.integers(3, 10)) > rng.uniform(-0.4, 0.6)
+        leaves = _smooth_noise(rng, crop.side, crop.side // int(rng.integers(3, 10))) > rng.uniform(-0.4, 0.6)
         mask = _soft(leaves & (_smooth_noise(rng, crop.side, 4) > -0.7))
     _blend(crop, images, mask)
     return float(mask[crop.inside_box].mean())

@@ -1,0 +1,20 @@
+"""OpenCV's CSRT, for an environment that has opencv-contrib-python-headless. Prints the seconds in `update`."""
+
+import json
+import sys
+import time
+from typing import Any
+
+import cv2
+
+if __name__ == "__main__":
+    job = json.load(sys.stdin)
+    contrib: Any = cv2
+    tracker, seconds = contrib.TrackerCSRT_create(), 0.0
+    first, *rest = (cv2.imread(path) for path in job["frames"])
+    tracker.init(first, [round(value) for value in job["box"]])
+    for image in rest:
+        began = time.perf_counter()
+        tracker.update(image)
+        seconds += time.perf_counter() - began
+    print(seconds)

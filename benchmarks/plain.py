@@ -1,0 +1,128 @@
+"""The baseline that speeds are measured against: the paper's tracker, written the obvious way."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pura.models.box_head import at_highest, to_corners
+from pura.models.normalize import Normalize
+from pura.models.score_head import precise_roi_pool
+from pura.tracker.engine import Estimate
+
+
+class PlainPura(nn.Module):
+    """One layer on its own, with an SVD and Python's `if`."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.layer = layer
+        self.reset()
+
+    def reset(self) -> None:
+        self.theta = self.anchor = torch.cat([self.layer.running_mean, self.layer.running_var])
+        self.rows: list[Tensor] = []
+        self.momentum = 0.1
+        self.spread: float | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean, variance, count = x.mean((0, 2, 3)), x.var((0, 2, 3), correction=0), x.numel() // x.shape[1]
+        self.theta = (1 - self.momentum) * self.theta + self.momentum * torch.cat(
+            [mean, variance * count / (count - 1)]
+        )
+        self.rows.append(torch.cat([mean, variance]))
+        if len(self.rows) == 3:
+            self._recover()
+        mean, variance = self.theta.view(2, -1, 1, 1)
+        scale, shift = self.layer.weight[:, None, None], self.layer.bias[:, None, None]
+        return (x - mean) / (variance + self.layer.eps).sqrt() * scale + shift
+
+    def _recover(self) -> None:
+        rows = torch.stack(self.rows)
+        rows = rows - rows.mean(0)
+        vectors, values, _ = torch.linalg.svd(rows @ rows.T / (rows.shape[1] - 1))
+        way_back, step = self.anchor - self.theta, torch.zeros_like(self.theta)
+        for value, vector in zip(values, vectors.T, strict=True):
+            direction = rows.T @ vector
+            direction = direction / (direction.norm() + 1e-6)
+            step = step + value / values.norm() * (direction if way_back @ direction > 0 else -direction)
+        mean_step, variance_step = (way_back.norm() * step).chunk(2)
+        self.theta = self.anchor = self.theta + torch.cat([1e-4 * mean_step, 5e-5 * variance_step])
+        self.rows, spread = [], float(values.mean())
+        if self.spread is not None:
+            ratio = min(max(1.6 - abs(self.spread - spread), 0.9), 1.1)
+            self.momentum = min(max(ratio * self.momentum, 0.1), 0.11)
+        self.spread = spread if self.spread is None else 0.95 * self.spread + 0.05 * spread
+
+
+def with_plain_pura(module: nn.Module) -> nn.Module:
+    for name, layer in list(module.named_modules()):
+        if isinstance(layer, nn.BatchNorm2d):
+            parent, _, child = name.rpartition(".")
+            setattr(module.get_submodule(parent), child, PlainPura(layer))
+    return module
+
+
+class PlainEngine:
+    """Explicit masked attention, all templates embedded in every frame, and nothing folded or skipped."""
+
+    updates = 0
+
+    def __init__(self, network: Any, device: torch.device) -> None:
+        self.network, self.device = network.eval().to(device, memory_format=torch.contiguous_format), device
+        with_plain_pura(network.box_head)
+        self.normalize, self.side = Normalize().to(device), network.map_side
+        hann = torch.hann_window(self.side + 2, periodic=False, device=device)[1:-1]
+        self.window = torch.outer(hann, hann)
+
+    def start(self, template: np.ndarray, size: np.ndarray) -> None:
+        self.first, self.online = template, [template, template]
+        for layer in self.network.modules():
+            if isinstance(layer, PlainPura):
+                layer.reset()
+
+    def set_online(self, modality: int, template: np.ndarray, size: np.ndarray) -> None:
+        self.online[modality] = template
+
+    @torch.no_grad()
+    def locate(self, search: np.ndarray) -> Estimate:
+        backbone = self.network.encoder.backbone
+        z, x = backbone.pos_embed_z, backbone.pos_embed_x
+        order = [(self.first, 0, z), (search, 0, x), (self.first, 1, z), (search, 1, x)]
+        order += [(self.online[0], 0, z), (self.online[1], 1, z)]
+        parts = [backbone.patch_embed(self._image(crop, modality)) + place for crop, modality, place in order]
+        tokens, cells = torch.cat(parts, 1), z.shape[1]
+        mask = tokens.new_zeros(tokens.shape[1], tokens.shape[1])
+        mask[-cells:, -2 * cells : -cells] = mask[-2 * cells : -cells, -cells:] = -torch.inf
+        for block in backbone.blocks:
+            query, key, value = block.attn.qkv(block.norm1(tokens)).chunk(3, 2)
+            tokens = tokens + block.attn.proj(_attend(query, key, value, block.attn.num_heads, block.attn.scale, mask))
+            tokens = tokens + block.mlp(block.norm2(tokens))
+        parts = backbone.norm(tokens).split([part.shape[1] for part in parts], 1)
+        grids = [parts[index].unflatten(1, (self.side, self.side)) for index in (1, 3)]
+        maps = self.network.box_head(self.network.encoder.fusion(torch.cat(grids, 3).permute(0, 3, 1, 2).contiguous()))
+        corners = to_corners(maps.best_box()) * self.side
+        scores = [
+            _score(head, precise_roi_pool(grid, corners), template)
+            for head, grid, template in zip(self.network.score_heads, grids, (parts[0], parts[2]), strict=True)
+        ]
+        box = at_highest(maps.boxes(), maps.score * self.window)[0]
+        return Estimate(np.array(box.tolist()), float(maps.score.max()), np.array(scores))
+
+    def _image(self, crop: np.ndarray, modality: int) -> Tensor:
+        return self.normalize(torch.from_numpy(crop)[None].to(self.device)).chunk(2, 1)[modality].contiguous()
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, heads: int, scale: float, mask: Tensor | int = 0) -> Tensor:
+    query, key, value = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part in (query, key, value))
+    return (functional.softmax(query @ key.mT * scale + mask, -1) @ value).transpose(1, 2).flatten(2)
+
+
+def _score(head: Any, pooled: Tensor, template: Tensor) -> float:
+    token = head.norm(head.token)
+    for one, memory in zip(head.rounds, (pooled, template), strict=True):
+        attended = _attend(one.query(token), one.key(memory), one.value(memory), one.heads, token.shape[2] ** -0.5)
+        token = one.norm(one.out(attended))
+    return float(head.classify(token).sigmoid())

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Sets up .venv if needed, then runs the demo or the tests. PYTHON chooses the interpreter.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")"
+
+mode="${1:-}"
+case "$mode" in
+    "" | --demo) package="." ;;
+    --test) package=".[dev,onnx,jpeg4py]" ;;
+    *) echo "usage: ./install.sh [--demo | --test [pytest's arguments]]" >&2; exit 2 ;;
+esac
+
+python="${PYTHON:-python3}"
+if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))'; then
+    echo "error: $python is missing or older than 3.10; set PYTHON to a newer one" >&2
+    exit 1
+fi
+[ -x .venv/bin/pip ] || "$python" -m venv .venv
+
+stamp=".venv/installed-$({ echo "$PWD $package"; cat pyproject.toml; } | cksum | cut -d ' ' -f 1)"
+if [ ! -e "$stamp" ]; then
+    .venv/bin/python -m pip install --editable "$package"
+    touch "$stamp"
+fi
+
+case "$mode" in
+    --demo) exec .venv/bin/pura demo "${@:2}" ;;
+    --test) exec .venv/bin/python -m pytest "${@:2}" ;;
+    *) echo "installed; run: source .venv/bin/activate" ;;
+esac

@@ -1,0 +1,87 @@
+import os
+import shutil
+import tarfile
+from types import SimpleNamespace
+
+import pytest
+import torch
+import yaml
+from helpers import ROOT, TINY, require
+
+from pura.cli.main import main
+from pura.config import Config
+from pura.data.synthetic import write_sequence
+from pura.models.checkpoint import save_weights
+from pura.models.network import Network
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("PURA_") and name.endswith("_DIR")]:
+        monkeypatch.delenv(name)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = ROOT / os.environ.get("PURA_TEST_DATA", "../shared/data")
+    require(folder.is_dir(), "needs the benchmark samples that docs/development.md lists; set PURA_TEST_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def published(real_data, tmp_path_factory):
+    """Unpacks a published tracker's results by name."""
+    root = tmp_path_factory.mktemp("published")
+
+    def unpack(name):
+        if not (root / name).exists():
+            with tarfile.open(real_data / "results" / f"{name}.tar.gz") as archive:
+                archive.extractall(root, filter="data")
+        return root / name
+
+    return unpack
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory):
+    """Three short sequences in RGBT234's layout. Not to be changed: `dataset` is a copy."""
+    root = tmp_path_factory.mktemp("generated") / "sequences"
+    for seed, (name, frames) in enumerate({"alley": 8, "bridge": 12, "corner": 6}.items()):
+        write_sequence(root / name, frames, seed)
+    return root
+
+
+@pytest.fixture
+def dataset(generated, tmp_path):
+    return shutil.copytree(generated, tmp_path / "données 数据")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The config of a very small ViT tracker with random weights."""
+    folder = tmp_path_factory.mktemp("tiny")
+    torch.manual_seed(0)
+    save_weights(Network(Config.model_validate(TINY).model), folder / "tiny.safetensors")
+    (folder / "tiny.yaml").write_text(yaml.safe_dump(TINY | {"test": {"checkpoint": "tiny.safetensors"}}))
+    return folder / "tiny.yaml"
+
+
+@pytest.fixture
+def pura_command(capsys):
+    """Runs `pura` in this process. With `fails`, it must end in one error line that holds those words."""
+
+    def run(*arguments, fails=None):
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capsys.readouterr()
+        errors = [line[line.index("error: ") :] for line in err.splitlines() if "error: " in line]
+        assert "Traceback" not in err
+        assert bool(code) == bool(errors) == (fails is not None), err
+        assert fails is None or fails in errors[0], errors
+        return SimpleNamespace(out=out, err=err, errors=errors)
+
+    return run

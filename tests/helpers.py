@@ -1,0 +1,69 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+ROOT = Path(__file__).resolve().parents[1]
+REFERENCE = ROOT / "tests" / "reference"
+TINY = {
+    "model": {"template_size": 32, "search_size": 64, "width": 32, "depth": 2, "heads": 2, "head_widths": [16, 8]},
+    "train": {"init": None, "workers": 0, "validation_samples": 0},
+}
+
+
+def require(available, reason):
+    if not available:
+        (pytest.fail if os.environ.get("PURA_TEST_EVERYTHING") else pytest.skip)(reason)
+
+
+def python(*arguments, **options):
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def trained_like(module):
+    """BatchNorm layers away from their initial values, so that mixing them up shows."""
+    with torch.no_grad():
+        for layer in module.modules():
+            if getattr(layer, "running_mean", None) is not None:
+                layer.running_mean.normal_(0, 0.3)
+                layer.running_var.uniform_(0.5, 2)
+                layer.weight.uniform_(0.5, 1.5)
+                layer.bias.normal_(0, 0.3)
+    return module.eval()
+
+
+def classifier(classes=3):
+    """Convolution, BatchNorm, ReLU, flatten, linear; for 3 × 6 × 6 inputs."""
+    layers = nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(64, classes)
+    network = trained_like(nn.Sequential(*layers))
+    network[4].weight.data *= 6
+    return network
+
+
+def images(count=8, dtype=torch.float32):
+    return torch.rand(count, 3, 6, 6, dtype=dtype)
+
+
+def reference_layer(vectors, mean, variance):
+    layer = nn.BatchNorm2d(len(vectors["weight"]), eps=float(vectors["eps"])).double().eval()
+    names = {"weight": "weight", "bias": "bias", "running_mean": mean, "running_var": variance}
+    layer.load_state_dict({key: torch.from_numpy(vectors[name]) for key, name in names.items()}, strict=False)
+    return layer
+
+
+def close(found, expected, tolerance=1e-9):
+    found, expected = (
+        value.detach().numpy() if isinstance(value, torch.Tensor) else value for value in (found, expected)
+    )
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance, equal_nan=False)
+
+
+def results_of(folder):
+    return {path.name: path.read_text() for path in Path(folder).glob("*.txt") if not path.stem.endswith("_time")}

@@ -1,0 +1,51 @@
+"""The wheel, away from the checkout."""
+
+import os
+import subprocess
+
+import numpy as np
+import pytest
+from helpers import ROOT, python
+
+
+def test_the_wheel_runs_in_an_empty_folder(tmp_path):
+    python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    python("-m", "pip", "install", "--no-deps", "--no-index", "--target", "site", *tmp_path.glob("*.whl"))
+    (work := tmp_path / "empty folder").mkdir()
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site"), "HF_HUB_OFFLINE": "1"}
+
+    def run(command, *arguments):
+        return python(tmp_path / "site" / "bin" / command, *arguments, cwd=work, env=environment)
+
+    where = "from pura.parameter.pura import parameters; print(parameters('small').checkpoint)"
+    assert python("-c", where, cwd=work, env=environment).startswith(str(tmp_path.resolve() / "site"))
+    printed = run("pura", "demo")
+    scores = {row[0]: float(row[2]) for row in map(str.split, printed.splitlines()) if row[0] in ("none", "pura")}
+    assert "synthetic" in printed and len(scores) == 2 and min(scores.values()) > 60
+    assert (work / "output" / "demo" / "tracking.mp4").stat().st_size > 10_000
+
+    data = work / "output" / "demo" / "data" / "synthetic_street"
+    for image in [*sorted(data.glob("visible/*"))[4:], *sorted(data.glob("infrared/*"))[4:]]:
+        image.unlink()
+    rows = (data / "init.txt").read_text().splitlines()[:4]
+    (data / "init.txt").write_text("\n".join(rows))
+    run("pura", "test", "pura", "small", "--dataset_name", "lasher", "--data_dir", data, "--results_dir", "tested")
+    run("pura", "track", "--visible", data / "visible", "--thermal", data / "infrared", "--box", rows[0])
+    tested = np.loadtxt(work / "tested" / "synthetic_street.txt")
+    assert np.array_equal(np.loadtxt(work / "output" / "track" / "boxes.txt")[:, :4], tested)
+
+    short = [f"train.stage{stage}={{epochs: 1, samples_per_epoch: 2, batch_size: 2}}" for stage in (1, 2)]
+    (data / "visible.txt").write_text("\n".join(rows))
+    (data / "infrared.txt").unlink()
+    run("pura-train", "--config", "small", "--data_dir", data, "--init", "none", "--set", *short)
+    assert (work / "output" / "checkpoints" / "train" / "pura" / "small" / "stage2.safetensors").exists()
+
+
+@pytest.mark.parametrize("script", sorted(path.name for path in (ROOT / "tracking").glob("*.py")))
+def test_each_script_explains_itself(script):
+    assert python(ROOT / "tracking" / script, "--help").startswith("usage: pura")
+
+
+def test_install_sh_refuses_an_unknown_flag():
+    done = subprocess.run([ROOT / "install.sh", "--tests"], capture_output=True, text=True)
+    assert done.returncode == 2 and "usage" in done.stderr
