@@ -178,7 +178,7 @@ def test_notes_memory_balances_a_stream_that_one_class_dominates():
 def test_rotta_keeps_fresh_sure_samples_and_learns_at_intervals(network, batches):
     student, teacher, memory, offered = copies(network), copies(network), [], 0
     optimizer = torch.optim.Adam(affine(student), 0.05)
-    running = {name: (network[1].running_mean, network[1].running_var) for name in ("student", "teacher")}
+    running = dict.fromkeys(("student", "teacher"), (network[1].running_mean, network[1].running_var))
 
     def robust(name):
         def statistics(features):
@@ -245,14 +245,14 @@ def test_tribe_trains_its_student_against_teacher_and_anchor(network, batches, a
     weights, source, masked = copies(network), copies(network), 0
     optimizer = torch.optim.Adam(affine(weights), 0.05)
     teacher, student, anchor = (Balanced(network[1], 0.05) for _ in range(3))
-    pura.adapt(network, "tribe", lr=0.05, eta=0.05, entropy_share=0.6, anchor_weight=anchor_weight, augment=mirror)
+    pura.adapt(network, "tribe", lr=0.05, eta=0.05, entropy_share=0.85, anchor_weight=anchor_weight, augment=mirror)
     for x in batches:
         reported = forward(weights, x, teacher.using())
         close(network(x), reported)
         labels = reported.argmax(1)
         taught, anchored = forward(weights, x, teacher.using(labels)), forward(source, x, anchor.using(labels)).detach()
         learnt = forward(weights, mirror(x), student.using(labels))
-        sure = entropy(taught) < 0.6 * math.log(3)
+        sure = entropy(taught) < 0.85 * math.log(3)
         masked += (~sure).sum()
         loss = functional.cross_entropy(learnt[sure], taught.argmax(1)[sure])
         step(optimizer, loss + anchor_weight * functional.mse_loss(taught[sure], anchored[sure]))

@@ -1,6 +1,7 @@
 import argparse
 import collections
 import pathlib
+import shutil
 import sys
 import types
 
@@ -36,6 +37,9 @@ def save_with_foreign_objects(weights, path, monkeypatch):
             objects[name] = getattr(module, kind)()
             objects[name].history = [0.5, np.float64(2), argparse.Namespace(env=pathlib.PurePosixPath("data"))]
         stats = collections.OrderedDict(train=collections.OrderedDict(loss=objects["stats"]))
+        module.EasyDict = type("EasyDict", (dict,), {"__module__": module.__name__})
+        objects["settings"].cfg = module.EasyDict(lr=1, groups=collections.defaultdict(list, first=[1]))
+        objects["settings"].cfg.recent = collections.deque([1, 2])
         torch.save({"net": weights, "settings": objects["settings"], "stats": stats, "epoch": 5}, path)
 
 
@@ -59,7 +63,7 @@ def test_vitb_256_matches_the_published_architecture(tmp_path, monkeypatch):
 def test_a_checkpoint_runs_no_code(tmp_path):
     class Touch:
         def __reduce__(self):
-            return pathlib.Path.touch, (tmp_path / "ran",)
+            return shutil.copy, (__file__, str(tmp_path / "ran"))
 
     torch.save({"net": {"weight": torch.ones(1)}, "settings": Touch()}, tmp_path / "trap.pth.tar")
     allowed = torch.serialization.get_safe_globals()

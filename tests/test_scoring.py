@@ -58,12 +58,14 @@ def test_attribute_scores_agree_with_rgbt(published, scores, name, kind):
     attributes, theirs = scores(published(name), dataset=kind)[name]["attributes"], getattr(rgbt, kind)()
     assert set(attributes) == {one.replace("SC", "SV") for one in theirs.get_attr_list()}
     # rgbt is slow, so only the three smallest groups.
-    groups = sorted((getattr(theirs, one) for one in theirs.get_attr_list()), key=len)[:3]
-    theirs("it", str(published(name)), seqs=list({sequence for group in groups for sequence in group}))
-    for group in groups:
+    groups = dict(
+        sorted(((one, getattr(theirs, one)) for one in theirs.get_attr_list()), key=lambda item: len(item[1]))[:3]
+    )
+    theirs("it", str(published(name)), seqs=list({sequence for group in groups.values() for sequence in group}))
+    for attribute, group in groups.items():
         for measure in RULES[kind.lower()].measures:
             expected = getattr(theirs, measure.name)("it", seqs=group)[0]
-            close(attributes[group.name.replace("SC", "SV")][measure.key], expected, 2e-4)
+            close(attributes[attribute.replace("SC", "SV")][measure.key], expected, 2e-4)
 
 
 def test_exported_corners_score_the_same_in_rgbt(published, pura_command, scores):

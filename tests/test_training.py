@@ -35,7 +35,7 @@ def write_config(path, steps=(4, 2), batch_size=4, **train):
         f"stage{number}": {"epochs": 1, "samples_per_epoch": count * batch_size, "batch_size": batch_size, "lr": 3e-3}
         for number, count in enumerate(steps, 1)
     }
-    data = {"cached_images": 500, "center_jitter": 1}
+    data = {"cached_images": 500, "center_jitter": 0.7}
     path.write_text(yaml.safe_dump(TINY | {"data": data, "train": TINY["train"] | stages | train}))
     return path
 
@@ -60,7 +60,9 @@ def trained(tmp_path_factory):
     root = tmp_path_factory.mktemp("trained")
     for seed in range(5):
         write_sequence(root / ("data" if seed else "held_back") / f"walk{seed}", 16, seed)
-    config = write_config(root / "config.yaml", (150, 100), 16, grad_clip=5, dense_boxes=True)
+    config = write_config(root / "config.yaml", (150, 300), 8, grad_clip=5, dense_boxes=True)
+    # At the usual size, a box beside the target would lie in the same cell.
+    config.write_text(config.read_text().replace("search_size: 64", "search_size: 96\n  search_factor: 3"))
     assert train(config, root / "data", root, "--set", "data.holdout=0.25", "train.validation_samples=16") == 0
     sampler = sampler_of(root / "held_back", load_config(config))
     return root, default_collate([sampler[index] for index in range(96)])
@@ -76,7 +78,7 @@ def measures(actor, trained, stage=None):
 
 
 def test_stage_1_learns_to_find_the_box(trained):
-    assert measures(BoxActor, trained)["iou"] < 0.15 and measures(BoxActor, trained, 1)["iou"] > 0.4
+    assert measures(BoxActor, trained, 1)["iou"] > max(measures(BoxActor, trained)["iou"] + 0.3, 0.6)
 
 
 def test_stage_2_changes_only_the_score_heads_and_they_tell_boxes_apart(trained):
@@ -154,7 +156,7 @@ def test_accumulating_gives_the_whole_batchs_step(tmp_path, generated):
 def test_lmdb_gives_the_files_samples_also_in_workers(tmp_path, generated):
     config = Config.model_validate(TINY)
     pack(generated, tmp_path / "packed")
-    indices = [range(0, 3), range(3, 6)]
+    indices = [range(3), range(3, 6)]
     from_files = list(load_batches(sampler_of(generated, config), indices, 0, CPU))
     from_lmdb = list(load_batches(sampler_of(open_packed(tmp_path / "packed"), config), indices, 2, CPU))
     torch.testing.assert_close(from_lmdb, from_files, rtol=0, atol=0)

@@ -162,6 +162,7 @@ def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
         raise PuraError(f"{path}: expected the sections data, model, train, test and tta")
     if isinstance(values.get("format"), int):
         check_format(values["format"], FORMAT, path)
+    values = {key: value for key, value in values.items() if value is not None}  # a section left empty
     for override in overrides:
         _override(values, override)
     try:

@@ -84,7 +84,7 @@ class Report:
     def _classes(self) -> Figure:
         figure, axes = self._timeline("class")
         labels = self.stream.labels
-        axes.scatter(np.arange(len(labels)), labels, 40, labels % 10, "|", "tab10", rasterized=True)
+        axes.scatter(np.arange(len(labels)), labels, s=40, c=labels % 10, marker="|", cmap="tab10", rasterized=True)
         return figure
 
     def _timeline(self, label: str) -> tuple[Figure, Any]:

@@ -5,6 +5,7 @@ import pickle
 import re
 import threading
 import warnings
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -62,23 +63,48 @@ class _Inert:
         pass
 
 
+class _InertMapping:
+    """Stands in for a kind of dict, such as a config's EasyDict. The loader fills only the plain kinds."""
+
+    def __new__(cls, *arguments: object) -> Any:
+        return OrderedDict()
+
+
+class _InertList:
+    def __new__(cls, *arguments: object) -> Any:
+        return []
+
+
+def _stand_in_for(refusal: str) -> type | None:
+    for pattern, base in (
+        (r"GLOBAL ([\w.]+) was not an allowed global", _Inert),
+        (r"Can only SETITEM.* got <class '([\w.]+)'>", _InertMapping),
+        (r"Can only (?:append to|extend) lists.* got <class '([\w.]+)'>", _InertList),
+    ):
+        if found := re.search(pattern, refusal):
+            module, _, name = found[1].rpartition(".")
+            return type(name, (base,), {"__module__": module or "builtins"})
+    return None
+
+
 def _load_restricted(path: Path) -> object:
     """torch's restricted loader, with an inert class allowed under each foreign name that it stops at."""
-    stand_ins: list[Any] = []
+    stand_ins: dict[tuple[str, str], Any] = {}
     with _allow_list_lock, contextlib.ExitStack() as cleanup, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         allowed_before = torch.serialization.get_safe_globals()
         cleanup.callback(torch.serialization.add_safe_globals, allowed_before)
         cleanup.callback(torch.serialization.clear_safe_globals)
         for _ in range(_MAX_FOREIGN_CLASSES):
-            torch.serialization.add_safe_globals(stand_ins)
+            torch.serialization.clear_safe_globals()
+            torch.serialization.add_safe_globals(list(stand_ins.values()))
             try:
                 return torch.load(path, map_location="cpu", weights_only=True)
             except pickle.UnpicklingError as error:
-                foreign = re.search(r"GLOBAL ([\w.]+)\.(\w+) was not an allowed global", str(error))
-                if not foreign:
+                stand_in = _stand_in_for(str(error))
+                if stand_in is None:
                     break
-                stand_ins.append(type(foreign[2], (_Inert,), {"__module__": foreign[1]}))
+                stand_ins[stand_in.__module__, stand_in.__name__] = stand_in
             except (RuntimeError, EOFError, KeyError, IndexError, TypeError, ValueError, OSError):
                 break
     raise PuraError(f"{path}: damaged, or not readable without running code from it; download it again")

@@ -26,7 +26,7 @@ class Eata(Eta):
         batches = 0
         with self.stepping():
             for batch in self.clean:
-                loss = pseudo_label_loss(self.scores(self.run(Call((batch,), {}), self.weights)))
+                loss = pseudo_label_loss(self.scores(self.run(Call((batch,), {}).cut_loose(), self.weights)))
                 for total, gradient in zip(self.importance.values(), self.gradients(loss), strict=True):
                     total += 0 if gradient is None else gradient**2
                 batches += 1

@@ -26,6 +26,10 @@ class Call:
     def input(self) -> Tensor:
         return next(iter((*self.args, *self.kwargs.values())))
 
+    def cut_loose(self) -> "Call":
+        """Cutting the graph at the inputs keeps gradients out of whatever made them."""
+        return Call(*tree_map_only(Tensor, _cut_loose, (self.args, self.kwargs)))
+
     def with_input(self, x: Tensor) -> "Call":
         if self.args:
             return Call((x, *self.args[1:]), self.kwargs)
@@ -103,8 +107,7 @@ class WholeModule(Adapter):
             return self._inner(*args, **kwargs)
         self.follow_module()
         with self.stepping():
-            # Cutting the graph at the inputs keeps gradients out of whatever made them.
-            output = self.step(Call(*tree_map_only(Tensor, _cut_loose, (args, kwargs))))
+            output = self.step(Call(args, kwargs).cut_loose())
         return tree_map_only(Tensor, Tensor.detach, output)
 
 
