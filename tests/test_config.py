@@ -16,7 +16,9 @@ def test_vitb_256_is_the_papers_setting():
 
 
 def test_a_config_as_people_save_it(tmp_path):
-    (tmp_path / "my.yaml").write_bytes("\ufeff# mine\r\n\r\nTRAIN:\r\n  Stage1: {LR: 1e-3}\r\ntest:\r\n".encode())
+    (tmp_path / "my.yaml").write_bytes(
+        "\ufeff# mine\r\n\r\nTRAIN:\r\n  Stage1: {LR: 1e-3, Schedule: Cosine}\r\ntest:\r\n".encode()
+    )
     loaded = load_config(tmp_path / "my.yaml", ["test.window=0.25", "tta.options.pura.interval=5"])
     assert (loaded.train.stage1.lr, loaded.test.window, loaded.tta.options) == (1e-3, 0.25, {"pura": {"interval": 5}})
 
@@ -31,6 +33,7 @@ def test_a_config_as_people_save_it(tmp_path):
         ("test:\n\twindow: 1", "line 2"),
         ("format: 99", "newer"),
         ("test: !!python/object/apply:builtins.print [ran]", "plain YAML"),
+        ("", "expected the sections"),
         ("- a list", "expected the sections"),
     ],
 )

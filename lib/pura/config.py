@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from pura.errors import PuraError, unknown
 from pura.files import bundled, check_format, decode
@@ -22,6 +22,12 @@ Width = Annotated[int, Field(ge=1, le=8192)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def choices_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
+        is_choice = get_origin(cls.model_fields[str(info.field_name)].annotation) is Literal
+        return value.lower() if is_choice and isinstance(value, str) else value
 
 
 class Source(Section):
@@ -157,7 +163,7 @@ def config_path(name: str | Path) -> Path:
 def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
     """Read an experiment and apply `section.key=value` overrides."""
     path = config_path(name)
-    values = _parse(decode(path.read_bytes(), path), path) or {}
+    values = _parse(decode(path.read_bytes(), path), path)
     if not isinstance(values, dict):
         raise PuraError(f"{path}: expected the sections data, model, train, test and tta")
     if isinstance(values.get("format"), int):

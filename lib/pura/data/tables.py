@@ -13,6 +13,7 @@ _DATA_ROW = re.compile(r"\s*(?:[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan|inf)(?:
 _COMMA_IN_NUMBER = re.compile(r"(?<=\d),(?=\d)")
 _QUOTED_COMMA = re.compile(r'"(-?\d+),(\d+)"')
 _OTHER_SEPARATOR = re.compile(r"\d\"?[ \t]*[;|\t ][ \t]*\"?[-\d]")
+_ERROR_CELL = re.compile(r"#(?=N/A|[A-Z/0]+[!?])")  # a spreadsheet's, which must not pass for a comment
 _COLUMN_NAMES = {"left": "x", "top": "y", "width": "w", "height": "h"}
 
 
@@ -21,7 +22,8 @@ def read_boxes(path: Entry) -> np.ndarray:
     lines = _plain_lines(path)
     start = next((number for number, line in enumerate(lines) if _DATA_ROW.fullmatch(line)), None)
     if start is None:
-        raise PuraError(f"{path}: no boxes in it; write 4 numbers a row (x, y, w, h)")
+        problem = "text beside its numbers" if any(map(_is_damaged_row, lines)) else "no boxes in it"
+        raise PuraError(f"{path}: {problem}; write just 4 numbers a row (x, y, w, h)")
     titles = [line for line in lines[:start] if line.strip()]
     # A mistyped first row must not pass for a title: every later box would move up a frame.
     if titles and _is_damaged_row(titles[-1]):
@@ -60,6 +62,8 @@ def _plain_lines(path: Entry) -> list[str]:
     text = decode(path.read_bytes(), path)
     if "\0" in text:
         raise PuraError(f"{path}: not UTF-8 text; save it as UTF-8")
+    if "#" in text:
+        text = _ERROR_CELL.sub("", text)
     if '"' in text:
         text = _QUOTED_COMMA.sub(r"\1.\2", text)
     if _has_decimal_commas(text):
@@ -94,7 +98,8 @@ def _named_columns(table: np.ndarray, header: str) -> np.ndarray:
 
 
 def _first_bad_row(path: Entry, lines: list[str], start: int) -> PuraError:
-    columns = len(lines[start].partition("#")[0].split())
+    counts = [len(line.partition("#")[0].split()) for line in lines[start:]]
+    columns = next((count for count in counts if count in (4, 8)), counts[0])
     for number, line in enumerate(lines[start:], start + 1):
         row = line.partition("#")[0]
         if row.strip() and (len(row.split()) != columns or not _DATA_ROW.fullmatch(row)):
