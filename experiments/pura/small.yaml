@@ -49,9 +49,12 @@ train:
 
 test:
   checkpoint: pretrained/small.safetensors
+  window: 0.5
   size_rate: 0.3
   min_size: 4
   exact_mapping: true
+  update_interval: 10
+  lost_below: 0.4
 
 tta:
   method: pura
