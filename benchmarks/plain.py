@@ -87,7 +87,7 @@ class PlainEngine:
         self.online[modality] = template
 
     @torch.no_grad()
-    def locate(self, search: np.ndarray) -> Estimate:
+    def locate(self, search: np.ndarray, window: float) -> Estimate:
         backbone = self.network.encoder.backbone
         z, x = backbone.pos_embed_z, backbone.pos_embed_x
         order = [(self.first, 0, z), (search, 0, x), (self.first, 1, z), (search, 1, x)]
@@ -108,7 +108,7 @@ class PlainEngine:
             _score(head, precise_roi_pool(grid, corners), template)
             for head, grid, template in zip(self.network.score_heads, grids, (parts[0], parts[2]), strict=True)
         ]
-        box = at_highest(maps.boxes(), maps.score * self.window)[0]
+        box = at_highest(maps.boxes(), maps.score * (1 - window + window * self.window))[0]
         return Estimate(np.array(box.tolist()), float(maps.score.max()), np.array(scores))
 
     def _image(self, crop: np.ndarray, modality: int) -> Tensor:

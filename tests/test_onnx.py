@@ -22,14 +22,14 @@ def exported(tmp_path_factory):
 def test_the_exported_statistics_follow_torchs_over_100_crops(exported):
     engines = (
         pura.load_onnx_tracker(exported, threads=1).engine,
-        pura.load_tracker("small", "pura", device="cpu").engine,
+        pura.load_tracker("small", "pura", device="cpu", overrides=["test.fast_backbone=false"]).engine,
     )
     for index, (visible, thermal, box) in enumerate(generate(101, seed=1)):
         frame = pura.join_modalities(visible, thermal)
         region = Region.around(box, 4 if index else 2)
         for engine in engines:
             if index:
-                engine.locate(region.cut(frame, 128))
+                engine.locate(region.cut(frame, 128), 0.5)
             else:
                 engine.start(region.cut(frame, 64), box[2:] / region.side)
     assert engines[0].updates == 100 and engines[1].adapter.trace()["drift"] > 0.05

@@ -52,8 +52,8 @@ class Scripted:
     def set_online(self, modality, template, size):
         self.online.append((self.tracker.frame_number, modality, int(template[64, 64, 0])))
 
-    def locate(self, search):
-        self.search = search
+    def locate(self, search, window):
+        self.search, self.window = search, window
         return self.answer
 
 
@@ -84,13 +84,27 @@ def test_each_modality_takes_its_best_template_every_30th_frame():
 
 
 def test_a_lost_target_keeps_its_size_widens_the_search_and_gives_no_template():
-    engine, frame = Scripted(lost_below=0.5, update_interval=1, widen_rate=0.1), FRAME + 1
+    engine, frame = Scripted(cautious=True, update_interval=1, widen_rate=0.1), FRAME + 1
     engine.answer, black = Estimate(np.array([0.5, 0.5, 0.6, 0.1]), 0.01, np.ones(2)), []
     for _ in range(8):
         result = engine.tracker.track(frame)
         black.append((engine.search == 0).mean())
         assert result["lost"] and result["target_bbox"][2:] == pytest.approx([40, 40])
-    assert black[0] == 0 < black[-1] and not engine.online
+    assert black[0] == black[-2] == 0 < black[-1] and not engine.online and engine.window == 0
+
+
+def test_a_hidden_target_coasts_on_and_only_a_confident_jump_is_followed():
+    engine = Scripted(cautious=True)
+
+    def left_edge_after(x, peak):
+        region, _ = engine.tracker.follower.search(engine.tracker.box)
+        share = region.share([x + 20, 100, 40, 40])
+        engine.answer = Estimate(share, peak, np.ones(2))
+        return engine.tracker.track(FRAME)["target_bbox"][0]
+
+    assert [left_edge_after(100 + 2 * step, 0.8) for step in range(1, 21)][-1] == pytest.approx(140)
+    assert [left_edge_after(80, 0.1) for _ in range(3)] == pytest.approx([142, 144, 146], abs=0.5)
+    assert left_edge_after(100, 0.95) == pytest.approx(100)
 
 
 def test_a_non_finite_answer_keeps_the_box():
@@ -173,7 +187,7 @@ def test_a_step_never_reads_from_the_device_and_always_does_the_same(tiny, stree
     for search in torch.randint(255, (4, 1, side, side, 6), dtype=torch.uint8):
         steps.append([])
         with torch.no_grad(), Operations():
-            engine.step(engine.tokens.clone(), engine.sizes, search)
+            engine.step(engine.tokens.clone(), engine.sizes, search, engine.window)
     assert steps[1:] == steps[:-1]
     assert not {"_local_scalar_dense", "nonzero", "lift_fresh", "_linalg_svd", "_linalg_eigh"} & set(steps[0])
 

@@ -49,12 +49,12 @@ train:
 
 test:
   checkpoint: pretrained/small.safetensors
-  window: 0.5
+  window: 0.7
   size_rate: 0.3
   min_size: 4
-  exact_mapping: true
   update_interval: 10
-  lost_below: 0.4
+  cautious: true
+  fast_backbone: true
 
 tta:
   method: pura

@@ -123,14 +123,15 @@ class Test(Section):
     window: Share = 1
     size_rate: Share = 1
     min_size: Annotated[float, Field(ge=1)] = 10
-    exact_mapping: bool = False
     update_interval: Count = 30
     update_threshold: Share = 0.9
     score_decay: Share = 0.999
-    lost_below: Share = 0
-    widen_rate: NonNegative = 0.05
+    cautious: bool = False
+    lost_below: Share = 0.7
+    widen_rate: NonNegative = 0.1
     widen_limit: Annotated[float, Field(ge=1, le=4)] = 1.5
     precision: Precision = "float32"
+    fast_backbone: bool = False
     cuda_graph: bool = False
 
 

@@ -1,5 +1,6 @@
 """Exporting a tracker. The adaptation's state is an input and an output, so the deployed model keeps adapting."""
 
+import copy
 import importlib.util
 import logging
 import warnings
@@ -37,9 +38,9 @@ class _StatelessStep(nn.Module):
         super().__init__()
         self.step, self.adapter, self.names = step, adapter, list(adapter.state)
 
-    def forward(self, tokens: Tensor, sizes: Tensor, search: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, tokens: Tensor, sizes: Tensor, search: Tensor, window: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         self.adapter.bind({name: value.clone() for name, value in zip(self.names, state, strict=True)})
-        return self.step(tokens, sizes, search), *self.adapter.state.values()
+        return self.step(tokens, sizes, search, window), *self.adapter.state.values()
 
 
 def export_tracker(params: TrackerParams, folder: Path) -> None:
@@ -50,13 +51,15 @@ def export_tracker(params: TrackerParams, folder: Path) -> None:
         raise PuraError("an export is in float32; leave test.precision at that")
     if importlib.util.find_spec("onnxscript") is None:
         raise PuraError("exporting needs the onnx extra; in the checkout, run pip install '.[onnx]'")
+    params = copy.deepcopy(params)
+    params.config.test.fast_backbone = False
     engine, model, bundle = build_engine(params, "cpu"), params.config.model, Bundle(folder)
     crop, search = (
         torch.zeros(1, side, side, 6, dtype=torch.uint8) for side in (model.template_size, model.search_size)
     )
     size, state = torch.full((1, 2, 2), 0.5), dict(engine.adapter.state)
     tokens = engine.step.embed(crop, size).repeat(2, 1, 1, 1)
-    inputs = {"tokens": tokens, "sizes": size.repeat(2, 1, 1), "search": search}
+    inputs = {"tokens": tokens, "sizes": size.repeat(2, 1, 1), "search": search, "window": torch.ones(())}
     inputs |= {f"state.{name}": value for name, value in state.items()}
     outputs = ["estimate", *(f"next.{name}" for name in state)]
     _write(_Embedding(engine.step), {"crop": crop, "size": size}, ["tokens"], bundle.template)
@@ -69,7 +72,8 @@ def export_tracker(params: TrackerParams, folder: Path) -> None:
 
 def _write(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], path: Path) -> None:
     log.info("exporting %s", path)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for talker in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(talker).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(

@@ -38,11 +38,11 @@ class OnnxEngine:
         tokens, sizes = self._embed(template, size)
         self.tokens[1, modality], self.sizes[1, modality] = tokens[0, modality], sizes[0, modality]
 
-    def locate(self, search: np.ndarray) -> Estimate:
+    def locate(self, search: np.ndarray, window: float) -> Estimate:
         state = {f"state.{name}": value for name, value in self.state.items()}
         estimate, *after = self.step.run(
             ["estimate", *(f"next.{name}" for name in self.state)],
-            {"tokens": self.tokens, "sizes": self.sizes, "search": search[None], **state},
+            {"tokens": self.tokens, "sizes": self.sizes, "search": search[None], "window": np.array(window, np.float32), **state},
         )
         self.state = dict(zip(self.state, after, strict=True))
         return Estimate.from_step(estimate)

@@ -35,6 +35,11 @@ def split_modalities(crops: Tensor) -> Tensor:
     return crops.reshape(-1, 3, *crops.shape[2:])
 
 
+def unit_length(features: Tensor) -> Tensor:
+    """Along axis 1. `functional.normalize` is several times slower on channels-last input."""
+    return features * (features.float().square().sum(1, keepdim=True) + 1e-24).rsqrt()
+
+
 def conv_bn_relu(inputs: int, outputs: int, dilation: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

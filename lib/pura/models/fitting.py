@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pura.models.features import unit_length
+
 FINE_CHANNELS = 16
 FILTERS = 3
 _STRETCH = 1.3
@@ -51,7 +53,7 @@ class Fitter(nn.Module):
 
         They are read where the target fits best within each cell: the fit, both stretches, and that place's x and y.
         """
-        fits = self._correlate(filters.flatten(1, 2), functional.normalize(search, dim=1)).float()
+        fits = self._correlate(filters.flatten(1, 2), unit_length(search)).float()
         fits = fits.reshape(-1, FILTERS, *fits.shape[2:])
         weight = (self.log_sharpness.exp().clamp_max(60) * fits[:, :1]).exp()
         values = torch.cat([fits, self.cells.expand(fits.shape[0], -1, -1, -1)], 1)

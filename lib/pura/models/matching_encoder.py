@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pura.config import Model
-from pura.models.features import Encoder, Features, Template, conv_bn_relu, split_modalities
+from pura.models.features import Encoder, Features, Template, conv_bn_relu, split_modalities, unit_length
 from pura.models.fitting import FILTERS, FINE_CHANNELS, Fitter
 from pura.models.resnet_stages import ResNetStages
 
@@ -133,7 +133,7 @@ class MatchingEncoder(Encoder):
         contrast = centered.square().mean((1, 2, 3), keepdim=True).sqrt()
         joined, fine = self.backbone(centered / (contrast + _CONTRAST_FLOOR))
         matching, appearance = self.project(joined).flatten(2).split([_MATCH_CHANNELS, _APPEARANCE_CHANNELS], 1)
-        return functional.normalize(matching, dim=1), appearance, self.project_fine(fine)
+        return unit_length(matching), appearance, self.project_fine(fine)
 
 
 def _grid(side: int) -> Tensor:

@@ -12,6 +12,10 @@ class Estimate:
     peak: float
     scores: np.ndarray  # visible, thermal
 
+    @property
+    def confidence(self) -> float:
+        return float(np.sqrt(self.peak * self.scores.max()))
+
     @classmethod
     def from_step(cls, values: np.ndarray) -> "Estimate":
         values = values.astype(float)
@@ -28,4 +32,5 @@ class Engine(Protocol):
 
     def set_online(self, modality: int, template: np.ndarray, size: np.ndarray) -> None: ...
 
-    def locate(self, search: np.ndarray) -> Estimate: ...
+    def locate(self, search: np.ndarray, window: float) -> Estimate:
+        """`window` is the weight of the Hann window on the score map."""

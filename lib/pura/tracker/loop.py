@@ -9,7 +9,8 @@ import numpy as np
 from pura.config import Model, Test
 from pura.errors import PuraError
 from pura.tracker.crops import Region
-from pura.tracker.engine import Engine, Estimate
+from pura.tracker.engine import Engine
+from pura.tracker.following import CautiousFollower, Follower
 from pura.tracker.inputs import check_frame, checked_first_box
 
 
@@ -37,7 +38,8 @@ class Tracker:
         self.box = checked_first_box(info.get("init_bbox", ()), image.shape[1], image.shape[0])
         self.engine.start(*self._template(image))
         self.candidates = [Candidate(), Candidate()]
-        self.frame_number = self.frames_lost = 0
+        self.follower = (CautiousFollower if self.test.cautious else Follower)(self.test, self.model.search_factor)
+        self.frame_number = 0
 
     def track(self, image: np.ndarray, info: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The next frame's `target_bbox` (x, y, w, h), its `confidence` from 0 to 1, and whether it seems `lost`."""
@@ -45,30 +47,14 @@ class Tracker:
             raise PuraError("call initialize(frame, {'init_bbox': [x, y, w, h]}) before track")
         check_frame(image)
         self.frame_number += 1
-        widening = min(1 + self.test.widen_rate * self.frames_lost, self.test.widen_limit)
-        region = Region.around(self.box, self.model.search_factor * widening)
-        estimate = self.engine.locate(region.cut(image, self.model.search_size))
-
-        usable = np.isfinite([*estimate.box, estimate.peak, *estimate.scores]).all()
-        confidence = float(np.sqrt(estimate.peak * estimate.scores.max())) if usable else 0.0
-        lost = not usable or confidence < self.test.lost_below
-        self.frames_lost = self.frames_lost + 1 if lost else 0
-        if usable:
-            self.box = self._clipped(self._next_box(estimate, region, confidence), image)
-        self._update_templates(image, np.zeros(2) if lost else estimate.scores)
-        return {"target_bbox": self.box.tolist(), "confidence": confidence, "lost": lost}
-
-    def _next_box(self, estimate: Estimate, region: Region, confidence: float) -> np.ndarray:
-        last_center, last_size = self.box[:2] + self.box[2:] / 2, self.box[2:]
-        # The paper's loop takes the crop to be centred on the last box, though its edges were rounded to pixels.
-        corner = np.array([region.left, region.top]) if self.test.exact_mapping else last_center - region.side / 2
-        center = corner + estimate.box[:2] * region.side
-        if self.frames_lost:
-            center = last_center + (center - last_center) * (confidence / self.test.lost_below) ** 2
-            size = last_size
-        else:
-            size = last_size + self.test.size_rate * (estimate.box[2:] * region.side - last_size)
-        return np.concatenate([center - size / 2, size])
+        region, window = self.follower.search(self.box)
+        estimate = self.engine.locate(region.cut(image, self.model.search_size), window)
+        if not np.isfinite([*estimate.box, estimate.peak, *estimate.scores]).all():
+            return {"target_bbox": self.box.tolist(), "confidence": 0.0, "lost": True}
+        verdict = self.follower.follow(self.box, estimate, region)
+        self.box = self._clipped(verdict.box, image)
+        self._update_templates(image, estimate.scores * verdict.fit_for_template)
+        return {"target_bbox": self.box.tolist(), "confidence": estimate.confidence, "lost": verdict.lost}
 
     def _clipped(self, box: np.ndarray, image: np.ndarray) -> np.ndarray:
         frame = np.array(image.shape[1::-1], float)

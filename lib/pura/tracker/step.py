@@ -10,13 +10,13 @@ from pura.models.normalize import Normalize
 
 
 class FrameStep(nn.Module):
-    window: Tensor
+    hann: Tensor
 
-    def __init__(self, network: Network, window_weight: float) -> None:
+    def __init__(self, network: Network, scores_chosen_box: bool) -> None:
         super().__init__()
-        self.network, self.normalize = network, Normalize()
+        self.network, self.normalize, self.scores_chosen_box = network, Normalize(), scores_chosen_box
         hann = torch.hann_window(network.map_side + 2, periodic=False)[1:-1]
-        self.register_buffer("window", 1 - window_weight + window_weight * torch.outer(hann, hann), persistent=False)
+        self.register_buffer("hann", torch.outer(hann, hann), persistent=False)
 
     def embed(self, crop: Tensor, size: Tensor) -> Tensor:
         return self.network.encoder.embed(self.normalize(crop), size).tokens
@@ -25,7 +25,7 @@ class FrameStep(nn.Module):
         first, online = (Template(tokens[row : row + 1], sizes[row : row + 1]) for row in range(2))
         return self.network.encoder(first, online, self.normalize(search))
 
-    def forward(self, tokens: Tensor, sizes: Tensor, search: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, sizes: Tensor, search: Tensor, window: Tensor) -> Tensor:
         """Rows 0 and 1 of `tokens` and `sizes` are the first and the online template.
 
         Returns the box (cx, cy, w, h as shares of the crop), the score map's value there, and the score heads' answers.
@@ -33,6 +33,7 @@ class FrameStep(nn.Module):
         features = self.encode(tokens, sizes, search)
         maps = self.network.box_head(features.fused, features.size_prior)
         score, boxes = maps.score, maps.boxes()
-        chosen = at_highest(torch.cat([boxes, score.flatten(1)[..., None]], 2), score * self.window)
-        answers = self.network.score(features, at_highest(boxes, score)).float().sigmoid()
+        chosen = at_highest(torch.cat([boxes, score.flatten(1)[..., None]], 2), score * (1 - window + window * self.hann))
+        asked = chosen[:, :4] if self.scores_chosen_box else at_highest(boxes, score)
+        answers = self.network.score(features, asked).float().sigmoid()
         return torch.cat([chosen, answers], 1)[0]

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from pura.config import Test
+from pura.devices import has_fast_bfloat16
 from pura.errors import PuraError
 from pura.models.box_head import BoxMaps
 from pura.models.folding import fold_batch_norm
 from pura.models.network import Network
+from pura.models.resnet_stages import ResNetStages
 from pura.tracker.cuda_graph import CapturedStep
 from pura.tracker.engine import Estimate
 from pura.tracker.step import FrameStep
@@ -36,7 +38,12 @@ class TorchEngine:
             raise PuraError("test.cuda_graph needs a GPU and a method without gradients; turn it off")
         self.test, self.device, self.network = test, device, network.eval().requires_grad_(False)
         fold_batch_norm(network.encoder)
-        self.step = FrameStep(network, test.window).to(device)
+        if test.fast_backbone and test.precision == "float32" and has_fast_bfloat16(device):
+            for part in network.modules():
+                if isinstance(part, ResNetStages):
+                    part.bfloat16()
+        self.step = FrameStep(network, test.cautious).to(device)
+        self.window = torch.zeros((), device=device)
         offered = {"seed": seed, "augment": self._encode_perturbed, "labels": cells_inside_box}
         accepted = {field.name for field in dataclasses.fields(kind)}
         hooks = {name: value for name, value in offered.items() if name in accepted}
@@ -58,7 +65,8 @@ class TorchEngine:
         self.tokens[1, modality], self.sizes[1, modality] = tokens[0, modality], sizes[0, modality]
 
     @torch.inference_mode()
-    def locate(self, search: np.ndarray) -> Estimate:
+    def locate(self, search: np.ndarray, window: float) -> Estimate:
+        self.window.fill_(window)
         self.search = torch.from_numpy(search)[None].to(self.device)
         if self.test.cuda_graph:
             self._captured = self._captured or CapturedStep(self._run, self.search, self.adapter)
@@ -66,7 +74,7 @@ class TorchEngine:
 
     def _run(self, search: Tensor) -> Tensor:
         with self._precision():
-            return self.step(self.tokens, self.sizes, search)
+            return self.step(self.tokens, self.sizes, search, self.window)
 
     @torch.inference_mode()
     def _embed(self, template: np.ndarray, size: np.ndarray) -> tuple[Tensor, Tensor]:

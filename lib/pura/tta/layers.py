@@ -12,6 +12,7 @@ from torch.nn import functional
 from pura.errors import PuraError, some
 
 Layer = Any  # the frozen kinds share no base class with nn.BatchNorm2d
+_MANY_VALUES = 2**15
 
 
 def find_layers(module: nn.Module, patterns: str | Iterable[str]) -> dict[str, Layer]:
@@ -50,12 +51,19 @@ def reduced_axes(x: Tensor) -> list[int]:
 
 def moments(x: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and biased variance of each channel, without gradient."""
-    x = x.detach()
+    x = x.detach() if x.requires_grad else x
     if torch.compiler.is_compiling() or not (x.is_cpu or x.is_cuda):
         variance, mean = torch.var_mean(x, reduced_axes(x), correction=0)
         return mean, variance
     # Channels first, the sums come out the same on any number of threads.
-    return torch.batch_norm_update_stats(x.contiguous(), None, None, 0.0)
+    x = x.contiguous()
+    if x.is_cuda or x.shape[0] > 1 or x.numel() < _MANY_VALUES:
+        return torch.batch_norm_update_stats(x, None, None, 0.0)
+    # That kernel is not vectorised on a CPU.
+    values = x.view(x.shape[1], -1)
+    mean = values.mean(1)
+    deviations = values - mean[:, None]
+    return mean, deviations.mul_(deviations).mean(1)
 
 
 def all_finite(*values: Tensor) -> Tensor:
@@ -69,7 +77,9 @@ def epsilon(layer: Layer) -> float:
 
 def affine(layer: Layer, dtype: torch.dtype) -> tuple[Tensor | None, Tensor | None]:
     weight, bias = layer.weight, layer.bias
-    return None if weight is None else weight.to(dtype), None if bias is None else bias.to(dtype)
+    if weight is None or weight.dtype == dtype:
+        return weight, bias
+    return weight.to(dtype), None if bias is None else bias.to(dtype)
 
 
 def source_statistics(layer: Layer, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
@@ -80,7 +90,7 @@ def normalize_with(layer: Layer, x: Tensor, mean: Tensor, variance: Tensor) -> T
     """An evaluation-mode BatchNorm with the given statistics. They may be per sample, and may carry gradient."""
     weight, bias = affine(layer, x.dtype)
     if mean.ndim == 1 and not (mean.requires_grad or variance.requires_grad):
-        return functional.batch_norm(x, mean, variance, weight, bias, eps=epsilon(layer))
+        return torch.batch_norm(x, weight, bias, mean, variance, False, 0.0, epsilon(layer), False)
     scale, shift = scale_and_shift(layer, mean, variance)
     spread = (..., *[None] * (x.ndim - 2))
     return torch.addcmul(shift[spread], x, scale[spread])

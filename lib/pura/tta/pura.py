@@ -90,7 +90,7 @@ class Pura(Adapter):
             return self.apply_statistics(index, x, mean.clone(), variance.clone())
         seen_mean, seen_variance = moments(x)
         mean = torch.lerp(mean, seen_mean, momentum)
-        variance = torch.lerp(variance, seen_variance * (count / (count - 1)), momentum)
+        variance = torch.lerp(variance, seen_variance, momentum).addcmul_(momentum, seen_variance, value=1 / (count - 1))
         self._pending[index] = seen_mean, seen_variance, mean, variance
         if len(self._pending) == len(self.norms):
             self._settle()
@@ -108,40 +108,40 @@ class Pura(Adapter):
             # A layer that did not run looks like one that saw NaN: neither changes.
             table = self._table([pending.get(index, absent) for index, absent in enumerate(self._absent)])
             row, updated = table.split(1, 1)
-            usable = _finite(table)
-            theta = torch.where(usable, updated, state["theta"])
-            filled = (state["updates"] % self.interval == self._slots) & usable
-            state["rows"].copy_(torch.where(filled, row, state["rows"]))
+            usable = self._finite(table)
+            filled = (state["updates"] % self._interval == self._slots) & usable
+            _replace(state["theta"], usable, updated)
+            _replace(state["rows"], filled, row)
             state["updates"].add_(usable)
             if self.recovery:
-                theta = self._recover(theta, due=filled[:, -1:])
-            state["theta"].copy_(theta)
+                self._recover(due=filled[:, -1:])
 
-    def _recover(self, theta: Tensor, due: Tensor) -> Tensor:
-        anchor = self.state["anchor"]
+    def _recover(self, due: Tensor) -> None:
+        theta, anchor = self.state["theta"], self.state["anchor"]
         directions = self._decompose(self.state["rows"])
         lengths = torch.linalg.vector_norm(directions, dim=2, keepdim=True)
-        eigenvalues = lengths.square() / self._degrees
+        eigenvalues = lengths * lengths / self._degrees
         way_back = anchor - theta
-        weights = eigenvalues / (torch.linalg.vector_norm(eigenvalues, dim=1, keepdim=True) * (lengths + 1e-6))
-        weights = torch.where(directions @ way_back.mT > 0, weights, -weights)
+        weights = eigenvalues / (torch.linalg.vector_norm(eigenvalues, dim=1, keepdim=True) * (lengths + self._tiny))
+        weights = torch.where(directions @ way_back.mT > self._zero, weights, -weights)
         weights = weights * torch.linalg.vector_norm(way_back, dim=2, keepdim=True)
         recovered = torch.addcmul(theta, weights.mT @ directions, self._rates).maximum(self._floor)
         # Identical frames give 0/0 and huge ones overflow. Neither has a direction to offer.
-        theta = torch.where(due & _finite(recovered), recovered, theta)
-        anchor.copy_(torch.where(due, theta, anchor))
+        _replace(theta, due & self._finite(recovered), recovered)
+        _replace(anchor, due, theta)
         if self.scaling:
-            self._scale_momentum(eigenvalues.sum(1, keepdim=True) / self.interval, due)
-        return theta
+            self._scale_momentum(eigenvalues.sum(1, keepdim=True) / self._interval, due)
 
     def _scale_momentum(self, spread: Tensor, due: Tensor) -> None:
         average, momentum = self.state["spread"], self.state["momentum"]
-        due, known = due & (spread < math.inf), average >= 0
-        ratio = (1 + self.threshold - (average - spread).abs()).clamp(*self.scale_range)
+        due, known = due & (spread < self._infinity), average >= self._zero
+        ratio = (self._allowance - (average - spread).abs()).clamp(*self.scale_range)
         low, high = self.momentum_range or (self.momentum, min(1.1 * self.momentum, 1.0))
-        momentum.copy_(torch.where(due & known, (ratio * momentum).clamp(low, high), momentum))
-        averaged = torch.where(known, torch.lerp(spread, average, self.spread_decay), spread)
-        average.copy_(torch.where(due, averaged, average))
+        _replace(momentum, due & known, (ratio * momentum).clamp(low, high))
+        _replace(average, due, torch.where(known, torch.lerp(spread, average, self.spread_decay), spread))
+
+    def _finite(self, table: Tensor) -> Tensor:
+        return table.sum((1, 2), keepdim=True).abs() < self._infinity
 
     def _lay_out_table(self) -> None:
         widths, widest = torch.tensor(self.widths), max(self.widths)
@@ -154,6 +154,9 @@ class Pura(Adapter):
         self._degrees = (2 * widths - 1).to(zero)[:, None, None]
         self._rates = zero.new_tensor([self.lr_mean, self.lr_var]).repeat_interleave(widest)
         self._floor = zero.new_tensor([-math.inf, 0]).repeat_interleave(widest)
+        # An operation with a Python number takes twice as long as one on these small tensors alone.
+        self._tiny, self._infinity, self._allowance = zero.new_tensor([1e-6, math.inf, 1 + self.threshold])
+        self._interval = self._slots.new_tensor(self.interval)
         self._decompose = Decomposition(self.interval, zero)
 
     def _table(self, vectors: list[tuple[Tensor, ...]]) -> Tensor:
@@ -166,5 +169,5 @@ class Pura(Adapter):
         return halves[0], halves[1]
 
 
-def _finite(table: Tensor) -> Tensor:
-    return table.sum((1, 2), keepdim=True).abs() < math.inf
+def _replace(target: Tensor, chosen: Tensor, values: Tensor) -> None:
+    torch.where(chosen, values, target, out=target)
