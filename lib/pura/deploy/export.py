@@ -38,7 +38,9 @@ class _StatelessStep(nn.Module):
         super().__init__()
         self.step, self.adapter, self.names = step, adapter, list(adapter.state)
 
-    def forward(self, tokens: Tensor, sizes: Tensor, search: Tensor, window: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, tokens: Tensor, sizes: Tensor, search: Tensor, window: Tensor, *state: Tensor
+    ) -> tuple[Tensor, ...]:
         self.adapter.bind({name: value.clone() for name, value in zip(self.names, state, strict=True)})
         return self.step(tokens, sizes, search, window), *self.adapter.state.values()
 

@@ -42,7 +42,13 @@ class OnnxEngine:
         state = {f"state.{name}": value for name, value in self.state.items()}
         estimate, *after = self.step.run(
             ["estimate", *(f"next.{name}" for name in self.state)],
-            {"tokens": self.tokens, "sizes": self.sizes, "search": search[None], "window": np.array(window, np.float32), **state},
+            {
+                "tokens": self.tokens,
+                "sizes": self.sizes,
+                "search": search[None],
+                "window": np.array(window, np.float32),
+                **state,
+            },
         )
         self.state = dict(zip(self.state, after, strict=True))
         return Estimate.from_step(estimate)

@@ -107,7 +107,8 @@ class MatchingEncoder(Encoder):
         side = self.matcher.search_side
         fits = self.fitter(torch.stack([self._filters(first), self._filters(online)], 1), fine)
         shape = first.size.flatten(0, 1).log()[..., None].expand(-1, -1, side * side)
-        matches = [self.matcher(template, matching) for template in (first, online)]
+        both = Template(*map(torch.cat, zip(first, online, strict=True)))
+        matches = self.matcher(both, matching.repeat(2, 1, 1)).chunk(2)
         evidence = torch.cat([*matches, fits.flatten(3).flatten(1, 2), appearance, shape], 1)
         maps = self.per_modality(evidence.unflatten(2, (side, side)).contiguous(memory_format=torch.channels_last))
         maps = maps.permute(0, 2, 3, 1).unflatten(0, (-1, 2))

@@ -14,8 +14,8 @@ class Normalize(torch.nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("mean", 255 * torch.tensor(_MEAN), persistent=False)
-        self.register_buffer("std", 255 * torch.tensor(_STD), persistent=False)
+        self.register_buffer("mean", 255 * torch.tensor(_MEAN)[:, None, None], persistent=False)
+        self.register_buffer("std", 255 * torch.tensor(_STD)[:, None, None], persistent=False)
 
     def forward(self, crops: torch.Tensor) -> torch.Tensor:
-        return ((crops.float() - self.mean) / self.std).permute(0, 3, 1, 2)
+        return (crops.permute(0, 3, 1, 2).contiguous().float() - self.mean) / self.std

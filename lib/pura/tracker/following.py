@@ -48,7 +48,9 @@ class CautiousFollower(Follower):
 
     def search(self, box: np.ndarray) -> tuple[Region, float]:
         # Only every other search is wide: a target that is merely faint is found best at its usual scale.
-        widening = min(1 + self.test.widen_rate * self.frames_lost, self.test.widen_limit) if self.frames_lost % 2 else 1
+        widening = (
+            min(1 + self.test.widen_rate * self.frames_lost, self.test.widen_limit) if self.frames_lost % 2 else 1
+        )
         region = Region.around(box + [*self.velocity, 0, 0], self.search_factor * widening)
         return region, self.test.window * self.was_sure
 

@@ -33,7 +33,9 @@ class FrameStep(nn.Module):
         features = self.encode(tokens, sizes, search)
         maps = self.network.box_head(features.fused, features.size_prior)
         score, boxes = maps.score, maps.boxes()
-        chosen = at_highest(torch.cat([boxes, score.flatten(1)[..., None]], 2), score * (1 - window + window * self.hann))
+        chosen = at_highest(
+            torch.cat([boxes, score.flatten(1)[..., None]], 2), score * (1 - window + window * self.hann)
+        )
         asked = chosen[:, :4] if self.scores_chosen_box else at_highest(boxes, score)
         answers = self.network.score(features, asked).float().sigmoid()
         return torch.cat([chosen, answers], 1)[0]

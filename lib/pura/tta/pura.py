@@ -90,7 +90,9 @@ class Pura(Adapter):
             return self.apply_statistics(index, x, mean.clone(), variance.clone())
         seen_mean, seen_variance = moments(x)
         mean = torch.lerp(mean, seen_mean, momentum)
-        variance = torch.lerp(variance, seen_variance, momentum).addcmul_(momentum, seen_variance, value=1 / (count - 1))
+        variance = torch.lerp(variance, seen_variance, momentum).addcmul_(
+            momentum, seen_variance, value=1 / (count - 1)
+        )
         self._pending[index] = seen_mean, seen_variance, mean, variance
         if len(self._pending) == len(self.norms):
             self._settle()
