@@ -12,9 +12,9 @@ from pura.models.normalize import Normalize
 class FrameStep(nn.Module):
     hann: Tensor
 
-    def __init__(self, network: Network, scores_chosen_box: bool) -> None:
+    def __init__(self, network: Network, cautious: bool) -> None:
         super().__init__()
-        self.network, self.normalize, self.scores_chosen_box = network, Normalize(), scores_chosen_box
+        self.network, self.normalize, self.cautious = network, Normalize(), cautious
         hann = torch.hann_window(network.map_side + 2, periodic=False)[1:-1]
         self.register_buffer("hann", torch.outer(hann, hann), persistent=False)
 
@@ -36,6 +36,16 @@ class FrameStep(nn.Module):
         chosen = at_highest(
             torch.cat([boxes, score.flatten(1)[..., None]], 2), score * (1 - window + window * self.hann)
         )
-        asked = chosen[:, :4] if self.scores_chosen_box else at_highest(boxes, score)
+        if self.cautious:
+            asked = _consensus(boxes, score.flatten(1), chosen[:, :4], self.network.map_side)
+            chosen = torch.cat([asked, chosen[:, 4:]], 1)
+        else:
+            asked = at_highest(boxes, score)
         answers = self.network.score(features, asked).float().sigmoid()
         return torch.cat([chosen, answers], 1)[0]
+
+
+def _consensus(boxes: Tensor, score: Tensor, chosen: Tensor, side: int) -> Tensor:
+    """The mean, by score, of the cells' boxes that are centred within a cell of the chosen one. It jitters less."""
+    weight = score * ((boxes[..., :2] - chosen[:, None, :2]).abs().amax(2) < 1 / side)
+    return (weight.square()[..., None] * boxes).sum(1) / weight.square().sum(1, keepdim=True)

@@ -22,9 +22,9 @@ class Eata(Eta):
 
     def attach(self) -> None:
         super().attach()
-        self.importance = {name: torch.zeros_like(value) for name, value in self.source.items()}
         batches = 0
         with self.stepping():
+            self.importance = {name: torch.zeros_like(value) for name, value in self.source.items()}
             for batch in self.clean:
                 loss = pseudo_label_loss(self.scores(self.run(Call((batch,), {}).cut_loose(), self.weights)))
                 for total, gradient in zip(self.importance.values(), self.gradients(loss), strict=True):
