@@ -22,7 +22,7 @@ def exported(tmp_path_factory):
 def test_the_exported_statistics_follow_torchs_over_100_crops(exported):
     engines = (
         pura.load_onnx_tracker(exported, threads=1).engine,
-        pura.load_tracker("small", "pura", device="cpu", overrides=["test.fast_backbone=false"]).engine,
+        pura.load_tracker("small", "pura", device="cpu").engine,
     )
     for index, (visible, thermal, box) in enumerate(generate(101, seed=1)):
         frame = pura.join_modalities(visible, thermal)

@@ -54,7 +54,6 @@ test:
   min_size: 4
   update_interval: 10
   cautious: true
-  fast_backbone: true
 
 tta:
   method: pura

@@ -5,11 +5,6 @@ import torch
 from pura.errors import PuraError
 
 
-def has_fast_bfloat16(device: torch.device) -> bool:
-    """Whether this is a CPU with instructions for it. Without them, bfloat16 is slower than float32."""
-    return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-
-
 def choose_device(name: str | torch.device | None) -> torch.device:
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))

@@ -1,6 +1,5 @@
 """Exporting a tracker. The adaptation's state is an input and an output, so the deployed model keeps adapting."""
 
-import copy
 import importlib.util
 import logging
 import warnings
@@ -53,8 +52,6 @@ def export_tracker(params: TrackerParams, folder: Path) -> None:
         raise PuraError("an export is in float32; leave test.precision at that")
     if importlib.util.find_spec("onnxscript") is None:
         raise PuraError("exporting needs the onnx extra; in the checkout, run pip install '.[onnx]'")
-    params = copy.deepcopy(params)
-    params.config.test.fast_backbone = False
     engine, model, bundle = build_engine(params, "cpu"), params.config.model, Bundle(folder)
     crop, search = (
         torch.zeros(1, side, side, 6, dtype=torch.uint8) for side in (model.template_size, model.search_size)

@@ -32,10 +32,6 @@ class ResNetStages(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         images = images.contiguous(memory_format=torch.channels_last)
-        own = next(self.parameters()).dtype
-        if images.dtype != own:
-            joined, fine = self._joined(images.to(own))
-            return joined.to(images.dtype), fine.to(images.dtype)
         chunk = max(2, _CPU_CHUNK_PIXELS // (images.shape[2] * images.shape[3]))
         if images.is_cuda or images.shape[0] <= chunk:
             return self._joined(images)

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from pura.config import Test
-from pura.devices import has_fast_bfloat16
 from pura.errors import PuraError
 from pura.models.box_head import BoxMaps
 from pura.models.folding import fold_batch_norm
 from pura.models.network import Network
-from pura.models.resnet_stages import ResNetStages
+from pura.models.packing import pack_convolutions
 from pura.tracker.cuda_graph import CapturedStep
 from pura.tracker.engine import Estimate
 from pura.tracker.step import FrameStep
@@ -38,10 +37,8 @@ class TorchEngine:
             raise PuraError("test.cuda_graph needs a GPU and a method without gradients; turn it off")
         self.test, self.device, self.network = test, device, network.eval().requires_grad_(False)
         fold_batch_norm(network.encoder)
-        if test.fast_backbone and test.precision == "float32" and has_fast_bfloat16(device):
-            for part in network.modules():
-                if isinstance(part, ResNetStages):
-                    part.bfloat16()
+        if device.type == "cpu" and test.precision == "float32" and network.config.encoder == "matching":
+            pack_convolutions(network.encoder)
         self.step = FrameStep(network, test.cautious).to(device)
         self.window = torch.zeros((), device=device)
         offered = {"seed": seed, "augment": self._encode_perturbed, "labels": cells_inside_box}
