@@ -50,7 +50,7 @@ train:
 test:
   checkpoint: pretrained/small.safetensors
   window: 0.7
-  size_rate: 0.3
+  size_rate: 0.4
   min_size: 4
   update_interval: 10
   cautious: true

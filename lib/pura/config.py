@@ -127,7 +127,7 @@ class Test(Section):
     update_threshold: Share = 0.9
     score_decay: Share = 0.999
     cautious: bool = False
-    lost_below: Share = 0.7
+    lost_below: Share = 0.75
     widen_rate: NonNegative = 0.1
     widen_limit: Annotated[float, Field(ge=1, le=4)] = 1.5
     precision: Precision = "float32"
