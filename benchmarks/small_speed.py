@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import statistics
 import subprocess
 import tempfile
 import time
@@ -17,6 +18,8 @@ from pura.deploy.export import export_tracker
 from pura.evaluation.harness import open_benchmark
 from pura.parameter.pura import parameters
 from pura.tracker.loop import Tracker
+
+ROUNDS = 5
 
 
 def ours(tracker: Tracker, frames: list[np.ndarray], box: np.ndarray) -> float:
@@ -46,8 +49,12 @@ def main() -> None:
     for dataset in arguments.dataset_name:
         for sequence in open_benchmark(open_data(arguments.data_dir, dataset), dataset)[0]:
             frames, box = [sequence.frame(index) for index in range(len(sequence))], sequence.labels.boxes[0, 0]
-            seconds = {name: ours(tracker, frames, box) for name, tracker in trackers.items()}
-            seconds["CSRT"] = csrt(arguments.csrt_python, sequence, box)
+            rounds = [
+                {name: ours(tracker, frames, box) for name, tracker in trackers.items()}
+                | {"CSRT": csrt(arguments.csrt_python, sequence, box)}
+                for _ in range(ROUNDS)
+            ]
+            seconds = {name: statistics.median(taken[name] for taken in rounds) for name in rounds[0]}
             print(sequence.name, {name: round((len(frames) - 1) / taken, 1) for name, taken in seconds.items()})
             total.update(seconds | {"frames": len(frames) - 1})
     for name in ("CSRT", *trackers):

@@ -13,6 +13,7 @@ from pura.data.synthetic import generate
 from pura.evaluation.metrics import overlap
 from pura.models.checkpoint import load_weights
 from pura.models.network import Network
+from pura.models.packing import pack_convolutions
 from pura.tracker.crops import Region
 from pura.tracker.engine import Estimate
 from pura.tracker.loop import Tracker
@@ -105,6 +106,29 @@ def test_a_hidden_target_coasts_on_and_only_a_confident_jump_is_followed():
     assert [left_edge_after(100 + 2 * step, 0.8) for step in range(1, 21)][-1] == pytest.approx(140)
     assert [left_edge_after(80, 0.1) for _ in range(3)] == pytest.approx([142, 144, 146], abs=0.5)
     assert left_edge_after(100, 0.95) == pytest.approx(100)
+
+
+@pytest.mark.parametrize("speed", [-2, 2])
+def test_a_target_that_walks_on_behind_an_occluder_is_found_on_its_course(speed):
+    engine, frame = Scripted(cautious=True), np.zeros((200, 600, 6), np.uint8)
+    engine.tracker.initialize(frame, {"init_bbox": [290, 90, 20, 20]})
+    for step in range(1, 60):
+        region, _ = engine.tracker.follower.search(engine.tracker.box)
+        target, occluder = (region.share([300 + speed * walked, 100, 20, 20]) for walked in (step, 20))
+        in_view = not 20 < step < 45 and abs(target[0] - 0.5) < 0.4
+        engine.answer = Estimate(target, 0.9, np.ones(2)) if in_view else Estimate(occluder, 0.5, np.ones(2))
+        result = engine.tracker.track(frame)
+        if step == 44:
+            assert result["target_bbox"][0] == pytest.approx(290 + speed * 20, abs=3)
+    assert result["target_bbox"][0] == pytest.approx(290 + speed * 59, abs=1)
+
+
+def test_packed_convolutions_give_the_same_output_at_any_size_and_in_a_copy():
+    plain = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3, 2, 1), torch.nn.Conv2d(8, 4, 1, bias=False))
+    pack_convolutions(packed := copy.deepcopy(plain.requires_grad_(False)))
+    for x in (torch.randn(2, 3, 16, 16), torch.randn(1, 3, 9, 7)):
+        close(packed(x), plain(x), 1e-5)
+        close(copy.deepcopy(packed)(x), plain(x), 1e-5)
 
 
 def test_a_non_finite_answer_keeps_the_box():
