@@ -14,9 +14,9 @@ _NO_TRUST, _FULL_TRUST, _SURE, _FIT_FOR_TEMPLATE = 0.3, 0.85, 0.85, 0.9
 _NEAR, _NEAR_TRUST, _FAINTEST = 0.3, 0.6, 0.08
 _JUMP_PENALTY, _PENALTY_FADE = 0.3, 0.1
 _USUAL_RATE, _USUAL_RATE_WHEN_LOST, _LEAST_USUAL, _RECENT_RATE = 0.03, 0.003, 0.5, 0.3
-_VELOCITY_RATE, _VELOCITY_DECAY, _LARGEST_KICK, _STEADY_VELOCITY_RATE = 0.25, 0.95, 0.1, 0.5
-_COURSE_LIFE, _LONG_LOSS, _COURSE_CHECK_INTERVAL = 60, 6, 3  # frames
-_OFF_COURSE, _BACK_ON_COURSE, _BACK_ON_COURSE_SLACK = 0.6, 0.7, 0.1
+_VELOCITY_RATE, _VELOCITY_DECAY, _LARGEST_KICK, _STEADY_VELOCITY_RATE = 0.2, 0.95, 0.1, 0.5
+_COURSE_LIFE, _LONG_LOSS, _COURSE_CHECK_INTERVAL = 60, 6, 4  # frames
+_OFF_COURSE, _BACK_ON_COURSE = 0.6, 0.8
 
 
 class Verdict(NamedTuple):
@@ -87,7 +87,7 @@ class CautiousFollower(Follower):
         found = [region.left, region.top] + estimate.box[:2] * region.side
         course = self._course_to_check(box)
         if course and _length(found - expected) > _OFF_COURSE * extent:
-            if confidence < max(self.recent - _BACK_ON_COURSE_SLACK, _BACK_ON_COURSE * course.usual):
+            if confidence < max(self.recent, _BACK_ON_COURSE * course.usual):
                 course.advance(lost=False)
                 return Verdict(box + [*self.velocity, 0, 0], bool(self.frames_lost), False)
             expected, self.velocity, self.course = found, course.velocity, None
