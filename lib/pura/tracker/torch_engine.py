@@ -37,9 +37,9 @@ class TorchEngine:
             raise PuraError("test.cuda_graph needs a GPU and a method without gradients; turn it off")
         self.test, self.device, self.network = test, device, network.eval().requires_grad_(False)
         fold_batch_norm(network.encoder)
-        if device.type == "cpu" and test.precision == "float32" and network.config.encoder == "matching":
-            pack_convolutions(network.encoder)
         self.step = FrameStep(network, test.cautious).to(device)
+        if device.type == "cpu" and test.precision == "float32" and network.config.encoder == "matching":
+            self._pack_encoder()
         self.window = torch.zeros((), device=device)
         offered = {"seed": seed, "augment": self._encode_perturbed, "labels": cells_inside_box}
         accepted = {field.name for field in dataclasses.fields(kind)}
@@ -68,6 +68,15 @@ class TorchEngine:
         if self.test.cuda_graph:
             self._captured = self._captured or CapturedStep(self._run, self.search, self.adapter)
         return Estimate.from_step((self._captured or self._run)(self.search).cpu().numpy())
+
+    @torch.inference_mode()
+    def _pack_encoder(self) -> None:
+        """Weights are packed for each shape as it is first seen, so blank crops spare the first frame that work."""
+        pack_convolutions(self.network.encoder)
+        config = self.network.config
+        template, search = (np.zeros((side, side, 6), np.uint8) for side in (config.template_size, config.search_size))
+        tokens, sizes = self._embed(template, np.full(2, 0.5))
+        self.step.encode(tokens.repeat(2, 1, 1, 1), sizes.repeat(2, 1, 1), torch.from_numpy(search)[None])
 
     def _run(self, search: Tensor) -> Tensor:
         with self._precision():
