@@ -15,6 +15,13 @@ from pura.models.checkpoint import save_weights
 from pura.models.network import Network
 
 
+def pytest_configure():
+    # Workers that each take every core slow one another several times over. Their children inherit the variable.
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        os.environ["OMP_NUM_THREADS"] = "1"
+        torch.set_num_threads(1)
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
