@@ -100,7 +100,8 @@ def _checked_bytes(path: Entry) -> bytes:
     content = path.read_bytes()
     size, kind = _header(content, path)
     check_frame_size(*size, path)
-    cut_jpeg = kind == "JPEG" and content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda")
+    # A scan that starts after the last end mark never ends.
+    cut_jpeg = kind == "JPEG" and content.find(b"\xff\xda", content.rfind(b"\xff\xd9") + 1) >= 0
     if cut_jpeg or (kind == "PNG" and b"IEND" not in content):
         raise _damaged(path)
     return content
@@ -110,7 +111,10 @@ def _decode_with_opencv(content: bytes, path: Entry) -> np.ndarray:
     image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     if image is None:
         raise _damaged(path)
-    return cv2.cvtColor(to_uint8(image), cv2.COLOR_GRAY2RGB if image.ndim == 2 else cv2.COLOR_BGR2RGB)
+    image = to_uint8(image)
+    if image.ndim == 2:
+        return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB)
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image)
 
 
 def _damaged(path: Entry) -> PuraError:
