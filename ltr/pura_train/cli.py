@@ -13,6 +13,12 @@ from pura.errors import PuraError
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = Parser(prog="pura-train", description="Train the baseline tracker: the box head, then the score heads.")
+    add_arguments(parser)
+    arguments = parser.parse_args(argv)
+    return run_command(lambda: _train(arguments, argv), quiet=os.environ.get("RANK", "0") != "0")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--script", choices=["pura"], default="pura")
     parser.add_argument("--config", default="vitb_256", help="vitb_256, small or a YAML file (default: %(default)s)")
     parser.add_argument("--stage", type=int, choices=[1, 2], help="only this stage (default: both)")
@@ -23,8 +29,6 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--nproc_per_node", type=at_least(1), help="with --mode multiple (default: one a GPU)")
     parser.add_argument("--use_lmdb", type=int, choices=[0, 1], default=0, help="read what `pura pack` wrote")
     add_overrides(parser)
-    arguments = parser.parse_args(argv)
-    return run_command(lambda: _train(arguments, argv), quiet=os.environ.get("RANK", "0") != "0")
 
 
 def _train(arguments: argparse.Namespace, argv: list[str]) -> int | None:
