@@ -12,8 +12,8 @@ from tqdm import trange
 from pura.config import load_config
 from pura.data.images import read_image, write_image
 from pura.data.locate import open_data
-from pura.evaluation.result_files import write_rows
 from pura.files import write_text
+from pura.scoring.result_files import write_rows
 from pura.tracker.crops import Region
 from pura_train.data.crop import Crop
 from pura_train.data.scene import deform, silhouette
@@ -44,11 +44,11 @@ class Walker:
 
 def walker(stills: list[StillItem], path: np.ndarray, rng: Generator) -> Walker:
     people = [(still, box) for still in stills if still.boxes is not None for box in still.boxes if _is_upright(box)]
-    still, shares = people[rng.integers(len(people))]
+    still, fractions = people[rng.integers(len(people))]
     images = [read_image(file) for file in still.paths]
-    box = shares * np.tile(images[0].shape[1::-1], 2)
+    box = fractions * np.tile(images[0].shape[1::-1], 2)
     region = Region.around(box, 2.4)
-    crop = Crop([region.cut(image, SIDE) for image in images], region.share(box) * SIDE)
+    crop = Crop([region.cut(image, SIDE) for image in images], region.relative(box) * SIDE)
     return Walker(crop, silhouette(crop, rng), path)
 
 
@@ -79,7 +79,7 @@ def write_case(folder: Path, kind: str, stills: list[StillItem], rng: Generator)
             write_image(folder / name / f"{frame:03d}.jpg", noisy.clip(0, 255).astype(np.uint8))
     for name in ("visible.txt", "infrared.txt"):
         write_rows(folder / name, np.array(boxes), separator=",")
-    write_text(folder / "SYNTHETIC.md", "Put together from still pictures.\n")
+    write_text(folder / "SYNTHETIC.md", "Put together from still images.\n")
 
 
 def _is_upright(box: np.ndarray) -> bool:

@@ -12,14 +12,15 @@ from plain import PlainEngine
 from timing import seconds_each
 
 from pura.config import load_config
-from pura.data.layouts import LAYOUTS
 from pura.data.prefetch import prefetch
 from pura.data.sequence import Sequence, open_sequence
 from pura.data.synthetic import write_sequence
+from pura.datasets.registry import BENCHMARKS
 from pura.devices import choose_device
 from pura.models.network import Network
 from pura.tracker.loop import Tracker
 from pura.tracker.torch_engine import TorchEngine
+from pura.tta.spec import parse_method
 
 
 def track(tracker: Tracker, sequence: Sequence, ahead: bool) -> np.ndarray:
@@ -39,11 +40,11 @@ def main() -> None:
     network = Network(config.model)
     trackers = {"baseline": Tracker(PlainEngine(copy.deepcopy(network), device), config.model, config.test)}
     for method in ("pura", "none"):
-        engine = TorchEngine(copy.deepcopy(network), config.test, method, {}, device)
+        engine = TorchEngine(copy.deepcopy(network), config.test, parse_method(method), device)
         trackers[method] = Tracker(engine, config.model, config.test)
     with tempfile.TemporaryDirectory() as folder:
         write_sequence(Path(folder), arguments.frames + 1)
-        sequence = open_sequence(Path(folder), LAYOUTS["rgbt234"])
+        sequence = open_sequence(Path(folder), BENCHMARKS["rgbt234"].layout)
         runs = {name: functools.partial(track, one, sequence, name != "baseline") for name, one in trackers.items()}
         gap = np.abs(runs["baseline"]() - runs["pura"]()).max()
         seconds = seconds_each(runs, rounds=3, warm_up=0)

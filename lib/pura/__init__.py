@@ -11,14 +11,14 @@ from pura.errors import PuraError
 if TYPE_CHECKING:
     from pura.data.images import join_modalities
     from pura.deploy.runtime import load_onnx_tracker
+    from pura.tracker.adaptation import adapt_tracker
     from pura.tracker.factory import load_tracker
-    from pura.tracker.wrapper import adapt_tracker
     from pura.tta.registry import adapt
 
 __all__ = ["PuraError", "adapt", "adapt_tracker", "join_modalities", "load_onnx_tracker", "load_tracker"]
 _HOMES = {
     "adapt": "pura.tta.registry",
-    "adapt_tracker": "pura.tracker.wrapper",
+    "adapt_tracker": "pura.tracker.adaptation",
     "join_modalities": "pura.data.images",
     "load_onnx_tracker": "pura.deploy.runtime",
     "load_tracker": "pura.tracker.factory",

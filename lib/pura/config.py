@@ -5,13 +5,22 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from pura.errors import PuraError, unknown
-from pura.files import bundled, check_format, decode
+from pura.errors import PuraError, check_format, explain, unknown
+from pura.files import bundled, decode
 
 FORMAT = 1
-Share = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 NonNegative = Annotated[float, Field(ge=0)]
 CropSize = Annotated[int, Field(ge=32, le=1024, multiple_of=16)]
@@ -39,16 +48,16 @@ class Source(Section):
 class Augmentation(Section):
     """The probability of each change, except `brightness`, which is a range about 1."""
 
-    flip: Share = 0.5
-    brightness: Share = 0.2
-    deform: Share = 0
-    background: Share = 0
-    distractor: Share = 0
-    occlusion: Share = 0
-    camera: Share = 0
-    harsh_light: Share = 0
-    modality_loss: Share = 0
-    stale_template: Share = 0
+    flip: Fraction = 0.5
+    brightness: Fraction = 0.2
+    deform: Fraction = 0
+    background: Fraction = 0
+    distractor: Fraction = 0
+    occlusion: Fraction = 0
+    camera: Fraction = 0
+    harsh_light: Fraction = 0
+    modality_loss: Fraction = 0
+    stale_template: Fraction = 0
 
 
 class Data(Section):
@@ -64,7 +73,7 @@ class Data(Section):
 
 
 class Model(Section):
-    encoder: Literal["vit", "matching"] = "vit"
+    encoder: Annotated[str, AfterValidator(str.lower)] = "vit"
     template_size: CropSize = 128
     template_factor: CropFactor = 2
     search_size: CropSize = 256
@@ -73,7 +82,7 @@ class Model(Section):
     depth: Annotated[int, Field(ge=1, le=64)] = 12
     heads: Count = 12
     head_widths: Annotated[list[Width], Field(min_length=1, max_length=16)] = [256, 128, 64, 32]
-    drop_path: Share = 0.1
+    drop_path: Fraction = 0.1
 
     @model_validator(mode="after")
     def heads_divide_width(self) -> "Model":
@@ -90,7 +99,7 @@ class Stage(Section):
     lr: Annotated[float, Field(gt=0)] = 1e-4
     schedule: Literal["step", "cosine"] = "step"
     drop_after_epoch: Count = 10
-    absent: Share = 0
+    absent: Fraction = 0
 
 
 class ScoreStage(Stage):
@@ -99,17 +108,17 @@ class ScoreStage(Stage):
     batch_size: Count = 64
     micro_batch: Count = 64
     drop_after_epoch: Count = 3
-    absent: Share = 0.25
+    absent: Fraction = 0.25
 
 
 class Train(Section):
     init: str | None = "vit_base_patch16_224.mae"
-    loaded_lr_factor: Share = 0.1
+    loaded_lr_factor: Fraction = 0.1
     seed: Annotated[int, Field(ge=0)] = 0
     weight_decay: NonNegative = 1e-4
     grad_clip: Annotated[float, Field(gt=0)] = 0.1
     dense_boxes: bool = False
-    own_statistics: Share = 0
+    own_statistics: Fraction = 0
     precision: Precision = "float32"
     workers: Annotated[int, Field(ge=0)] = 8
     validation_samples: Annotated[int, Field(ge=0)] = 2000
@@ -120,14 +129,14 @@ class Train(Section):
 
 class Test(Section):
     checkpoint: str | None = None
-    window: Share = 1
-    size_rate: Share = 1
+    window: Fraction = 1
+    size_rate: Fraction = 1
     min_size: Annotated[float, Field(ge=1)] = 10
     update_interval: Count = 30
-    update_threshold: Share = 0.9
-    score_decay: Share = 0.999
+    update_threshold: Fraction = 0.9
+    score_decay: Fraction = 0.999
     cautious: bool = False
-    lost_below: Share = 0.75
+    lost_below: Fraction = 0.75
     widen_rate: NonNegative = 0.1
     widen_limit: Annotated[float, Field(ge=1, le=4)] = 1.5
     precision: Precision = "float32"
@@ -216,8 +225,7 @@ def _explain(error: ValidationError) -> str:
     first = error.errors()[0]
     dotted = ".".join(map(str, first["loc"]))
     if first["type"] != "extra_forbidden":
-        found = "" if isinstance(first["input"], dict) else f", not {first['input']!r}"
-        return f"{dotted}: {first['msg'].removeprefix('Value error, ')}{found}"
+        return explain(first)
     section: Any = Config
     for part in first["loc"][:-1]:
         section = get_args(section)[0] if isinstance(part, int) else section.model_fields[part].annotation

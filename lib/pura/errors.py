@@ -1,7 +1,9 @@
 """The one exception that commands show without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+import reprlib
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 
 class PuraError(ValueError):
@@ -19,3 +21,14 @@ def some(names: Iterable[str], most: int = 20) -> str:
     """Names for a one-line message."""
     listed = list(names)
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
+def check_format(found: int, newest: int, source: object) -> None:
+    if found > newest:
+        raise PuraError(f"{source}: format {found} is newer than this release reads ({newest}); upgrade pura-rgbt")
+
+
+def explain(first: Mapping[str, Any]) -> str:
+    """One of pydantic's errors as a line."""
+    found = "" if isinstance(first["input"], dict) else f", not {reprlib.repr(first['input'])}"
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}{found}"

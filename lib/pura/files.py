@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pura.errors import PuraError
+from pura.errors import PuraError, check_format
 
 
 @contextlib.contextmanager
@@ -53,11 +53,6 @@ def read_record(path: Path, version: int) -> dict[str, Any]:
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
         raise PuraError(f"{path}: damaged, or not written by pura; delete it or choose another folder") from None
     return dict(record)
-
-
-def check_format(found: int, newest: int, source: object) -> None:
-    if found > newest:
-        raise PuraError(f"{source}: format {found} is newer than this release reads ({newest}); upgrade pura-rgbt")
 
 
 def bundled(relative: str) -> Path:

@@ -1,4 +1,4 @@
-"""Losses and sample pictures in TensorBoard."""
+"""Losses and sample images in TensorBoard."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from torchvision.utils import draw_bounding_boxes, make_grid
 from pura.models.box_head import to_corners
 from pura_train.data.sampler import Sample
 
-_PICTURES = 8
+_IMAGES = 8
 
 
 class Board:
@@ -21,7 +21,7 @@ class Board:
         for name, value in values.items():
             self.writer.add_scalar(f"{group}/{name}", value, step)
 
-    def pictures(self, group: str, batch: Sample, boxes: Tensor, step: int) -> None:
+    def images(self, group: str, batch: Sample, boxes: Tensor, step: int) -> None:
         self.writer.add_image(f"{group}/samples", sample_sheet(batch, boxes), step)
 
     def close(self) -> None:
@@ -32,7 +32,7 @@ def sample_sheet(batch: Sample, boxes: Tensor) -> Tensor:
     """A row a modality: both templates, then the search crop with the label in green and the actor's box in red."""
     tiles = []
     side = batch.search.shape[1]
-    for index in range(min(_PICTURES, len(boxes))):
+    for index in range(min(_IMAGES, len(boxes))):
         drawn = to_corners(torch.stack([batch.box[index], boxes[index].detach()])).nan_to_num().cpu() * side
         templates = torch.cat([batch.first[index], batch.online[index]]).permute(2, 0, 1).cpu()
         templates = torch.nn.functional.pad(templates, (0, 0, 0, side - templates.shape[1]))

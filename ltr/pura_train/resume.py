@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import torch
 
-from pura.errors import PuraError
-from pura.files import check_format, write_bytes
+from pura.errors import PuraError, check_format
+from pura.files import write_bytes
 from pura.records import first_difference
 
 FORMAT = 1

@@ -4,16 +4,13 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import timm
-from timm.layers import resample_abs_pos_embed
 from torch import Tensor
 
 from pura.errors import PuraError
 from pura.models.checkpoint import check_shapes, read_weights
 from pura.models.network import Network
-from pura.models.resnet_stages import ResNetStages
 
 log = logging.getLogger(__name__)
 _BACKBONE = "encoder.backbone."
@@ -37,25 +34,17 @@ def load_starting_weights(network: Network, source: str) -> set[str]:
 
 
 def _from_timm(network: Network, name: str) -> dict[str, Tensor]:
-    family = {"vit": "vit_", "matching": "resnet18"}[network.config.encoder]
+    family = network.encoder.timm_family
+    if family is None:
+        raise PuraError(f"{name}: this encoder starts from no timm model; give a checkpoint, or --init none")
     if not name.startswith(family):
         raise PuraError(f"{name}: another architecture; this config starts from a timm model named {family}*")
     try:
-        weights = _vit_weights(network, name) if network.config.encoder == "vit" else ResNetStages(name).state_dict()
+        weights = network.encoder.timm_weights(name)
     except Exception as error:  # timm lets through whatever its download library raises
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise PuraError(f"{name}: timm could not load it ({cause}); give a checkpoint with --init") from None
     return {_BACKBONE + key: value for key, value in weights.items()}
-
-
-def _vit_weights(network: Network, name: str) -> dict[str, Tensor]:
-    vit: Any = timm.create_model(name, pretrained=True, num_classes=0)
-    weights = vit.state_dict()
-    positions = weights.pop("pos_embed")[:, -vit.patch_embed.num_patches :]
-    for key, size in (("pos_embed_z", network.config.template_size), ("pos_embed_x", network.config.search_size)):
-        side = size // network.encoder.stride
-        weights[key] = resample_abs_pos_embed(positions, [side, side], num_prefix_tokens=0, antialias=False)
-    return weights
 
 
 def _parts(keys: Iterable[str]) -> str:

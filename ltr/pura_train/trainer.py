@@ -13,10 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
-from tqdm import tqdm
+from torch.optim.lr_scheduler import LambdaLR
 
 from pura.config import Stage, Train
 from pura.errors import PuraError
+from pura.progress import progress
 from pura_train.actors.base import Actor, Outcome
 from pura_train.board import Board
 from pura_train.data.sampler import Sample, Sampler
@@ -26,14 +27,14 @@ from pura_train.resume import Stateful, restore_progress, save_progress
 
 log = logging.getLogger(__name__)
 _REPORT_STEPS = 20
-_WARMUP_SHARE = 0.02
+_WARMUP_FRACTION = 0.02
 
 
 def lr_factor(stage: Stage, step: int, steps_per_epoch: int) -> float:
     if stage.schedule == "step":
         return 0.1 if step >= stage.drop_after_epoch * steps_per_epoch else 1.0
     progress = (step + 0.5) / (stage.epochs * steps_per_epoch)
-    return min(progress / _WARMUP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
+    return min(progress / _WARMUP_FRACTION, (1 + math.cos(math.pi * progress)) / 2)
 
 
 @dataclass
@@ -62,10 +63,13 @@ class Trainer:
         done, total = restore_progress(progress_file, settings, parts), self.stage.epochs * self.steps_per_epoch
         if done:
             log.info("%s: %d of %d steps are already done", self.name, done, total)
+        schedule = self._schedule(done)
         with contextlib.ExitStack() as stack:
             model = stack.enter_context(self._training_model())
             board = stack.enter_context(contextlib.closing(Board(board_folder, done))) if self.world.is_writer else None
-            bar = stack.enter_context(tqdm(desc=self.name, initial=done, total=total, unit="step", disable=not board))
+            bar = stack.enter_context(
+                progress(desc=self.name, initial=done, total=total, unit="step", disable=not board)
+            )
             batches = load_batches(self.training, self.batching.indices(range(done, total)), self.workers, self.world)
             recent = []
             for step in range(done + 1, total + 1):
@@ -78,12 +82,19 @@ class Trainer:
                     bar.set_postfix(means, refresh=False)
                     if board:
                         board.scalars("train", means | {"lr": self.optimizer.param_groups[0]["lr"]}, step)
+                schedule.step()
                 if epoch_ends:
                     if board:
-                        board.pictures("train", batch, outcome.boxes, step)
+                        board.images("train", batch, outcome.boxes, step)
                     self._validate(step, board)
                 if board and (epoch_ends or step % self.config.checkpoint_steps == 0):
                     save_progress(progress_file, settings, step, parts)
+
+    def _schedule(self, done: int) -> LambdaLR:
+        """A function of the step alone, so the progress file need not hold it."""
+        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
+            group["initial_lr"] = rate
+        return LambdaLR(self.optimizer, lambda step: lr_factor(self.stage, done + step, self.steps_per_epoch))
 
     @contextlib.contextmanager
     def _training_model(self) -> Iterator[nn.Module]:
@@ -98,8 +109,6 @@ class Trainer:
             value.requires_grad_(True)
 
     def _step(self, model: nn.Module, batches: Iterator[Sample], step: int) -> tuple[Sample, Outcome]:
-        for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
-            group["lr"] = rate * lr_factor(self.stage, step, self.steps_per_epoch)
         for part in range(self.batching.passes):
             batch = next(batches)
             self._seed(step, part)
@@ -134,7 +143,7 @@ class Trainer:
         self.actor.train()
         if board:
             board.scalars("validation", means, step)
-            board.pictures("validation", batch, outcome.boxes, step)
+            board.images("validation", batch, outcome.boxes, step)
             shown = ", ".join(f"{name} {value:.3f}" for name, value in means.items())
             log.info("%s, epoch %d, validation: %s", self.name, step // self.steps_per_epoch, shown)
 

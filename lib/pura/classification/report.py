@@ -17,7 +17,7 @@ _PLOTTED_WINDOWS = 25
 
 
 def errors(labels: np.ndarray, predictions: np.ndarray, domains: np.ndarray) -> dict[str, float]:
-    """The share of wrong predictions; and each class's share, averaged over a domain's classes and then the domains."""
+    """The fraction of wrong predictions; and each class's, averaged over a domain's classes and then the domains."""
     wrong = labels != predictions
     by_domain = [
         np.mean([wrong[inside & (labels == label)].mean() for label in np.unique(labels[inside])])

@@ -1,6 +1,5 @@
 """Running methods over a stream. Each finished method is kept, under the settings that shaped it."""
 
-import dataclasses
 import hashlib
 import json
 import logging
@@ -8,20 +7,18 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from pura.classification.images import Images, Reader
 from pura.classification.streams import Stream
 from pura.data.prefetch import prefetch
 from pura.errors import PuraError
 from pura.files import read_record, write_json
-from pura.method_specs import MethodSpec
-from pura.tta.registry import adapt, method_named
+from pura.progress import progress
+from pura.tta.spec import MethodSpec
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -59,12 +56,9 @@ class Experiment:
             yield spec.label, Outcome(np.array(kept["predictions"]), kept["seconds"], kept["updates"])
 
     def run(self, spec: MethodSpec) -> Outcome:
-        accepted = {field.name for field in dataclasses.fields(method_named(spec.method))}
-        offered: dict[str, Any] = {"seed": self.seed, "clean": self._clean_batches()}
-        options = {name: value for name, value in offered.items() if name in accepted} | spec.options
-        adapter, predictions, seconds = adapt(self.network, spec.method, **options), [], 0.0
+        adapter, predictions, seconds = spec.attach(self.network, seed=self.seed, clean=self._clean_batches()), [], 0.0
         try:
-            for batch in tqdm(prefetch(self._batches()), spec.label, len(self.stream), unit="batch"):
+            for batch in progress(prefetch(self._batches()), spec.label, len(self.stream), unit="batch"):
                 began = time.perf_counter()
                 with torch.no_grad():
                     logits = self.network(batch)

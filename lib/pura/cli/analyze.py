@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pura.cli import flags
 from pura.cli.common import add_data_dir
-from pura.evaluation.analysis import analyze
-from pura.evaluation.tables import attribute_table, overall_table, sequence_table
-from pura.evaluation.truth import load_truth
+from pura.datasets.ground_truth import load_ground_truth
 from pura.files import write_json
+from pura.report.analysis_tables import attribute_table, overall_table, sequence_table
+from pura.scoring.analysis import analyze
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    truth = load_truth(arguments.dataset_name, arguments.data_dir)
+    truth = load_ground_truth(arguments.dataset_name, arguments.data_dir)
     analysis = analyze(arguments.results_dir, truth, arguments.baseline, arguments.prefix, arguments.allow_partial)
     wanted = (
         (overall_table, True),
@@ -36,6 +36,6 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         write_json(arguments.json, analysis.as_json())
     if arguments.report:
-        from pura.evaluation.report import write_analysis
+        from pura.report.analysis_page import write_analysis
 
         print(f"report in {write_analysis(analysis, arguments.report)}")

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     from pura.classification.runner import Experiment
     from pura.classification.streams import Stream
     from pura.devices import choose_device
-    from pura.method_specs import parse_method
+    from pura.tta.spec import parse_method
 
     typed = [name for word in arguments.method or ["tribe"] for name in (_ALL if word.lower() == "all" else [word])]
     methods = [parse_method(name) for name in dict.fromkeys(typed)]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pura.cli import flags
 from pura.cli.common import add_data_dir, add_overrides
-from pura.data.layouts import LAYOUTS
+from pura.datasets.registry import BENCHMARKS
 from pura.errors import PuraError
 
 _METHODS = ["none", "bn", "adabn", "tent", "eta", "cotta", "tribe", "pura_update", "pura_recovery", "pura", "anchored"]
@@ -13,7 +13,7 @@ _METHODS = ["none", "bn", "adabn", "tent", "eta", "cotta", "tribe", "pura_update
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_config(parser)
-    parser.add_argument("--dataset_name", type=str.lower, choices=list(LAYOUTS), nargs="+", required=True)
+    parser.add_argument("--dataset_name", type=str.lower, choices=list(BENCHMARKS), nargs="+", required=True)
     add_data_dir(parser)
     parser.add_argument("--results_dir", type=Path, default=Path("output/compare"), help="default: %(default)s")
     parser.add_argument("--methods", nargs="+", default=_METHODS, help=f"each {flags.METHOD_SYNTAX} (default: all)")
@@ -38,18 +38,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pura.data.corruption import CLEAN, Corruption
     from pura.data.locate import open_data
-    from pura.evaluation.comparison import Benchmark, Comparison
-    from pura.evaluation.comparison_report import write_comparison
-    from pura.evaluation.harness import failure_summary, run_jobs
-    from pura.method_specs import parse_method
+    from pura.experiments.comparison import Comparison, TestSet
+    from pura.experiments.comparison_report import write_comparison
+    from pura.experiments.workers import failure_summary, run_jobs
     from pura.parameter.pura import parameters
+    from pura.tta.spec import parse_method
 
     params = parameters(arguments.config or "small", arguments.checkpoint, overrides=arguments.set)
     methods = list({spec.label: spec for spec in map(parse_method, arguments.methods)}.values())
     kinds = [(level, False) for level in arguments.severities] + [(level, True) for level in arguments.persistent]
     conditions = [Corruption(*kind, arguments.corrupt_modality) if kind[0] else CLEAN for kind in dict.fromkeys(kinds)]
     benchmarks = [
-        Benchmark.open(open_data(arguments.data_dir, name, arguments.use_lmdb), name)
+        TestSet.open(open_data(arguments.data_dir, name, arguments.use_lmdb), name)
         for name in dict.fromkeys(arguments.dataset_name)
     ]
     seeds = list(dict.fromkeys(arguments.seeds))

@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pura.evaluation.demo import run_demo
+    from pura.experiments.demo import run_demo
 
     table = run_demo(arguments.results_dir)
     print(f"{table.text()}\nresult files, tracking.mp4 and tracking.png in {arguments.results_dir}")

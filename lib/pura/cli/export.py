@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pura.cli import flags
 from pura.cli.common import add_data_dir
-from pura.evaluation.analysis import tracker_name
-from pura.evaluation.export import export_results
-from pura.evaluation.scoring import load_results
-from pura.evaluation.truth import load_truth
+from pura.datasets.ground_truth import load_ground_truth
+from pura.scoring.analysis import tracker_name
+from pura.scoring.export import export_results
+from pura.scoring.results import load_results
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    truth = load_truth(arguments.dataset_name, arguments.data_dir)
+    truth = load_ground_truth(arguments.dataset_name, arguments.data_dir)
     results = load_results(arguments.results_dir, truth, arguments.prefix, arguments.allow_partial)
     name = arguments.tracker_name or tracker_name(arguments.results_dir, truth.dataset)
     folder = export_results(results, truth, name, arguments.output_dir)

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pura.cli.common import add_overrides, at_least
-from pura.data.layouts import LAYOUTS
+from pura.datasets.registry import BENCHMARKS
 from pura.errors import PuraError
 
 if TYPE_CHECKING:
     from pura.data.corruption import Corruption
-    from pura.evaluation.entrants import Entrant
+    from pura.experiments.tracker_specs import TrackerSpec
     from pura.parameter.pura import TrackerParams
 
 METHOD_SYNTAX = "a name, or name:option=value,option=value"
 
 
 def add_dataset(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--dataset_name", type=str.lower, choices=list(LAYOUTS), required=True)
+    parser.add_argument("--dataset_name", type=str.lower, choices=list(BENCHMARKS), required=True)
 
 
 def add_tracker(parser: argparse.ArgumentParser) -> None:
@@ -66,15 +66,15 @@ def corruption_of(arguments: argparse.Namespace) -> "Corruption":
 
 
 def params_of(arguments: argparse.Namespace) -> "TrackerParams":
-    from pura.method_specs import parse_method
     from pura.parameter.pura import parameters
+    from pura.tta.spec import parse_method
 
     params = parameters(arguments.config or "small", arguments.checkpoint, overrides=arguments.set)
-    return parse_method(arguments.tta or params.tta).applied_to(params)
+    return params.with_method(parse_method(arguments.tta or params.tta))
 
 
-def entrant_of(arguments: argparse.Namespace) -> "Entrant":
-    from pura.evaluation.entrants import ExportedTracker, OwnTracker
+def tracker_spec_of(arguments: argparse.Namespace) -> "TrackerSpec":
+    from pura.experiments.tracker_specs import ExportedTracker, OwnTracker
 
     if arguments.onnx is None:
         return OwnTracker(params_of(arguments))

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from pura.cli import flags
 from pura.cli.common import add_data_dir, at_least
-from pura.data.layouts import benchmark_folders, layout_named, sequence_named
+from pura.data.layouts import sequence_named
 from pura.data.locate import open_data
-from pura.data.sequence import open_sequence
-from pura.evaluation.analysis import tracker_titles
-from pura.evaluation.pictures import write_strip, write_video
-from pura.evaluation.scoring import load_results
-from pura.evaluation.truth import Truth
+from pura.datasets.ground_truth import GroundTruth
+from pura.datasets.registry import benchmark_named
+from pura.report.drawing import write_strip, write_video
+from pura.scoring.analysis import tracker_titles
+from pura.scoring.results import load_results
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,10 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     dataset, corruption = arguments.dataset_name, flags.corruption_of(arguments)
-    folders = benchmark_folders(open_data(arguments.data_dir, dataset), dataset)
+    folders = benchmark_named(dataset).folders(open_data(arguments.data_dir, dataset))
     name = sequence_named(arguments.sequence, list(folders))
-    sequence = open_sequence(folders[name], layout_named(dataset))
-    truth = Truth(dataset, {name: sequence.labels}, {})
+    sequence = benchmark_named(dataset).open(folders[name])
+    truth = GroundTruth(dataset, {name: sequence.labels}, {})
     titles = tracker_titles(arguments.results_dir, dataset)
     trackers = {title: load_results(folder, truth, arguments.prefix).boxes[name] for folder, title in titles.items()}
     strip, video = (arguments.output_dir / f"{name}.{suffix}" for suffix in ("png", "mp4"))

@@ -7,7 +7,7 @@ from pathlib import Path
 from pura.cli import flags
 from pura.cli.common import add_data_dir, at_least
 from pura.errors import PuraError
-from pura.evaluation.entrants import Entrant, ForeignTracker
+from pura.experiments.tracker_specs import ForeignTracker, TrackerSpec
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,31 +27,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from pura.data.locate import open_data
-    from pura.evaluation.entrants import OwnTracker
-    from pura.evaluation.harness import Job, failure_summary, open_benchmark, own_share, run_jobs
-    from pura.evaluation.run import Run, RunFolder
+    from pura.experiments.run import Run, RunFolder
+    from pura.experiments.tracker_specs import OwnTracker
+    from pura.experiments.workers import Job, failure_summary, open_benchmark, own_part, run_jobs
 
     if arguments.overwrite and int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise PuraError("under torchrun, --overwrite would delete other processes' results; empty the folder first")
-    dataset, corruption, entrant = arguments.dataset_name, flags.corruption_of(arguments), _entrant(arguments)
+    dataset, corruption, tracker = arguments.dataset_name, flags.corruption_of(arguments), _tracker_spec(arguments)
     root = open_data(arguments.data_dir, dataset, arguments.use_lmdb)
     sequences, failed = open_benchmark(root, dataset, arguments.sequence)
-    loader = entrant.params.config.data.image_loader if isinstance(entrant, OwnTracker) else "opencv"
-    described = Run(entrant, dataset, corruption, arguments.seed, loader)
+    loader = tracker.params.config.data.image_loader if isinstance(tracker, OwnTracker) else "opencv"
+    described = Run(tracker, dataset, corruption, arguments.seed, loader)
     folder = RunFolder(arguments.results_dir or described.default_folder(arguments.runid), described)
     if sequences:
         folder.claim([sequence.name for sequence in sequences], arguments.overwrite)
-    failed += run_jobs([Job(folder, one) for one in own_share(sequences)], arguments.threads, arguments.num_gpus)
+    failed += run_jobs([Job(folder, one) for one in own_part(sequences)], arguments.threads, arguments.num_gpus)
     if failed:
         raise PuraError(failure_summary(failed))
     print(f"results in {folder.path}")
 
 
-def _entrant(arguments: argparse.Namespace) -> Entrant:
+def _tracker_spec(arguments: argparse.Namespace) -> TrackerSpec:
     name = arguments.tracker
     is_class = ("." in name or ":" in name) and not name.lower().endswith((".yaml", ".yml"))
     if is_class:
-        from pura.method_specs import parse_method
+        from pura.tta.spec import parse_method
 
         flags.refuse(arguments, ("checkpoint", "set", "onnx"), "your own class; pass it through the class's argument")
         spec = parse_method(arguments.tta or "none")
@@ -63,4 +63,4 @@ def _entrant(arguments: argparse.Namespace) -> Entrant:
             raise PuraError(f"unknown tracker {name!r}; use pura, or name your own class as package.module:Class")
         arguments.config = name
     flags.refuse(arguments, ("module",), "our tracker, whose box head adapts; leave it out")
-    return flags.entrant_of(arguments)
+    return flags.tracker_spec_of(arguments)

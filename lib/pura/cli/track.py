@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from pura.cli import flags
-from pura.data.footage import Footage
 from pura.errors import PuraError
-from pura.evaluation.own_footage import track_footage
+from pura.footage.pairing import Footage
+from pura.footage.tracking import track_footage
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise PuraError(f"{earlier}: holds an earlier run; choose another --results_dir, or add --overwrite")
     if arguments.onnx:
         flags.refuse(arguments, ("config", "device"), "an exported tracker; leave it out")
-    frames = track_footage(flags.entrant_of(arguments).build(arguments.device, 0), footage, box, folder)
+    frames = track_footage(flags.tracker_spec_of(arguments).build(arguments.device, 0), footage, box, folder)
     print(f"{frames} frames: {folder / 'boxes.txt'} and {folder / 'overlay.mp4'}")
 
 

@@ -1,1 +1,1 @@
-"""Sequences, benchmark layouts, images, video and corruption. Imports no torch."""
+"""Images, video, label tables, sequences, LMDB and shifts. Imports no torch."""

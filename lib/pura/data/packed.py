@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import lmdb
-from tqdm import tqdm
 
 from pura.data.tree import IMAGE_SUFFIXES, Entry
-from pura.errors import PuraError
-from pura.files import check_format
+from pura.errors import PuraError, check_format
+from pura.progress import progress
 
 FORMAT = 1
 _FILES_PER_COMMIT = 256
@@ -91,7 +90,7 @@ def pack(data_dir: Path, database: Path) -> int:
                 check_format(earlier.get("format", FORMAT), FORMAT, database)
                 todo = [name for name in files if transaction.get(_key("stamp", name)) != stamps[name]]
                 transaction.put(b"pura", json.dumps(record).encode())
-            for start in tqdm(range(0, len(todo), _FILES_PER_COMMIT), "packing", unit="batch"):
+            for start in progress(range(0, len(todo), _FILES_PER_COMMIT), "packing", unit="batch"):
                 with environment.begin(write=True) as transaction:
                     for name in todo[start : start + _FILES_PER_COMMIT]:
                         transaction.put(_key("file", name), (data_dir / name).read_bytes())

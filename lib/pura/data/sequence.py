@@ -7,7 +7,7 @@ import numpy as np
 
 from pura.data.corruption import CLEAN, MODALITIES, Corruption
 from pura.data.images import ImageLoader, join_modalities, read_image
-from pura.data.layouts import Labels, Layout, read_labels
+from pura.data.layouts import Labels, Layout
 from pura.data.tree import Entry, children, image_names
 from pura.errors import PuraError
 
@@ -57,7 +57,7 @@ def open_sequence(folder: Entry, layout: Layout, allow_single_modality: bool = F
     if visible and thermal and len(visible.names) != len(thermal.names):
         counts = f"{len(visible.names)} visible frames but {len(thermal.names)} thermal"
         raise PuraError(f"{folder}: {counts}; restore the missing frames")
-    sequence = Sequence(folder, visible, thermal, read_labels(folder, layout))
+    sequence = Sequence(folder, visible, thermal, layout.read_labels(folder))
     _check_label_count(sequence, layout.label_step)
     return sequence
 

@@ -19,7 +19,7 @@ class BoxMaps(NamedTuple):
         return _bounded_sigmoid(self.logits)
 
     def boxes(self) -> Tensor:
-        """Every cell's box as cx, cy, w, h in shares of the crop: B × cells × 4."""
+        """Every cell's box as cx, cy, w, h in fractions of the crop: B × cells × 4."""
         side = self.logits.shape[-1]
         steps = torch.arange(side, device=self.logits.device)
         cells = torch.stack(torch.meshgrid(steps, steps, indexing="xy"))

@@ -8,8 +8,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from pura.errors import PuraError, some
-from pura.files import check_format, write_bytes
+from pura.errors import PuraError, check_format, some
+from pura.files import write_bytes
 from pura.models.network import Network
 from pura.models.published import read_published
 

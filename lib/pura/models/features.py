@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from pura.config import Model
+
 
 class Template(NamedTuple):
     tokens: Tensor  # B × 2 × cells × channels
-    size: Tensor  # B × 2 × 2: the target's width and height, as shares of the crop
+    size: Tensor  # B × 2 × 2: the target's width and height, as fractions of the crop
 
 
 class Features(NamedTuple):
@@ -22,6 +24,15 @@ class Encoder(nn.Module):
 
     stride: int
     backbone: nn.Module
+    timm_family: str | None = None  # how the names of the timm models that it can start from begin
+    packs_convolutions = False  # whether laying their weights out for the CPU pays
+
+    def __init__(self, config: Model) -> None:
+        super().__init__()
+
+    def timm_weights(self, name: str) -> dict[str, Tensor]:
+        """A pretrained timm model's weights, under the backbone's names."""
+        raise NotImplementedError
 
     def embed(self, crop: Tensor, size: Tensor) -> Template:
         raise NotImplementedError

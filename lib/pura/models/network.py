@@ -5,17 +5,16 @@ from torch import Tensor, nn
 
 from pura.config import Model
 from pura.models.box_head import BoxHead, BoxMaps, to_corners
-from pura.models.features import Encoder, Features, Template
-from pura.models.matching_encoder import MatchingEncoder
+from pura.models.encoders.registry import encoder_named
+from pura.models.features import Features, Template
 from pura.models.score_head import ScoreHead
-from pura.models.vit_encoder import VitEncoder
 
 
 class Network(nn.Module):
     def __init__(self, config: Model) -> None:
         super().__init__()
         self.config = config
-        self.encoder: Encoder = VitEncoder(config) if config.encoder == "vit" else MatchingEncoder(config)
+        self.encoder = encoder_named(config.encoder)(config)
         self.box_head = BoxHead(config.width, config.head_widths)
         self.score_heads = nn.ModuleList(ScoreHead(config.width, config.heads) for _ in range(2))
         self.to(memory_format=torch.channels_last)
@@ -29,7 +28,7 @@ class Network(nn.Module):
         return self.box_head(features.fused, features.size_prior), features
 
     def score(self, features: Features, boxes: Tensor) -> Tensor:
-        """Logits, B × 2, that each modality sees the target in `boxes` (cx, cy, w, h as shares of the crop)."""
+        """Logits, B × 2, that each modality sees the target in `boxes` (cx, cy, w, h as fractions of the crop)."""
         corners = to_corners(boxes)
         logits = [
             head(features.search[:, m], features.template[:, m], corners) for m, head in enumerate(self.score_heads)

@@ -59,7 +59,7 @@ class ScoreHead(nn.Module):
         )
 
     def forward(self, search: Tensor, template: Tensor, corners: Tensor) -> Tensor:
-        """One logit for each box, given as corners in shares of the search crop."""
+        """One logit for each box, given as corners in fractions of the search crop."""
         pooled = precise_roi_pool(search, corners * search.shape[1])
         token = self.norm(self.token[0]).expand(search.shape[0], -1)
         for attend, memory in zip(self.rounds, (pooled, template), strict=True):

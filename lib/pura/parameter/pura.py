@@ -1,13 +1,16 @@
 """The tracker's settings, including which adaptation is on."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pura.config import Config, config_path, load_config
 from pura.errors import PuraError
 from pura.files import bundled
+
+if TYPE_CHECKING:
+    from pura.tta.spec import MethodSpec
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,11 @@ class TrackerParams:
     @property
     def tta_options(self) -> dict[str, Any]:
         return self.config.tta.options.get(self.tta, {})
+
+    def with_method(self, spec: "MethodSpec") -> "TrackerParams":
+        config = self.config.model_copy(deep=True)
+        config.tta.options[spec.method] = spec.over(config.tta.options.get(spec.method, {})).options
+        return replace(self, config=config, tta=spec.method)
 
 
 def parameters(

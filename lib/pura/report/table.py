@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from tabulate import tabulate
+
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -43,10 +45,11 @@ class Table:
     notes: Sequence[str] = field(default_factory=list)
 
     def text(self) -> str:
-        lines = self._lines(str, str)
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        body = ["  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip() for line in lines]
-        return "\n".join([self.title, *body, *self.notes])
+        header, *rows = self._lines(str, str)
+        alignment = ["left", *["right"] * (len(header) - 1)] if rows else None
+        return "\n".join(
+            [self.title, tabulate(rows, header, "plain", disable_numparse=True, colalign=alignment), *self.notes]
+        )
 
     def csv(self) -> str:
         content = io.StringIO()

@@ -1,1 +1,1 @@
-"""Crops and the tracking loop."""
+"""Crops, the tracking loop, and the engines that run a network."""

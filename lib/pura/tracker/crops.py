@@ -34,6 +34,6 @@ class Region:
             inside = padded
         return cv2.resize(inside, (size, size))
 
-    def share(self, box: ArrayLike) -> np.ndarray:
-        """A box in the frame, as shares of the region."""
+    def relative(self, box: ArrayLike) -> np.ndarray:
+        """A box in the frame, as fractions of the region."""
         return (np.asarray(box, float) - [self.left, self.top, 0, 0]) / self.side

@@ -8,7 +8,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Estimate:
-    box: np.ndarray  # cx, cy, w, h as shares of the search crop
+    box: np.ndarray  # cx, cy, w, h as fractions of the search crop
     peak: float
     scores: np.ndarray  # visible, thermal
 

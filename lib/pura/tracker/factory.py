@@ -12,6 +12,7 @@ from pura.parameter.pura import TrackerParams, parameters
 from pura.tracker.loop import Tracker
 from pura.tracker.torch_engine import TorchEngine
 from pura.tta.registry import method_named
+from pura.tta.spec import MethodSpec
 
 
 def load_tracker(
@@ -38,4 +39,6 @@ def build_engine(params: TrackerParams, device: str | torch.device | None = None
     with torch.random.fork_rng(devices=[]):
         network = Network(params.config.model)
     load_weights(network, params.checkpoint)
-    return TorchEngine(network, params.config.test, params.tta, params.tta_options, chosen, seed)
+    return TorchEngine(
+        network, params.config.test, MethodSpec(params.tta, params.tta, params.tta_options), chosen, seed
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,8 +10,13 @@ from pura.config import Model, Test
 from pura.errors import PuraError
 from pura.tracker.crops import Region
 from pura.tracker.engine import Engine
-from pura.tracker.following import CautiousFollower, Follower
 from pura.tracker.inputs import check_frame, checked_first_box
+from pura.tracker.search_policy import CautiousPolicy, SearchPolicy
+
+
+class AnyTracker(Protocol):
+    def initialize(self, image: np.ndarray, info: dict[str, Any], /) -> Any: ...
+    def track(self, image: np.ndarray, /) -> Mapping[str, Any]: ...
 
 
 @dataclass
@@ -38,7 +43,7 @@ class Tracker:
         self.box = checked_first_box(info.get("init_bbox", ()), image.shape[1], image.shape[0])
         self.engine.start(*self._template(image))
         self.candidates = [Candidate(), Candidate()]
-        self.follower = (CautiousFollower if self.test.cautious else Follower)(self.test, self.model.search_factor)
+        self.policy = (CautiousPolicy if self.test.cautious else SearchPolicy)(self.test, self.model.search_factor)
         self.frame_number = 0
 
     def track(self, image: np.ndarray, info: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -47,14 +52,14 @@ class Tracker:
             raise PuraError("call initialize(frame, {'init_bbox': [x, y, w, h]}) before track")
         check_frame(image)
         self.frame_number += 1
-        region, window = self.follower.search(self.box)
+        region, window = self.policy.search(self.box)
         estimate = self.engine.locate(region.cut(image, self.model.search_size), window)
         if not np.isfinite([*estimate.box, estimate.peak, *estimate.scores]).all():
             return {"target_bbox": self.box.tolist(), "confidence": 0.0, "lost": True}
-        verdict = self.follower.follow(self.box, estimate, region)
-        self.box = self._clipped(verdict.box, image)
-        self._update_templates(image, estimate.scores * verdict.fit_for_template)
-        return {"target_bbox": self.box.tolist(), "confidence": estimate.confidence, "lost": verdict.lost}
+        decision = self.policy.decide(self.box, estimate, region)
+        self.box = self._clipped(decision.box, image)
+        self._update_templates(image, estimate.scores * decision.fit_for_template)
+        return {"target_bbox": self.box.tolist(), "confidence": estimate.confidence, "lost": decision.lost}
 
     def _clipped(self, box: np.ndarray, image: np.ndarray) -> np.ndarray:
         frame = np.array(image.shape[1::-1], float)

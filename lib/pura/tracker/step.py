@@ -28,7 +28,7 @@ class FrameStep(nn.Module):
     def forward(self, tokens: Tensor, sizes: Tensor, search: Tensor, window: Tensor) -> Tensor:
         """Rows 0 and 1 of `tokens` and `sizes` are the first and the online template.
 
-        Returns the box (cx, cy, w, h as shares of the crop), the score map's value there, and the score heads' answers.
+        Returns the box (cx, cy, w, h relative to the crop), the score map's value there, and the score heads' answers.
         """
         features = self.encode(tokens, sizes, search)
         maps = self.network.box_head(features.fused, features.size_prior)

@@ -1,8 +1,5 @@
 """The network and its adaptation, run by torch."""
 
-import dataclasses
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,41 +7,28 @@ from torch import Tensor
 from pura.config import Test
 from pura.errors import PuraError
 from pura.models.box_head import BoxMaps
-from pura.models.folding import fold_batch_norm
 from pura.models.network import Network
-from pura.models.packing import pack_convolutions
-from pura.tracker.cuda_graph import CapturedStep
+from pura.tracker.adaptation import attach_to_tracker
 from pura.tracker.engine import Estimate
+from pura.tracker.optimize import CapturedStep, fold_batch_norm, pack_convolutions
 from pura.tracker.step import FrameStep
-from pura.tta.augment import photometric
-from pura.tta.registry import adapt, check_suits_trackers, method_named
-
-# How the rivals are run on a tracker, where that differs from their settings on classifiers.
-_TRACKER_DEFAULTS: dict[str, dict[str, Any]] = {
-    "tent": {"optimizer": "adamw", "lr": 1e-3},
-    "eta": {"optimizer": "sgd", "lr": 2.5e-4},
-    "cotta": {"optimizer": "sgd", "lr": 0.01},
-}
+from pura.tta.parts.augment import photometric
+from pura.tta.registry import method_named
+from pura.tta.spec import MethodSpec
 
 
 class TorchEngine:
-    def __init__(
-        self, network: Network, test: Test, method: str, options: dict[str, Any], device: torch.device, seed: int = 0
-    ) -> None:
-        check_suits_trackers(method)
-        kind = method_named(method)
-        if test.cuda_graph and not (device.type == "cuda" and kind.static_step):
+    def __init__(self, network: Network, test: Test, spec: MethodSpec, device: torch.device, seed: int = 0) -> None:
+        if test.cuda_graph and not (device.type == "cuda" and method_named(spec.method).static_step):
             raise PuraError("test.cuda_graph needs a GPU and a method without gradients; turn it off")
         self.test, self.device, self.network = test, device, network.eval().requires_grad_(False)
         fold_batch_norm(network.encoder)
         self.step = FrameStep(network, test.cautious).to(device)
-        if device.type == "cpu" and test.precision == "float32" and network.config.encoder == "matching":
+        if device.type == "cpu" and test.precision == "float32" and network.encoder.packs_convolutions:
             self._pack_encoder()
         self.window = torch.zeros((), device=device)
-        offered = {"seed": seed, "augment": self._encode_perturbed, "labels": cells_inside_box}
-        accepted = {field.name for field in dataclasses.fields(kind)}
-        hooks = {name: value for name, value in offered.items() if name in accepted}
-        self.adapter = adapt(network.box_head, method, **(hooks | _TRACKER_DEFAULTS.get(method, {}) | options))
+        hooks = {"seed": seed, "augment": self._encode_perturbed, "labels": cells_inside_box}
+        self.adapter = attach_to_tracker(network.box_head, spec, **hooks)
 
     @property
     def updates(self) -> int:

@@ -1,1 +1,1 @@
-"""Adaptation, one file a method. Knows torch, and nothing of trackers, files or configs."""
+"""Adaptation. Knows torch, and nothing of trackers, files or configs."""

@@ -1,20 +1,19 @@
 """What every method shares: taking over a module's BatchNorm layers without changing anything that the module stores.
 
 An adapter shadows each layer's `forward` with an instance attribute and keeps all it learns in `state`. So the
-host's `state_dict` stays the checkpoint's, no hook has to fire, and removing the adapter is deleting attributes.
+host's `state_dict` stays the checkpoint's, and removing the adapter is deleting attributes.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from pura.errors import PuraError
-from pura.files import check_format
-from pura.tta.layers import Layer, find_layers, finish
+from pura.errors import PuraError, check_format
+from pura.tta.norms import Layer, find_layers, finish
 
 STATE_FORMAT = 1
 
@@ -28,7 +27,7 @@ class Adapter:
     """The method `none`, and the base of all others."""
 
     module: nn.Module
-    layers: str | Sequence[str] = "*"
+    layers: str | list[str] = "*"
 
     adapts_layers: ClassVar[bool] = False
     static_step: ClassVar[bool] = True  # no host reads, no gradient: fit for CUDA graphs and ONNX

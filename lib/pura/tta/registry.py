@@ -1,26 +1,27 @@
 """The methods by name."""
 
-from typing import Any
+import dataclasses
+from typing import Any, get_type_hints
 
+from pydantic import ConfigDict, ValidationError, create_model
 from torch import nn
 
-from pura.errors import PuraError, unknown
-from pura.tta.adabn import AdaBN
+from pura.errors import PuraError, explain, unknown
 from pura.tta.adapter import Adapter
-from pura.tta.anchored import Anchored
-from pura.tta.balanced_bn import BalancedBN
-from pura.tta.bn import BatchStatistics
-from pura.tta.cotta import Cotta
-from pura.tta.eata import Eata
-from pura.tta.eta import Eta
-from pura.tta.lame import Lame
-from pura.tta.note import Note
-from pura.tta.options import checked_options
-from pura.tta.pl import PseudoLabel
-from pura.tta.pura import Pura
-from pura.tta.rotta import Rotta
-from pura.tta.tent import Tent
-from pura.tta.tribe import Tribe
+from pura.tta.methods.adabn import AdaBN
+from pura.tta.methods.anchored import Anchored
+from pura.tta.methods.balanced_bn import BalancedBN
+from pura.tta.methods.bn import BatchStatistics
+from pura.tta.methods.cotta import Cotta
+from pura.tta.methods.eata import Eata
+from pura.tta.methods.eta import Eta
+from pura.tta.methods.lame import Lame
+from pura.tta.methods.note import Note
+from pura.tta.methods.pl import PseudoLabel
+from pura.tta.methods.pura import Pura
+from pura.tta.methods.rotta import Rotta
+from pura.tta.methods.tent import Tent
+from pura.tta.methods.tribe import Tribe
 
 METHODS: dict[str, type[Adapter]] = {
     "none": Adapter,
@@ -47,10 +48,21 @@ def method_named(name: str) -> type[Adapter]:
     return METHODS[name.lower()]
 
 
-def check_suits_trackers(name: str) -> None:
-    if not method_named(name).for_trackers:
-        suited = ", ".join(other for other, method in METHODS.items() if method.for_trackers)
-        raise PuraError(f"{name} works on classifiers only; on a tracker, use one of {suited}")
+def option_types(method: type[Adapter]) -> dict[str, Any]:
+    hints = get_type_hints(method, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(method) if field.name != "module"}
+
+
+def checked_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """They also arrive as text, from config files and command lines."""
+    types = option_types(method_named(name))
+    for key in options.keys() - types.keys():
+        raise unknown(f"option of {name}", key, types)
+    fields: dict[str, Any] = {key: (types[key], ...) for key in options}
+    try:
+        return dict(create_model(name, __config__=ConfigDict(arbitrary_types_allowed=True), **fields)(**options))
+    except ValidationError as error:
+        raise PuraError(f"{name}: {explain(error.errors()[0])}") from None
 
 
 def adapt(module: nn.Module, method: str = "pura", **options: Any) -> Adapter:
@@ -61,5 +73,4 @@ def adapt(module: nn.Module, method: str = "pura", **options: Any) -> Adapter:
     """
     if not isinstance(module, nn.Module):
         raise PuraError(f"adapt takes a torch module, not a {type(module).__name__}; for a tracker, use adapt_tracker")
-    chosen = method_named(method)
-    return chosen(module, **checked_options(chosen, method, options))
+    return method_named(method)(module, **checked_options(method, options))

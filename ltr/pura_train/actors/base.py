@@ -14,7 +14,7 @@ from pura_train.data.sampler import Sample
 class Outcome(NamedTuple):
     loss: Tensor
     measures: dict[str, Tensor]
-    boxes: Tensor  # what the pictures in TensorBoard show beside the label
+    boxes: Tensor  # what the images in TensorBoard show beside the label
 
 
 class Actor(nn.Module):

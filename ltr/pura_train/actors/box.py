@@ -56,12 +56,12 @@ class BoxActor(Actor):
             yield
             return
         chosen, amount = torch.rand(2, like.shape[0], 1, 1, 1, device=like.device)
-        share = (chosen < self.own_statistics) * amount.mul(2).clamp_max(1)
+        weight = (chosen < self.own_statistics) * amount.mul(2).clamp_max(1)
 
         def mix(layer: nn.BatchNorm2d, inputs: tuple[Tensor], output: Tensor) -> Tensor:
             # Group normalisation is several times slower on channels-last input.
             own = functional.group_norm(inputs[0].contiguous(), layer.num_features, layer.weight, layer.bias, layer.eps)
-            return torch.lerp(output, own.to(output.dtype), share.to(output.dtype))
+            return torch.lerp(output, own.to(output.dtype), weight.to(output.dtype))
 
         with contextlib.ExitStack() as hooks:
             for layer in self.network.box_head.modules():
@@ -79,7 +79,7 @@ def focal_loss(score: Tensor, target: Tensor) -> Tensor:
 
 
 def gaussian_target(boxes: Tensor, side: int) -> Tensor:
-    """For boxes as cx, cy, w, h in shares, B × side × side maps that peak at the rounded centre cell."""
+    """For boxes as cx, cy, w, h in fractions, B × side × side maps that peak at the rounded centre cell."""
     radius = _corner_radius(*(boxes[:, 2:] * side).unbind(1)).floor().clamp_min(0)
     sigma = (2 * radius + 1) / 6
     distance = _squared_distance((boxes[:, :2] * side).round().clamp(0, side - 1), side)

@@ -53,7 +53,7 @@ class Augmenter:
                 crop.images[modality] = np.zeros_like(crop.images[modality])
 
     def _let_time_pass(self, shot: Shot) -> None:
-        """Make frames out of one picture. The online template stays nearer the search frame than the first does."""
+        """Make frames out of one image. The online template stays nearer the search frame than the first does."""
         rng, online = self.rng, shot.online[0]
         if self._draw(self.odds.deform):
             scene.deform(shot.first, rng, rng.uniform(0.3, 1.6))
@@ -62,8 +62,8 @@ class Augmenter:
             if self._draw(0.15):
                 shot.first.flip()
         # Mostly the templates get the new background: seams in the search crop would give the target away.
-        for crop, share in ((shot.first, 1), (online, 0.6), (shot.search, 0.25)):
-            if self._draw(share * self.odds.background):
+        for crop, weight in ((shot.first, 1), (online, 0.6), (shot.search, 0.25)):
+            if self._draw(weight * self.odds.background):
                 scene.replace_background(crop, self.other_crop(rng, crop.side, False), rng)
 
     def _crowd(self, shot: Shot, want_absent: bool) -> None:

@@ -23,7 +23,7 @@ _TRIES = 50
 
 
 class Sample(NamedTuple):
-    """Crops are side × side × 6 in uint8. Sizes and boxes (cx, cy, w, h) are shares of their crop."""
+    """Crops are side × side × 6 in uint8. Sizes and boxes (cx, cy, w, h) are fractions of their crop."""
 
     first: Tensor
     first_size: Tensor
@@ -39,7 +39,7 @@ class Sampler(Dataset[Sample]):
     def __init__(self, pools: list[Pool], config: Config, absent: float, seed: tuple[int, ...]) -> None:
         self.pools, self.config, self.absent, self.seed = pools, config, absent, seed
         ratios = np.array([pool.ratio for pool in pools])
-        self.shares = ratios / ratios.sum()
+        self.fractions = ratios / ratios.sum()
         self.load = image_loader(config.data.image_loader)
 
     def __getitem__(self, index: int) -> Sample:
@@ -57,7 +57,7 @@ class Sampler(Dataset[Sample]):
         raise PuraError(f"no usable training sample in {_TRIES} tries; the last failed with: {reason}")
 
     def _clip(self, rng: np.random.Generator, want_absent: bool = False) -> Clip:
-        items = self.pools[rng.choice(len(self.pools), p=self.shares)].items
+        items = self.pools[rng.choice(len(self.pools), p=self.fractions)].items
         return items[rng.integers(len(items))].clip(rng, self.config.data.max_gap, want_absent)
 
     def _shoot(self, clip: Clip, rng: np.random.Generator) -> Shot:
@@ -74,7 +74,7 @@ class Sampler(Dataset[Sample]):
         return Shot(template(clip.first), online, search, np.array(seen))
 
     def _other_crop(self, rng: np.random.Generator, size: int, on_target: bool) -> Crop:
-        """Another target, or scenery from somewhere in its picture."""
+        """Another target, or scenery from somewhere in its image."""
         view = self._clip(rng).search
         if not on_target:
             side = rng.uniform(0.03, 0.12)
@@ -101,14 +101,14 @@ class Sampler(Dataset[Sample]):
         loaded = next((image for image in images if image is not None), None)
         if loaded is not None:
             frame = np.array(loaded.shape[1::-1])
-            box = box * np.tile(frame, 2) if view.box_in_shares else box
+            box = box * np.tile(frame, 2) if view.box_is_relative else box
             if (box[:2] >= frame).any() or (box[:2] + box[2:] <= 0).any() or (box[2:] > 2 * frame).any():
-                raise PuraError(f"{view.paths[0] or view.paths[1]}: its box lies outside the picture; check the labels")
+                raise PuraError(f"{view.paths[0] or view.paths[1]}: its box lies outside the image; check the labels")
         extent = box[2:] * np.exp(rng.normal(0, jitter[0], 2))
         center = box[:2] + box[2:] / 2 + rng.uniform(-jitter[1], jitter[1], 2) * np.sqrt(extent.prod())
         region = Region.around([*(center - extent / 2), *extent], factor)
         cut = [np.zeros((size, size, 3), np.uint8) if image is None else region.cut(image, size) for image in images]
-        return Crop(cut, region.share(box) * size)
+        return Crop(cut, region.relative(box) * size)
 
     def _read(self, path: Entry) -> np.ndarray:
         return _cache(self.config.data.cached_images)(self.load, path)

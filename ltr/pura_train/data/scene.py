@@ -37,7 +37,7 @@ def add_distractor(crop: Crop, other: Crop, rng: np.random.Generator) -> None:
 
 
 def occlude(crop: Crop, other: Crop, rng: np.random.Generator) -> float:
-    """Put an object, a wall, a pole or foliage in front of the target. Returns the share that is hidden."""
+    """Put an object, a wall, a pole or foliage in front of the target. Returns the fraction that is hidden."""
     x, y = _offsets(crop)
     width, height = crop.box[2:]
     images, kind = other.images, rng.integers(4)

@@ -7,18 +7,20 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-from tqdm import tqdm
 
 from pura.config import Data, Source
-from pura.data.layouts import LAYOUTS, detect_layout, find_folders, has_target, sequence_folders
-from pura.data.sequence import Sequence, open_sequence
+from pura.data.layouts import find_folders, has_target
+from pura.data.sequence import Sequence
 from pura.data.tables import read_numbers
 from pura.data.tree import Entry, children, image_names
+from pura.datasets.registry import BENCHMARKS, benchmark_of
 from pura.errors import PuraError
+from pura.progress import progress
 
 log = logging.getLogger(__name__)
-_MIN_STILL_SHARE = 0.012
-_PATCH_SHARES = (0.04, 0.3)
+_MIN_STILL_SIZE = 0.012
+_STILL_FOLDERS = ("visible", "infrared")
+_PATCH_SIZES = (0.04, 0.3)
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class View:
 
     paths: tuple[Entry | None, Entry | None]
     box: np.ndarray
-    box_in_shares: bool = False
+    box_is_relative: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,11 @@ class Clip:
 
     @property
     def is_still(self) -> bool:
-        return self.first.box_in_shares
+        return self.first.box_is_relative
 
 
 class Item(Protocol):
-    """What is held back for validation as a whole: one sequence or one picture."""
+    """What is held back for validation as a whole: one sequence or one image."""
 
     def clip(self, rng: np.random.Generator, max_gap: int, want_absent: bool) -> Clip: ...
 
@@ -80,7 +82,7 @@ class SequenceItem:
 @dataclass(frozen=True)
 class StillItem:
     paths: tuple[Entry, Entry]
-    boxes: np.ndarray | None = None  # x, y, w, h as shares of the picture; without them, any patch is a target
+    boxes: np.ndarray | None = None  # x, y, w, h as fractions of the image; without them, any patch is a target
 
     def clip(self, rng: np.random.Generator, max_gap: int, want_absent: bool) -> Clip:
         view = View(self.paths, _random_patch(rng) if self.boxes is None else rng.choice(self.boxes), True)
@@ -125,11 +127,13 @@ def _items(root: Entry, source: Source) -> tuple[list[Item], str]:
 def _sequences(root: Entry) -> tuple[list[Item], str]:
     items: list[Item] = []
     problems: Counter[str] = Counter()
-    for folder in tqdm(sequence_folders(root, detect_layout, "train"), "reading labels", leave=False, delay=2):
-        layout = detect_layout(folder)
-        assert layout is not None
+    for folder in progress(
+        BENCHMARKS["lasher"].split(root, benchmark_of, "train"), "reading labels", leave=False, delay=2
+    ):
+        benchmark = benchmark_of(folder)
+        assert benchmark is not None
         try:
-            item = SequenceItem(open_sequence(folder, layout, allow_single_modality=True))
+            item = SequenceItem(benchmark.open(folder, allow_single_modality=True))
         except PuraError as error:
             log.warning("left out: %s", error)
             problems["cannot be read"] += 1
@@ -143,14 +147,14 @@ def _sequences(root: Entry) -> tuple[list[Item], str]:
 
 
 def _holds_stills(folder: Entry) -> bool:
-    return children(folder).keys() >= set(LAYOUTS["rgbt234"].folders) and detect_layout(folder) is None
+    return children(folder).keys() >= set(_STILL_FOLDERS) and benchmark_of(folder) is None
 
 
 def _stills(folder: Entry, kind: str) -> list[Item]:
     entries = children(folder)
     visible, thermal = (
         {Path(name).stem.lower(): entries[modality] / name for name in image_names(entries[modality])}
-        for modality in LAYOUTS["rgbt234"].folders
+        for modality in _STILL_FOLDERS
     )
     pairs = {stem: (path, thermal[stem]) for stem, path in visible.items() if stem in thermal}
     if kind == "patches":
@@ -164,12 +168,12 @@ def _yolo_boxes(path: Entry) -> np.ndarray:
     # Some published files run several boxes together on one line.
     numbers = read_numbers(path)
     if len(numbers) % 5 or not (np.abs(numbers.reshape(-1, 5)[:, 1:] - 0.5) <= 0.51).all():
-        raise PuraError(f"{path}: write each box as class, cx, cy, w, h, in shares of the picture")
+        raise PuraError(f"{path}: write each box as class, cx, cy, w, h, in fractions of the image")
     boxes = numbers.reshape(-1, 5)[:, 1:]
     boxes[:, :2] -= boxes[:, 2:] / 2
-    return boxes[boxes[:, 2:].min(1) >= _MIN_STILL_SHARE]
+    return boxes[boxes[:, 2:].min(1) >= _MIN_STILL_SIZE]
 
 
 def _random_patch(rng: np.random.Generator) -> np.ndarray:
-    size = np.exp(rng.uniform(*np.log(_PATCH_SHARES)) + rng.normal(0, 0.3) * np.array([1, -1])).clip(0.02, 0.6)
+    size = np.exp(rng.uniform(*np.log(_PATCH_SIZES)) + rng.normal(0, 0.3) * np.array([1, -1])).clip(0.02, 0.6)
     return np.concatenate([rng.uniform(0.1, 0.9 - size), size])

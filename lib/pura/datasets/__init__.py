@@ -1,0 +1,1 @@
+"""One file a benchmark: its layout, splits, labels, attributes, scoring rule and export."""

@@ -1,0 +1,68 @@
+"""A benchmark's labels and attributes, from a data folder or from the `rgbt` package."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pura.data.layouts import Labels
+from pura.data.locate import open_data
+from pura.data.tree import Entry, children
+from pura.datasets.benchmark import Benchmark
+from pura.datasets.packaged import rgbt_files
+from pura.datasets.registry import benchmark_named
+from pura.datasets.rules import Rule
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    dataset: str
+    labels: dict[str, Labels]
+    attributes: dict[str, np.ndarray]  # for each, which of the sequences have it
+    mixture: str | None = None  # the title, where sequences of several benchmarks are scored by this one's rule
+
+    @property
+    def benchmark(self) -> Benchmark:
+        return benchmark_named(self.dataset)
+
+    @property
+    def title(self) -> str:
+        return self.mixture or self.benchmark.title
+
+    @property
+    def rule(self) -> Rule:
+        return self.benchmark.rule
+
+    @property
+    def notes(self) -> list[str]:
+        if self.mixture:
+            return [f"Not a benchmark's score: all sequences are scored together by {self.benchmark.title}'s rule."]
+        official, title = set(self.benchmark.official_names()), self.benchmark.title
+        shared = len(official & self.labels.keys())
+        notes = [self.rule.caveat] if self.rule.caveat else []
+        if official and official != self.labels.keys():
+            others = f", and {len(self.labels) - shared} others" if shared < len(self.labels) else ""
+            notes.append(f"Not the benchmark's score: this is {shared} of {title}'s {len(official)} sequences{others}.")
+        return notes
+
+
+def load_ground_truth(dataset: str, data_dir: str | Path | None = None) -> GroundTruth:
+    benchmark = benchmark_named(dataset)
+    if data_dir is not None or benchmark.packaged is None:
+        return ground_truth_in(open_data(data_dir, benchmark.name), dataset)
+    folder = rgbt_files() / benchmark.packaged[1]
+    return _with_attributes(
+        benchmark, {name: benchmark.packaged_labels(folder, name) for name in benchmark.official_names()}, {}
+    )
+
+
+def ground_truth_in(root: Entry, dataset: str) -> GroundTruth:
+    benchmark = benchmark_named(dataset)
+    labels = {name: benchmark.labels(folder) for name, folder in benchmark.folders(root).items()}
+    return _with_attributes(benchmark, labels, children(root))
+
+
+def _with_attributes(benchmark: Benchmark, labels: dict[str, Labels], own: dict[str, Entry]) -> GroundTruth:
+    members = benchmark.attributes(list(labels), own)
+    flags = {attribute: np.array([name in having for name in labels]) for attribute, having in members.items()}
+    return GroundTruth(benchmark.name, labels, {attribute: has for attribute, has in flags.items() if has.any()})

@@ -1,0 +1,18 @@
+"""GTOT (Li et al., 2016)."""
+
+from dataclasses import replace
+
+from pura.data.layouts import Layout
+from pura.datasets.benchmark import Benchmark
+from pura.datasets.rules import MPR, MSR, Rule
+
+
+class Gtot(Benchmark):
+    title = "GTOT"
+    layout = Layout(("v", "i"), ("groundTruth_v.txt", "groundTruth_i.txt"), corner_labels=True)
+    rule = Rule(
+        (replace(MPR, highest=25, read_at=5, strict=True), replace(MSR, steps=50, trapezoid=True)), pools_frames=True
+    )
+    toolkit_file = "BBresults/{tracker}/{tracker}_{sequence}.txt"
+    toolkit_corners = True
+    packaged = "GTOT/SequencesName.txt", "GTOT/groundtruth"

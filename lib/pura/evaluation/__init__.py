@@ -1,1 +1,0 @@
-"""Running a data set, result files, scores and reports."""

@@ -1,0 +1,1 @@
+"""Running trackers over data sets: workers, result folders and comparisons."""

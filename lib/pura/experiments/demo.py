@@ -1,0 +1,39 @@
+"""The demo: a generated sequence through the real harness, with and without PURA."""
+
+import dataclasses
+from pathlib import Path
+
+from pura.data.synthetic import write_sequence
+from pura.datasets.ground_truth import ground_truth_in
+from pura.errors import PuraError
+from pura.experiments.run import Run, RunFolder
+from pura.experiments.tracker_specs import OwnTracker
+from pura.experiments.workers import Job, failure_summary, open_benchmark, run_jobs
+from pura.parameter.pura import parameters
+from pura.report.analysis_tables import overall_table
+from pura.report.drawing import write_strip, write_video
+from pura.report.table import Table
+from pura.scoring.analysis import analyze
+from pura.scoring.results import load_results
+
+_LAYOUT, _NAME = "rgbt234", "synthetic_street"
+
+
+def run_demo(folder: Path) -> Table:
+    data = folder / "data" / _NAME
+    write_sequence(data)
+    (sequence,), truth = open_benchmark(data, _LAYOUT)[0], ground_truth_in(data, _LAYOUT)
+    runs = {
+        method: RunFolder(folder / method, Run(OwnTracker(parameters("small", tta=method)), _LAYOUT))
+        for method in ("none", "pura")
+    }
+    for run in runs.values():
+        run.claim([_NAME], overwrite=run.holds_only(_NAME))
+    if failed := run_jobs([Job(run, sequence) for run in runs.values()]):
+        raise PuraError(failure_summary(failed))
+    boxes = {method: load_results(run.path, truth).boxes[_NAME] for method, run in runs.items()}
+    write_video(sequence, boxes, folder / "tracking.mp4")
+    write_strip(sequence, boxes, folder / "tracking.png")
+    table = overall_table(analyze([run.path for run in runs.values()], truth))
+    note = "This shows that the installation works. It says nothing about real cameras."
+    return dataclasses.replace(table, title="One synthetic sequence, scored by RGBT234's rule", notes=[note])

@@ -1,0 +1,1 @@
+"""One file an encoder, found through the registry."""

@@ -1,0 +1,1 @@
+"""What the matching encoders are built from."""

@@ -1,0 +1,71 @@
+"""An analysis as tables, in per cent."""
+
+import numpy as np
+
+from pura.report.table import Cell, Column, Number, Table, ranked
+from pura.scoring.analysis import Analysis, Method
+
+_MOVERS = 5
+
+
+def overall_table(analysis: Analysis) -> Table:
+    methods, baseline = analysis.methods, analysis.baseline
+    seeded = any(len(method.runs) > 1 for method in methods)
+    columns = [Column("tracker"), *[Column("runs")] * seeded]
+    rows: list[list[Cell]] = [[method.name, *[str(len(method.runs))] * seeded] for method in methods]
+    for measure in analysis.measures:
+        columns.append(Column(measure.name, ("", "deviation"), "{} ± {}") if seeded else Column(measure.name))
+        scores = ranked([100 * method.score(measure) for method in methods])
+        for row, method, score in zip(rows, methods, scores, strict=True):
+            row.append([score, Number(100 * method.deviation(measure))] if len(method.runs) > 1 else [score])
+    if baseline is None:
+        return Table(analysis.title, columns, rows, analysis.notes)
+    for measure in analysis.measures:
+        columns.append(Column(f"Δ{measure.name}", ("", "low", "high"), "{} [{}, {}]"))
+        for row, method in zip(rows, methods, strict=True):
+            difference = () if method is baseline else method.difference(baseline, measure)
+            row.append([Number(100 * value, "+.1f") for value in difference])
+    title = f"{analysis.title}; Δ against {baseline.name}, with a paired bootstrap 95% interval"
+    return Table(title, columns, rows, analysis.notes)
+
+
+def attribute_table(analysis: Analysis) -> Table:
+    subsets = analysis.truth.attributes | {"ALL": np.ones(len(analysis.truth.labels), bool)}
+    values = [
+        [[method.score(measure, chosen) for method in analysis.methods] for measure in analysis.measures]
+        for chosen in subsets.values()
+    ]
+    return _by_method(analysis, "attribute", list(subsets), np.array(values))
+
+
+def sequence_table(analysis: Analysis) -> Table:
+    values = [[method.by_sequence(measure) for method in analysis.methods] for measure in analysis.measures]
+    return _by_method(analysis, "sequence", list(analysis.truth.labels), np.array(values).transpose(2, 0, 1))
+
+
+def movers_table(analysis: Analysis, baseline: Method) -> Table:
+    """For each method, the sequences where its success lies furthest above and below the baseline's."""
+    success, names = analysis.measures[-1], list(analysis.truth.labels)
+    before = 100 * baseline.by_sequence(success)
+    rows: list[list[Cell]] = []
+    for method in analysis.methods:
+        after = 100 * method.by_sequence(success)
+        change = np.nan_to_num(after - before)
+        order = np.argsort(-change, kind="stable")
+        for row in (*order[change[order] > 0][:_MOVERS], *order[change[order] < 0][-_MOVERS:]):
+            numbers = Number(before[row]), Number(after[row]), Number(change[row], "+.1f")
+            rows.append([method.name, names[row], *([number] for number in numbers)])
+    columns = map(Column, ["tracker", "sequence", f"baseline {success.name}", success.name, "change"])
+    return Table(
+        f"{analysis.title}: largest gains and losses against {baseline.name}", [*columns], rows, analysis.notes
+    )
+
+
+def _by_method(analysis: Analysis, kind: str, names: list[str], values: np.ndarray) -> Table:
+    """`values` is rows × measures × methods."""
+    parts = [measure.name for measure in analysis.measures]
+    columns = [Column(kind), *(Column(method.name, parts) for method in analysis.methods)]
+    rows: list[list[Cell]] = [
+        [name, *zip(*map(ranked, row), strict=True)] for name, row in zip(names, (100 * values).tolist(), strict=True)
+    ]
+    return Table(f"{analysis.title}: {' / '.join(parts)} by {kind}", columns, rows, analysis.notes)

@@ -1,0 +1,181 @@
+"""Several trackers side by side: seeds grouped, and differences from a baseline with their intervals."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pura.datasets.ground_truth import GroundTruth
+from pura.datasets.rules import Measure
+from pura.errors import PuraError, unknown
+from pura.scoring.results import Scores, load_results, score_results
+
+_RESAMPLES = 10_000
+_FEW_SEQUENCES = 20
+_SEED_SUFFIX = re.compile(r"([_-]seed[_-]?\d+|_0\d\d)+$", re.IGNORECASE)
+
+
+class Difference(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Method:
+    """The mean of one tracker's runs, which are keyed by folder name."""
+
+    name: str
+    runs: dict[str, Scores]
+
+    @property
+    def scored(self) -> np.ndarray:
+        """The sequences that every run has."""
+        return np.all([run.scored for run in self.runs.values()], 0)
+
+    def curve(self, measure: Measure, counts: np.ndarray | float = 1) -> np.ndarray:
+        return np.mean([run.curve(measure, counts) for run in self.runs.values()], 0)
+
+    def score(self, measure: Measure, counts: np.ndarray | float = 1) -> float:
+        return float(measure.score(self.curve(measure, counts)))
+
+    def deviation(self, measure: Measure) -> float:
+        return float(np.std([run.score(measure) for run in self.runs.values()], ddof=1))
+
+    def by_sequence(self, measure: Measure) -> np.ndarray:
+        return np.mean([run.by_sequence(measure) for run in self.runs.values()], 0)
+
+    def difference(self, baseline: "Method", measure: Measure) -> Difference:
+        """With a paired bootstrap 95% interval, over the sequences that both have."""
+        shared = self.scored & baseline.scored
+        if not shared.any():
+            raise PuraError(f"{self.name} and {baseline.name} have no sequence in common; choose another --baseline")
+        counts = np.random.default_rng(0).multinomial(shared.sum(), shared / shared.sum(), _RESAMPLES)
+        resampled = measure.score(self.curve(measure, counts) - baseline.curve(measure, counts))
+        low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
+        return Difference(self.score(measure, shared) - baseline.score(measure, shared), low, high)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    truth: GroundTruth
+    methods: list[Method]
+    baseline: Method | None = None
+
+    @property
+    def measures(self) -> tuple[Measure, ...]:
+        return self.truth.rule.measures
+
+    @property
+    def gaps(self) -> dict[str, str]:
+        runs = (item for method in self.methods for item in method.runs.items())
+        return {name: run.results.gaps for name, run in runs if run.results.gaps}
+
+    @property
+    def title(self) -> str:
+        count = len(self.truth.labels)
+        return f"{self.truth.title}, {count} sequence{'s' * (count != 1)}" + (" (PARTIAL)" if self.gaps else "")
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"PARTIAL: {name} has {gaps}." for name, gaps in self.gaps.items()] + self.truth.notes
+        if self.baseline and len(self.truth.labels) < _FEW_SEQUENCES:
+            notes.append("With so few sequences, a bootstrap interval understates the uncertainty.")
+        return notes
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: self._entry(method, run) for method in self.methods for name, run in method.runs.items()}
+
+    def _entry(self, method: Method, run: Scores) -> dict[str, Any]:
+        def scores(counts: np.ndarray | float) -> dict[str, float]:
+            return {measure.key: float(run.score(measure, counts)) for measure in self.measures}
+
+        columns = {measure.key: run.by_sequence(measure).tolist() for measure in self.measures}
+        entry: dict[str, Any] = {
+            **scores(1),
+            "method": method.name,
+            "partial": bool(run.results.gaps),
+            "missing": run.results.missing,
+            "short": run.results.short,
+            "notes": self.truth.notes,
+            "attributes": {
+                name: scores(has) for name, has in self.truth.attributes.items() if (has & run.scored).any()
+            },
+            "sequences": {
+                name: {key: column[row] for key, column in columns.items()}
+                for row, name in enumerate(self.truth.labels)
+                if run.scored[row]
+            },
+        }
+        if self.baseline and method is not self.baseline:
+            differences = {
+                measure.key: method.difference(self.baseline, measure)._asdict() for measure in self.measures
+            }
+            entry["difference"] = {"baseline": self.baseline.name, **differences}
+        return entry
+
+
+def analyze(
+    folders: Sequence[Path],
+    truth: GroundTruth,
+    baseline: str | None = None,
+    prefixes: Sequence[str] = (),
+    allow_partial: bool = False,
+) -> Analysis:
+    """Score `folders`. With several `prefixes`, each folder is that many trackers."""
+    groups: dict[str, dict[str, Scores]] = defaultdict(dict)
+    titles, by_folder = {}, tracker_titles(folders, truth.dataset)
+    for name, folder in folder_names(folders).items():
+        title = by_folder[folder]
+        for prefix in [*prefixes] or (None,):
+            suffix = f":{prefix}" if len(prefixes) > 1 else ""
+            scores = score_results(load_results(folder, truth, prefix, allow_partial), truth)
+            titles[name + suffix] = title + suffix
+            groups[_SEED_SUFFIX.sub("", title) + suffix][name + suffix] = scores
+    methods = [Method(name if len(runs) > 1 else titles[next(iter(runs))], runs) for name, runs in groups.items()]
+    return Analysis(truth, methods, _baseline(baseline, methods) if baseline else None)
+
+
+def tracker_titles(folders: Sequence[Path], dataset: str) -> dict[Path, str]:
+    """Names that tell the folders apart, without the data set's where OSTrack's scheme ends in it."""
+    ending = re.compile(f"/{dataset}$", re.IGNORECASE)
+    return {
+        folder: tracker_name(folder, dataset) if name.lower() == dataset else ending.sub("", name)
+        for name, folder in folder_names(folders).items()
+    }
+
+
+def tracker_name(folder: Path, dataset: str) -> str:
+    """The folder's name, or its parent's where OSTrack's scheme names it after the data set."""
+    folder = _absolute(folder)
+    return folder.parent.name if folder.name.lower() == dataset else folder.name
+
+
+def folder_names(folders: Sequence[Path]) -> dict[str, Path]:
+    """Each folder by its name, with as many parents as it takes to tell it from the others."""
+    paths = list(dict.fromkeys(map(_absolute, folders)))
+
+    def unique_name(path: Path) -> str:
+        depth = 1
+        while any(other != path and other.parts[-depth:] == path.parts[-depth:] for other in paths):
+            depth += 1
+        return Path(*path.parts[-depth:]).as_posix()
+
+    return {unique_name(path): path for path in paths}
+
+
+def _baseline(name: str, methods: list[Method]) -> Method:
+    for method in methods:
+        folders = [run.results.folder for run in method.runs.values()]
+        if name in (method.name, *method.runs) or _absolute(Path(name)) in folders:
+            return method
+    raise unknown("baseline", name, [method.name for method in methods])
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100  (resolve() would rename a linked folder)

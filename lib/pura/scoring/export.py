@@ -1,0 +1,42 @@
+"""Results in the folders, names and rows that the MATLAB toolkits read."""
+
+import logging
+import re
+from pathlib import Path
+
+import numpy as np
+
+from pura.datasets.ground_truth import GroundTruth
+from pura.errors import PuraError
+from pura.files import write_text
+from pura.scoring.result_files import write_rows
+from pura.scoring.results import Results
+
+log = logging.getLogger(__name__)
+
+
+def export_results(results: Results, truth: GroundTruth, tracker: str, output: Path) -> Path:
+    """Write under `output`, which stands for the toolkit's root. Returns the folder of the files."""
+    if re.search(r"[/\\]|^\.*$", tracker):
+        raise PuraError(f"{tracker!r} cannot be part of a file name; choose another --tracker_name")
+    benchmark = truth.benchmark
+    paths = {name: output / benchmark.toolkit_file.format(tracker=tracker, sequence=name) for name in results.boxes}
+    folder = next(iter(paths.values())).parent
+    if folder.resolve() == results.folder.resolve():
+        raise PuraError(f"{folder}: the export would go among its own sources; choose another --output_dir")
+    for name, boxes in results.boxes.items():
+        if name in truth.rule.one_row_short and len(boxes) == truth.labels[name].frames[-1]:
+            log.warning("%s: the last row is written twice, since the toolkit stops at a short file", paths[name])
+            boxes = np.concatenate([boxes, boxes[-1:]])
+        write_rows(paths[name], _corners(boxes) if benchmark.toolkit_corners else boxes, decimals=4, separator=" ")
+    warning = folder / f"{tracker}.PARTIAL"
+    if results.gaps:
+        write_text(warning, f"PARTIAL: {results.gaps}\n")
+    else:
+        warning.unlink(missing_ok=True)
+    return folder
+
+
+def _corners(boxes: np.ndarray) -> np.ndarray:
+    x, y, w, h = boxes.T
+    return np.stack([x, y, x + w, y, x + w, y + h, x, y + h], 1)

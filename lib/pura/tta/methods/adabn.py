@@ -1,0 +1,34 @@
+"""AdaBN, online: the statistics of all inputs so far."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pura.tta.adapter import Adapter
+from pura.tta.norms import all_finite, moments, normalize_with, source_statistics, values_per_channel
+
+
+@dataclass(eq=False, repr=False)
+class AdaBN(Adapter):
+    adapts_layers = True
+
+    def start(self) -> None:
+        for index, layer in enumerate(self.norms):
+            self.state[f"statistics.{index}"] = torch.stack(source_statistics(layer, self.dtype))
+            self.state[f"count.{index}"] = torch.zeros_like(self.state["updates"])
+
+    def normalize(self, index: int, x: Tensor) -> Tensor:
+        statistics, count = self.state[f"statistics.{index}"], self.state[f"count.{index}"]
+        new = values_per_channel(x)
+        if new > 1:
+            mean, variance = moments(x)
+            weight, gap = new / (count + new).to(self.dtype), mean - statistics[0]
+            pooled = torch.lerp(statistics[1], variance, weight) + weight * (1 - weight) * gap**2
+            merged = torch.stack([statistics[0] + weight * gap, pooled])
+            usable = all_finite(merged)
+            statistics.copy_(torch.where(usable, merged, statistics))
+            count.add_(usable * new)
+            if index == 0:
+                self.state["updates"].add_(usable)
+        return normalize_with(self.norms[index], x, *statistics.clone())

@@ -1,0 +1,47 @@
+"""EATA (Niu et al., ICML 2022): ETA, held near the weights that matter on clean data."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from pydantic import SkipValidation
+from torch import Tensor
+
+from pura.errors import PuraError
+from pura.tta.methods.eta import Eta
+from pura.tta.methods.pl import pseudo_label_loss
+from pura.tta.parts.options import NonNegative, by_classes
+from pura.tta.parts.whole_module import Call
+
+
+@dataclass(eq=False, repr=False)
+class Eata(Eta):
+    clean: SkipValidation[Iterable[Tensor]] = ()
+    penalty: NonNegative | None = None
+
+    for_trackers = False
+
+    def attach(self) -> None:
+        super().attach()
+        batches = 0
+        with self.stepping():
+            self.importance = {name: torch.zeros_like(value) for name, value in self.source.items()}
+            for batch in self.clean:
+                loss = pseudo_label_loss(self.scores(self.run(Call((batch,), {}).detach(), self.weights)))
+                for total, gradient in zip(self.importance.values(), self.gradients(loss), strict=True):
+                    total += 0 if gradient is None else gradient**2
+                batches += 1
+        if not batches:
+            raise PuraError("eata needs clean unlabelled inputs; pass clean=[batch, ...]")
+        for total in self.importance.values():
+            total /= batches
+
+    def loss(self, logits: Tensor) -> Tensor | None:
+        loss = super().loss(logits)
+        if loss is None:
+            return None
+        moved = sum(
+            (self.importance[name].to(value) * (value - self.source[name]) ** 2).sum()
+            for name, value in self.weights.items()
+        )
+        return loss + by_classes(self.penalty, logits.shape[1], (1, 1, 2000)) * moved

@@ -1,0 +1,32 @@
+"""ETA (Niu et al., ICML 2022): Tent on the samples that are confident and unlike those already used."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pura.tta.methods.tent import Tent
+from pura.tta.parts.options import Fraction, NonNegative, by_classes
+from pura.tta.parts.whole_module import entropy
+
+
+@dataclass(eq=False, repr=False)
+class Eta(Tent):
+    entropy_share: Fraction = 0.4
+    similarity: NonNegative | None = None
+
+    def loss(self, logits: Tensor) -> Tensor | None:
+        classes, probabilities, entropies = logits.shape[1], logits.detach().softmax(1), entropy(logits)
+        margin = self.entropy_share * math.log(classes)
+        kept = entropies < margin
+        typical = self.state.get("typical")
+        if typical is not None:
+            cosine = functional.cosine_similarity(probabilities, typical[None])
+            kept &= cosine.abs() < by_classes(self.similarity, classes, (0.4, 0.1, 0.05))
+        if not kept.any():
+            return None
+        mean = probabilities[kept].mean(0)
+        self.state["typical"] = mean if typical is None else torch.lerp(typical, mean, 0.1)
+        return (torch.exp(margin - entropies[kept].detach()) * entropies[kept]).mean()

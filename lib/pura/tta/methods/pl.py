@@ -1,0 +1,18 @@
+"""Pseudo-labels: Tent's step, against the module's own most likely class."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.nn import functional
+
+from pura.tta.methods.tent import Tent
+
+
+def pseudo_label_loss(logits: Tensor) -> Tensor:
+    return functional.cross_entropy(logits, logits.argmax(1))
+
+
+@dataclass(eq=False, repr=False)
+class PseudoLabel(Tent):
+    def loss(self, logits: Tensor) -> Tensor:
+        return pseudo_label_loss(logits)

@@ -1,0 +1,110 @@
+"""Finding BatchNorm layers of every kind, and the arithmetic that methods share."""
+
+import math
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pura.errors import PuraError, some
+
+Layer = Any  # the frozen kinds share no base class with nn.BatchNorm2d
+_MANY_VALUES = 2**15
+
+
+def find_layers(module: nn.Module, patterns: str | Iterable[str]) -> dict[str, Layer]:
+    """Layers with running statistics whose name, or a parent's, matches a shell-style pattern."""
+    found = {name: layer for name, layer in module.named_modules() if _is_batch_norm(layer)}
+    if not found:
+        raise PuraError(f"{type(module).__name__} has no BatchNorm layer with running statistics, so nothing can adapt")
+    chosen: set[str] = set()
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        matches = {name for name in found if fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")}
+        if not matches:
+            raise PuraError(f"no BatchNorm layer matches {pattern!r}; the layers are {some(found, 8)}")
+        chosen |= matches
+    if not chosen:
+        raise PuraError("the list of layers is empty; give at least one pattern")
+    return {name: layer for name, layer in found.items() if name in chosen}
+
+
+def _is_batch_norm(layer: nn.Module) -> bool:
+    has_statistics = all(isinstance(getattr(layer, name, None), Tensor) for name in ("running_mean", "running_var"))
+    return has_statistics and "InstanceNorm" not in type(layer).__name__
+
+
+def finish(layer: Layer, output: Tensor) -> Tensor:
+    """What timm's fused layers do after normalising."""
+    return layer.act(layer.drop(output)) if "act" in layer._modules and "drop" in layer._modules else output
+
+
+def values_per_channel(x: Tensor) -> int:
+    return x.numel() // x.shape[1]
+
+
+def reduced_axes(x: Tensor) -> list[int]:
+    return [0, *range(2, x.ndim)]
+
+
+def moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Mean and biased variance of each channel, without gradient."""
+    x = x.detach() if x.requires_grad else x
+    if torch.compiler.is_compiling() or not (x.is_cpu or x.is_cuda):
+        variance, mean = torch.var_mean(x, reduced_axes(x), correction=0)
+        return mean, variance
+    # Channels first, the sums come out the same on any number of threads.
+    x = x.contiguous()
+    if x.is_cuda or x.shape[0] > 1 or x.numel() < _MANY_VALUES:
+        return torch.batch_norm_update_stats(x, None, None, 0.0)
+    # That kernel is not vectorised on a CPU.
+    values = x.view(x.shape[1], -1)
+    mean = values.mean(1)
+    deviations = values - mean[:, None]
+    return mean, deviations.mul_(deviations).mean(1)
+
+
+def all_finite(*values: Tensor) -> Tensor:
+    """As a tensor, to spare a device synchronisation."""
+    return torch.stack([value.detach().sum() for value in values]).sum().abs() < math.inf
+
+
+def epsilon(layer: Layer) -> float:
+    return getattr(layer, "eps", 1e-5)  # OSTrack's frozen layer has it written into its forward
+
+
+def affine(layer: Layer, dtype: torch.dtype) -> tuple[Tensor | None, Tensor | None]:
+    weight, bias = layer.weight, layer.bias
+    if weight is None or weight.dtype == dtype:
+        return weight, bias
+    return weight.to(dtype), None if bias is None else bias.to(dtype)
+
+
+def source_statistics(layer: Layer, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    return layer.running_mean.detach().to(dtype), layer.running_var.detach().to(dtype)
+
+
+def normalize_with(layer: Layer, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+    """An evaluation-mode BatchNorm with the given statistics. They may be per sample, and may carry gradient."""
+    weight, bias = affine(layer, x.dtype)
+    if mean.ndim == 1 and not (mean.requires_grad or variance.requires_grad):
+        return torch.batch_norm(x, weight, bias, mean, variance, False, 0.0, epsilon(layer), False)
+    scale, shift = scale_and_shift(layer, mean, variance)
+    spread = (..., *[None] * (x.ndim - 2))
+    return torch.addcmul(shift[spread], x, scale[spread])
+
+
+def scale_and_shift(layer: Layer, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    weight, bias = affine(layer, mean.dtype)
+    scale = (variance + epsilon(layer)).rsqrt() * (1 if weight is None else weight)
+    return scale, (0 if bias is None else bias) - mean * scale
+
+
+def normalize_by_batch(layer: Layer, x: Tensor) -> Tensor:
+    """Test-batch normalisation. One value a channel has no variance, so the source statistics serve."""
+    if values_per_channel(x) < 2:
+        return normalize_with(layer, x, *source_statistics(layer, x.dtype))
+    weight, bias = affine(layer, x.dtype)
+    return functional.batch_norm(x, None, None, weight, bias, training=True, eps=epsilon(layer))

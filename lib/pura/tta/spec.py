@@ -1,0 +1,58 @@
+"""A method with its options as one word, such as `pura:momentum=0.05`. The one place where options are merged."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import yaml
+from torch import nn
+
+from pura.errors import PuraError
+from pura.tta.adapter import Adapter
+from pura.tta.registry import adapt, checked_options, method_named, option_types
+
+
+@dataclass(frozen=True)
+class MethodSpec:
+    label: str
+    method: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def file_name(self) -> str:
+        return re.sub(r"[^\w.=+-]+", "_", self.label).strip("_")
+
+    def over(self, defaults: Mapping[str, Any]) -> "MethodSpec":
+        """With `defaults` under its own options."""
+        return replace(self, options={**defaults, **self.options})
+
+    def attach(self, module: nn.Module, **offered: Any) -> Adapter:
+        """`offered` is what the host can supply, such as a seed. The method takes those that it has an option for."""
+        accepted = option_types(method_named(self.method))
+        taken = {name: value for name, value in offered.items() if name in accepted}
+        return adapt(module, self.method, **self.over(taken).options)
+
+
+# The steps of the two papers' ablations.
+ABLATIONS = {
+    spec.label: spec
+    for spec in (
+        MethodSpec("pura_update", "pura", {"recovery": False}),
+        MethodSpec("pura_recovery", "pura", {"scaling": False}),
+        MethodSpec("tribe_no_anchor", "tribe", {"anchor_weight": 0}),
+    )
+}
+
+
+def parse_method(text: str) -> MethodSpec:
+    name, _, written = text.partition(":")
+    name = name.lower()
+    try:
+        options = yaml.safe_load("{" + written.replace("=", ": ") + "}")
+    except yaml.YAMLError:
+        raise PuraError(f"{text}: write a method as name or name:option=value,option=value") from None
+    spec = ABLATIONS.get(name, MethodSpec(name, name))
+    options = spec.options | {str(key): value for key, value in options.items()}
+    checked_options(spec.method, options)
+    return MethodSpec(f"{name}:{written}" if written else name, spec.method, options)

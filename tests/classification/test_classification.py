@@ -1,0 +1,162 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+from helpers import close
+
+from pura.classification import corruptions
+from pura.classification.images import open_images
+from pura.classification.networks import CifarResNet, load_classifier
+from pura.classification.report import errors
+from pura.classification.runner import Experiment
+from pura.classification.streams import Stream
+from pura.cli.main import main
+
+LABELS = np.arange(10_000) % 10
+COUNTS = [1000, 599, 359, 215, 129, 77, 46, 27, 16, 10]
+
+
+@pytest.fixture
+def classify(pura_command, tmp_path):
+    rng = np.random.default_rng(0)
+    np.savez("data.npz", images=rng.integers(0, 255, (40, 8, 8, 3), np.uint8), labels=LABELS[:40])
+    safetensors.torch.save_file(CifarResNet(3, 10).state_dict(), "net.safetensors")
+    start = ["classify", "--model", "resnet20", "--checkpoint", "net.safetensors", "--data", "data.npz"]
+    start += ["--imbalance", "2", "--batch_size", "16", "--domains", "fog", "--json", "errors.json"]
+
+    def run(*more, fails=None):
+        return pura_command(*start, *more, fails=fails)
+
+    run.start = start
+    return run
+
+
+@pytest.mark.parametrize(("imbalance", "total"), [(1, 10_000), (10, 4084), (100, 2478), (200, 2238)])
+def test_the_published_stream_sizes(imbalance, total):
+    stream = Stream(LABELS, imbalance=imbalance)
+    assert len(set(stream.indices)) == len(stream.indices) == total
+
+
+@pytest.mark.parametrize("varying", [False, True])
+def test_class_counts_in_each_domain(varying):
+    stream = Stream(LABELS, domains=15, varying=varying)
+    counts = [np.bincount(stream.labels[stream.domains == domain]).tolist() for domain in range(15)]
+    assert all(sorted(row, reverse=True) == COUNTS for row in counts) and len(stream) == 581
+    assert (counts == [COUNTS] * 15) != varying
+    assert np.array_equal(np.concatenate([batch.indices for batch in stream]), stream.indices)
+    assert (np.diff(stream.labels) != 0).sum() < 15 * 100
+
+
+def test_a_stream_is_seeded_and_works_on_any_labels():
+    names = np.array(["cat", "dog", "eel"] * 11)
+    first, again, other = (Stream(names, imbalance=1, batch_size=8, seed=seed).indices.tolist() for seed in (1, 1, 2))
+    assert first == again != other and len(first) == 32
+
+
+def test_both_errors():
+    labels, domains = np.array([0, 0, 0, 1, 2, 2]), np.array([0, 0, 0, 0, 1, 1])
+    found = errors(labels, np.array([0, 0, 0, 0, 2, 2]), domains)
+    assert found == pytest.approx({"error": 1 / 6, "class_error": 1 / 4})
+
+
+@pytest.mark.parametrize("domain", corruptions.RECIPES)
+@pytest.mark.parametrize("shape", [(32, 32, 3), (40, 27, 3)])
+def test_a_corruption_is_seeded_and_leaves_the_picture_recognisable(generated, domain, shape):
+    image = cv2.resize(cv2.imread(str(generated / "alley" / "visible" / "00000v.jpg")), shape[1::-1])
+    first, again = (corruptions.corrupt(image, domain, np.random.default_rng(1)) for _ in range(2))
+    assert first.shape == shape and first.dtype == np.uint8 and np.array_equal(first, again)
+    assert not np.array_equal(first, image) and np.corrcoef(first.ravel(), image.ravel())[0, 1] > 0.2
+
+
+def test_the_noises_have_the_recipes_strength():
+    grey, rng = np.full((200, 200, 3), 0.5), np.random.default_rng(0)
+    close([corruptions.gaussian_noise(grey, rng).std(), corruptions.shot_noise(grey, rng).std()], [0.1, 0.1], 0.002)
+    close((corruptions.impulse_noise(grey, rng) != 0.5).mean(), 0.07, 0.003)
+    close(corruptions.brightness(np.array([[[0.4, 0.2, 0], [0, 0, 0]]]), rng), [[[0.7, 0.35, 0], [0.3] * 3]])
+
+
+def test_glass_blur_equals_the_pixel_by_pixel_sweep():
+    x = np.random.default_rng(0).random((32, 32, 3))
+    expected, rng = np.floor(255 * corruptions._smooth(x, 0.4)) / 255, np.random.default_rng(1)
+    for _ in range(2):
+        up, left = rng.integers(0, 2, (2, 30, 30))
+        for row in range(31, 1, -1):
+            for column in range(31, 1, -1):
+                expected[row, column] = expected[row - up[row - 2, column - 2], column - left[row - 2, column - 2]]
+    close(corruptions.glass_blur(x, np.random.default_rng(1)), corruptions._smooth(expected, 0.4))
+
+
+def test_cifar_c_files_give_the_chosen_severity(tmp_path):
+    np.save("labels.npy", np.tile(LABELS[:20], 5).astype(np.uint8))
+    for name in ("frost", "snow", "saturate"):
+        np.save(f"{name}.npy", np.arange(100, dtype=np.uint8)[:, None, None, None] + np.zeros((4, 4, 3), np.uint8))
+    found = open_images(tmp_path, None, 32, severity=4)
+    assert list(found.domains) == ["snow", "frost"] and len(found.labels) == 20
+    assert (found.domains["frost"](3) == 63).all()
+
+
+@pytest.mark.parametrize("inner", ["", "fog", "fog/5"])
+def test_image_folders_with_a_timm_model(classify, tmp_path, inner):
+    for label in (2, 10, 1):
+        (tmp_path / "photos" / inner / str(label)).mkdir(parents=True)
+        for number in range(3):
+            cv2.imwrite(f"photos/{inner}/{label}/{number}.png", np.full((20, 30, 3), label, np.uint8))
+    found = open_images(tmp_path / "photos", ["fog" if inner else "clean"], 16)
+    assert [next(iter(found.domains.values()))(index)[0, 0, 0] for index in (0, 3, 6)] == [1, 2, 10]
+    torch.save(timm.create_model("test_resnet", num_classes=3).state_dict(), "timm.pth")
+    assert (
+        "tribe"
+        in classify("--model", "test_resnet", "--checkpoint", "timm.pth", "--data", "photos", "--image_size", 32).out
+    )
+
+
+def test_every_method_runs_and_the_report_is_written(classify, tmp_path):
+    classify("--method", "all")
+    found = json.loads((tmp_path / "errors.json").read_text())
+    assert len(found) == 14 and all(0 <= entry["domains"]["fog"]["class_error"] <= 1 for entry in found.values())
+    assert {"errors.csv", "over_time.png", "stream.png", "index.html"} <= {
+        path.name for path in tmp_path.glob("output/classify/*")
+    }
+
+
+def test_finished_methods_survive_an_interruption_but_not_other_settings(classify, tmp_path, monkeypatch):
+    def stop_at_tent(experiment, spec):
+        if spec.method == "tent":
+            raise KeyboardInterrupt
+        return usual(experiment, spec)
+
+    usual = Experiment.run
+    with monkeypatch.context() as patch:
+        patch.setattr(Experiment, "run", stop_at_tent)
+        assert main([*classify.start, "--method", "bn", "tent"]) == 130
+    assert list(json.loads((tmp_path / "errors.json").read_text())) == ["bn"]
+    assert "bn is already finished" in classify("--method", "bn", "tent").err
+    assert "already finished" not in classify("--method", "bn", "--varying").err
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        (["--domains", "frost"], "cannot be made here"),
+        (["--domains", "shotnoise"], "did you mean 'shot_noise'"),
+        (["--imbalance", "0.5"], "does not exist"),
+        (["--model", "resnet32"], "another architecture"),
+        (["--model", "resnet2O"], "unknown model"),
+        (["--data", "net.safetensors"], "not plain NumPy arrays"),
+    ],
+)
+def test_a_wrong_option_is_one_line(classify, more, message):
+    assert len(classify(*more, fails=message).errors) == 1
+
+
+@torch.no_grad()
+def test_the_public_resnet_gets_its_accuracy(real_data):
+    data = np.load(real_data / "cifar10" / "test.npz")
+    network = load_classifier("resnet20", real_data / "cifar10" / "resnet20.safetensors")
+    batches = torch.from_numpy(data["images"][:1000]).permute(0, 3, 1, 2).split(100)
+    predictions = torch.cat([network(batch / 255).argmax(1) for batch in batches]).numpy()
+    close((predictions == data["labels"][:1000]).mean(), 0.9173, 0.02)

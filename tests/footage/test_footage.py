@@ -1,0 +1,116 @@
+import errno
+import pathlib
+
+import cv2
+import numpy as np
+import pytest
+from helpers import close
+
+from pura.cli.main import main
+from pura.data.images import read_image
+from pura.data.video import open_stream, video_writer
+from pura.footage.pairing import Footage
+from pura.tracker.loop import Tracker
+
+
+@pytest.fixture
+def track(pura_command, tiny):
+    def run(*more, box="40,130,20,60", fails=None):
+        return pura_command("track", "--config", tiny, "--box", box, "--results_dir", "résultats 1", *more, fails=fails)
+
+    return run
+
+
+def video_of(folder, path, count=None, scale=1):
+    with video_writer(path) as write:
+        for image in sorted(folder.iterdir())[:count]:
+            write(cv2.resize(read_image(image), None, fx=scale, fy=scale))
+    return path
+
+
+def written():
+    video = cv2.VideoCapture("résultats 1/overlay.mp4")
+    return np.loadtxt("résultats 1/boxes.txt"), video.get(cv2.CAP_PROP_FRAME_COUNT), video.get(cv2.CAP_PROP_FRAME_WIDTH)
+
+
+def test_two_videos_of_different_size_and_length(track, generated, tmp_path):
+    visible = video_of(generated / "alley" / "visible", tmp_path / "可见 光.mp4")
+    thermal = video_of(generated / "alley" / "infrared", tmp_path / "heat.mp4", count=6, scale=0.5)
+    assert "heat.mp4 has 6 frames" in track("--visible", visible, "--thermal", thermal).err
+    rows, frames, width = written()
+    assert rows.shape == (6, 5) and rows[0].tolist() == [40, 130, 20, 60, 1] and (frames, width) == (6, 640)
+    assert ((rows[:, 4] >= 0) & (rows[:, 4] <= 1)).all()
+    track("--visible", visible, fails="--overwrite")
+
+
+@pytest.mark.parametrize(("flag", "folder"), [("--visible", "visible"), ("--thermal", "infrared")])
+def test_one_folder_alone(track, generated, flag, folder):
+    track(flag, generated / "corner" / folder, box="(40, 130, 20, 60)")
+    assert written()[1:] == (6, 320)
+
+
+def test_a_homography_aligns_16_bit_thermal(tmp_path):
+    for name, image in (("v", np.zeros((80, 100, 3), np.uint8)), ("t", np.full((40, 50), 7000, np.uint16))):
+        image[10:20, 10:20] += 200
+        (tmp_path / name).mkdir()
+        cv2.imwrite(f"{name}/0.png", image)
+    (tmp_path / "h.csv").write_text("2;0;30\r\n0;2;5\r\n0;0;1\r\n")
+    (frame,) = Footage(tmp_path / "v", tmp_path / "t", tmp_path / "h.csv")
+    close(np.argwhere(frame[..., 3] > 127).mean(0), [34, 59], 0.5)
+
+
+def test_a_16_bit_video_keeps_its_lower_bits(tmp_path):
+    settings = [cv2.VIDEOWRITER_PROP_DEPTH, cv2.CV_16U, cv2.VIDEOWRITER_PROP_IS_COLOR, 0]
+    writer = cv2.VideoWriter("raw.mkv", cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"FFV1"), 25, (64, 48), settings)
+    writer.write(np.tile(np.arange(7000, 7064, dtype=np.uint16), (48, 1)))
+    writer.release()
+    assert len(np.unique(next(open_stream(tmp_path / "raw.mkv").frames))) > 60
+
+
+def test_an_interrupted_run_keeps_what_it_has(generated, tiny, monkeypatch):
+    def interrupted(tracker, frame):
+        if tracker.frame_number == 3:
+            raise KeyboardInterrupt
+        return usual(tracker, frame)
+
+    usual = Tracker.track
+    monkeypatch.setattr(Tracker, "track", interrupted)
+    command = ["track", "--config", str(tiny), "--visible", str(generated / "alley" / "visible")]
+    assert main([*command, "--box", "40,130,20,60", "--results_dir", "résultats 1"]) == 130
+    assert (len(written()[0]), written()[1]) == (4, 4)
+
+
+def test_a_damaged_frame_stops_the_run_and_keeps_the_rest(track, dataset):
+    (dataset / "alley" / "visible" / "00005v.jpg").write_bytes(b"\xff\xd8")
+    track("--visible", dataset / "alley" / "visible", fails="00005v.jpg")
+    assert (len(written()[0]), written()[1]) == (5, 5)
+
+
+def test_a_full_disk_is_one_line(track, generated, monkeypatch):
+    def full(path, *arguments, **options):
+        if path.name.startswith("boxes"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return usual(path, *arguments, **options)
+
+    usual = pathlib.Path.open
+    monkeypatch.setattr(pathlib.Path, "open", full)
+    track("--visible", generated / "alley" / "visible", fails="No space left on device")
+
+
+@pytest.mark.parametrize(
+    ("box", "message"),
+    [("1,2,3", "four numbers"), ("5,5,0,0", "empty"), ("999,5,9,9", "outside"), ("0,0,1e9,1e9", "over twice")],
+)
+def test_a_bad_box_writes_nothing(track, generated, tmp_path, box, message):
+    track("--visible", generated / "alley" / "visible", box=box, fails=message)
+    assert not list(tmp_path.iterdir())
+
+
+def test_bad_footage_is_named(track, generated, tmp_path):
+    (tmp_path / "notes.mp4").write_text("not a video")
+    (tmp_path / "h.txt").write_text("1 0 0\n0 1 0\n")
+    track(fails="--visible, --thermal or both")
+    track("--visible", "gone.mp4", fails="gone.mp4: no such file")
+    track("--thermal", "notes.mp4", fails="notes.mp4: cut short or not a video")
+    both = "--visible", generated / "alley" / "visible", "--thermal", generated / "alley" / "infrared"
+    track(*both, "--homography", "h.txt", fails="h.txt: not a homography")

@@ -1,0 +1,85 @@
+"""Imports point one way, and a benchmark, a method or an encoder is one file."""
+
+import ast
+import importlib
+import json
+import re
+import sys
+
+import pytest
+import yaml
+from helpers import ROOT, TINY
+
+import pura_train.cli
+from pura.datasets.registry import BENCHMARKS
+from pura.models.encoders.registry import ENCODERS
+from pura.tta.registry import METHODS
+
+SHARED = {"errors", "files", "config", "devices", "records", "progress"}
+MAY_IMPORT = {
+    "tta": {"errors"},
+    "data": SHARED,
+    "models": SHARED,
+    "parameter": SHARED | {"tta"},
+    "datasets": SHARED | {"data"},
+    "scoring": SHARED | {"data", "datasets"},
+    "tracker": SHARED | {"data", "models", "tta", "parameter"},
+    "deploy": SHARED | {"tracker", "tta", "parameter"},
+    "report": SHARED | {"data", "datasets", "scoring"},
+    "footage": SHARED | {"data", "tracker", "report"},
+    "classification": SHARED | {"data", "models", "tta", "report"},
+    "experiments": SHARED | {"data", "datasets", "scoring", "tracker", "tta", "parameter", "deploy", "report"},
+}
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_one_way():
+    for path in (ROOT / "lib" / "pura").glob("*/**/*.py"):
+        package = path.relative_to(ROOT / "lib" / "pura").parts[0]
+        for name in imports_of(path):
+            assert not name.startswith("pura_train"), path
+            if name.startswith("pura.") and package != "cli":
+                assert name.split(".")[1] in MAY_IMPORT[package] | {package}, (path, name)
+
+
+def test_private_torch_calls_stay_in_one_file():
+    using = [path.name for path in ROOT.glob("l??/**/*.py") if re.search(r"torch(\.\w+)*\._[a-z]", path.read_text())]
+    assert using == ["optimize.py"]
+
+
+@pytest.fixture
+def recipes(tmp_path, monkeypatch):
+    """The files that the manual shows, each with its line in a registry."""
+    monkeypatch.syspath_prepend(tmp_path)
+    blocks = re.findall(r"```python\n# \S+/(\w+)\.py\n(.*?)```", (ROOT / "docs" / "extending.md").read_text(), re.S)
+    for (name, code), registry in zip(blocks, (METHODS, BENCHMARKS, ENCODERS), strict=True):
+        (tmp_path / f"{name}.py").write_text(code)
+        monkeypatch.delitem(sys.modules, name, raising=False)
+        added = getattr(importlib.import_module(name), name.capitalize())
+        monkeypatch.setitem(registry, name, added() if registry is BENCHMARKS else added)
+
+
+def test_a_new_method_benchmark_and_encoder_run_end_to_end(recipes, dataset, tmp_path, pura_command):
+    for sequence in dataset.iterdir():
+        for old, new in (("visible", "day"), ("infrared", "heat"), ("init.txt", "boxes.txt")):
+            (sequence / old).rename(sequence / new)
+    stage = {"epochs": 1, "samples_per_epoch": 2, "batch_size": 2}
+    config = {
+        "model": TINY["model"] | {"encoder": "patches"},
+        "train": TINY["train"] | {"stage1": stage, "stage2": stage},
+    }
+    (tmp_path / "toy.yaml").write_text(yaml.safe_dump(config))
+    assert pura_train.cli.main(["--config", "toy.yaml", "--data_dir", str(dataset)]) == 0
+    data = "--dataset_name", "harbour", "--data_dir", dataset
+    pura_command("test", "pura", "toy.yaml", *data, "--tta", "halfway:weight=0.3", "--results_dir", "out")
+    assert json.loads((tmp_path / "out" / "details" / "alley.json").read_text())["updates"] == 7
+    assert "Harbour, 3 sequences" in pura_command("analyze", "out", *data).out
+    pura_command("export", "out", *data, "--output_dir", "kit")
+    assert (tmp_path / "kit" / "BBresults" / "out_alley.txt").exists()
