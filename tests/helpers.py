@@ -8,6 +8,8 @@ import pytest
 import torch
 from torch import nn
 
+import pura
+
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = ROOT / "tests" / "reference"
 TINY = {
@@ -67,3 +69,16 @@ def close(found, expected, tolerance=1e-9):
 
 def results_of(folder):
     return {path.name: path.read_text() for path in Path(folder).glob("*.txt") if not path.stem.endswith("_time")}
+
+
+def adapt(module, method):
+    needs = {
+        "eata": {"clean": [torch.linspace(0, 1, 432).view(4, 3, 6, 6)]},
+        "cotta": {"draws": 2},
+        "rotta": {"interval": 4},
+    }
+    return pura.adapt(module, method, **needs.get(method, {}))
+
+
+def outputs(network, batches):
+    return torch.stack([network(x).detach() for x in batches])

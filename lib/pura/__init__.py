@@ -13,10 +13,22 @@ if TYPE_CHECKING:
     from pura.deploy.runtime import load_onnx_tracker
     from pura.tracker.adaptation import adapt_tracker
     from pura.tracker.factory import load_tracker
-    from pura.tta.registry import adapt
+    from pura.tta.adapter import Adapter
+    from pura.tta.registry import adapt, register_method
 
-__all__ = ["PuraError", "adapt", "adapt_tracker", "join_modalities", "load_onnx_tracker", "load_tracker"]
+__all__ = [
+    "Adapter",
+    "PuraError",
+    "adapt",
+    "adapt_tracker",
+    "join_modalities",
+    "load_onnx_tracker",
+    "load_tracker",
+    "register_method",
+]
 _HOMES = {
+    "Adapter": "pura.tta.adapter",
+    "register_method": "pura.tta.registry",
     "adapt": "pura.tta.registry",
     "adapt_tracker": "pura.tracker.adaptation",
     "join_modalities": "pura.data.images",

@@ -5,7 +5,7 @@ import io
 
 import pytest
 import torch
-from helpers import classifier, close, images, python, trained_like
+from helpers import adapt, classifier, close, images, outputs, python, trained_like
 from timm.layers import BatchNormAct2d
 from torch import nn
 from torchvision.ops import FrozenBatchNorm2d
@@ -14,19 +14,6 @@ import pura
 from pura.tta.registry import METHODS
 
 every_method = pytest.mark.parametrize("method", METHODS)
-
-
-def adapt(module, method):
-    needs = {
-        "eata": {"clean": [torch.linspace(0, 1, 432).view(4, 3, 6, 6)]},
-        "cotta": {"draws": 2},
-        "rotta": {"interval": 4},
-    }
-    return pura.adapt(module, method, **needs.get(method, {}))
-
-
-def outputs(network, batches):
-    return torch.stack([network(x).detach() for x in batches])
 
 
 class OstrackFrozen(nn.Module):

@@ -11,9 +11,11 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from pura.errors import PuraError, check_format
-from pura.tta.norms import Layer, find_layers, finish
+from pura.tta.norms import Layer, find_layers, has_statistics, is_plain, normalize_with, source_statistics
+from pura.tta.parts.own_forward import OwnForward
 
 STATE_FORMAT = 1
 
@@ -30,16 +32,26 @@ class Adapter:
     layers: str | list[str] = "*"
 
     adapts_layers: ClassVar[bool] = False
+    trains_affine: ClassVar[bool] = False  # if so, LayerNorm and GroupNorm adapt too
+    whole_network: ClassVar[bool] = False  # on a tracker, whether it is given more than the head
     static_step: ClassVar[bool] = True  # no host reads, no gradient: fit for CUDA graphs and ONNX
     for_trackers: ClassVar[bool] = True
     is_random: ClassVar[bool] = False
 
+    def __init_subclass__(cls) -> None:
+        if "normalize" in vars(cls) and "adapts_layers" not in vars(cls):
+            cls.adapts_layers = True
+
     def __post_init__(self) -> None:
-        self.named_layers = find_layers(self.module, self.layers) if self.adapts_layers else {}
-        self.norms: list[Layer] = list(self.named_layers.values())
+        chosen = find_layers(self.module, self.layers, self.trains_affine) if self.adapts_layers else {}
+        self.named_layers: dict[str, Layer] = chosen
+        self.norms: list[Layer] = list(filter(has_statistics, chosen.values()))
         self._shadowed: list[tuple[nn.Module, Any]] = []
+        self._hooks: list[RemovableHandle] = []
         if any(isinstance(vars(part).get("forward"), _Shadow) for part in (self.module, *self.norms)):
             raise PuraError("this module is already adapted; call remove() on its adapter first")
+        if any(isinstance(part, nn.DataParallel) and len(part.device_ids) > 1 for part in self.module.modules()):
+            raise PuraError("DataParallel copies the network in each call; adapt its .module, and call that on one GPU")
         self.reset()
         try:
             self.attach()
@@ -55,31 +67,45 @@ class Adapter:
     def reset(self) -> None:
         """Return to the module's own weights and statistics, as at the start of a sequence."""
         self.device, self.dtype = self._placement()
+        self._source_changed = False
         with torch.inference_mode(False), torch.no_grad():
             self.state = {"updates": torch.zeros((), dtype=torch.int64, device=self.device)}
             self.start()
+        self._lasting = set(self.state)
 
     def remove(self) -> None:
         """Leave the module exactly as it was."""
+        while self._hooks:
+            self._hooks.pop().remove()
         while self._shadowed:
             part, earlier = self._shadowed.pop()
             del part.forward
             if earlier is not None:
                 part.forward = earlier
 
+    def signals(self) -> dict[str, float]:
+        """What the method has measured of the latest input. Reading it synchronises with the device."""
+        return {}
+
+    @classmethod
+    def has_static_step(cls, options: dict[str, Any]) -> bool:
+        return cls.static_step
+
     def state_dict(self) -> dict[str, Any]:
         """A copy of everything learnt, in types that `torch.load(weights_only=True)` reads."""
+        self.follow_source()
         tensors = {name: value.detach().clone() for name, value in self.state.items()}
         return {"format": STATE_FORMAT, "adapter": self._identity(), "tensors": tensors}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         check_format(saved["format"], STATE_FORMAT, "the adapter's state")
+        self.follow_source()
         tensors = saved["tensors"]
         fits = all(tensors[name].shape == value.shape for name, value in self.state.items() if name in tensors)
         if saved["adapter"] != self._identity() or not fits:
             raise PuraError("the state was saved by another method, or with other layers or options; adapt as then")
         with torch.inference_mode(False), torch.no_grad():
-            for name in self.state.keys() - tensors.keys():
+            for name in self.state.keys() - tensors.keys() - self._lasting:
                 del self.state[name]
             for name, value in tensors.items():
                 if name in self.state:
@@ -100,30 +126,49 @@ class Adapter:
         raise NotImplementedError
 
     def attach(self) -> None:
-        for index, layer in enumerate(self.norms):
-            self.shadow(layer, self._layer_forward, index)
+        for index, (name, layer) in enumerate(zip(self.named_layers, self.norms, strict=False)):
+            normalize = functools.partial(self._layer_forward, index)
+            if is_plain(layer):
+                self.shadow(layer, normalize)
+            else:
+                self.shadow(layer, OwnForward(name, layer), normalize)
+        self._hooks = [part.register_load_state_dict_post_hook(self._note_new_source) for part in self.module.modules()]
 
     def shadow(self, part: nn.Module, forward: Callable[..., Any], *arguments: Any) -> None:
         self._shadowed.append((part, vars(part).get("forward")))
         part.forward = _Shadow(forward, *arguments)
 
+    def follow_source(self) -> None:
+        """Begin again from the module's weights and statistics, if others have been loaded into it."""
+        if self._source_changed:
+            self.reset()
+
     def follow_module(self) -> None:
         """Move the state after the module has gone through `.to()`."""
+        self.follow_source()
         if self._placement() != (self.device, self.dtype):
             saved = self.state_dict()
             self.reset()
             self.load_state_dict(saved)
 
-    def _layer_forward(self, index: int, x: Tensor) -> Tensor:
+    def _note_new_source(self, part: nn.Module, keys: object) -> None:
+        self._source_changed = True
+
+    def _layer_forward(self, index: int, input: Tensor) -> Tensor:
         # Statistics are kept in at least single precision, also under autocast.
-        if x.dtype == self.dtype and x.device == self.device:
-            return finish(self.norms[index], self.normalize(index, x))
+        if input.dtype == self.dtype and input.device == self.device and input.numel() and not self._source_changed:
+            return self.normalize(index, input)
         self.follow_module()
-        return finish(self.norms[index], self.normalize(index, x.to(self.dtype)).to(x.dtype))
+        x, layer = input.to(self.dtype), self.norms[index]
+        output = self.normalize(index, x) if x.numel() else normalize_with(layer, x, *source_statistics(layer, x.dtype))
+        return output.to(input.dtype)
 
     def _placement(self) -> tuple[torch.device, torch.dtype]:
         like = self.norms[0].running_mean if self.norms else next(self.module.parameters(), torch.empty(0))
         return like.device, torch.promote_types(like.dtype, torch.float32)
 
     def _identity(self) -> list[Any]:
-        return [type(self).__name__, {name: len(layer.running_mean) for name, layer in self.named_layers.items()}]
+        return [
+            type(self).__name__,
+            {name: len(layer.running_mean) for name, layer in zip(self.named_layers, self.norms, strict=False)},
+        ]

@@ -1,4 +1,4 @@
-"""Finding BatchNorm layers of every kind, and the arithmetic that methods share."""
+"""Finding normalisation layers of every kind, and the arithmetic that methods share."""
 
 import math
 from collections.abc import Iterable
@@ -12,14 +12,18 @@ from torch.nn import functional
 from pura.errors import PuraError, some
 
 Layer = Any  # the frozen kinds share no base class with nn.BatchNorm2d
+_AFFINE_NORMS = nn.LayerNorm | nn.GroupNorm
 _MANY_VALUES = 2**15
 
 
-def find_layers(module: nn.Module, patterns: str | Iterable[str]) -> dict[str, Layer]:
-    """Layers with running statistics whose name, or a parent's, matches a shell-style pattern."""
-    found = {name: layer for name, layer in module.named_modules() if _is_batch_norm(layer)}
+def find_layers(module: nn.Module, patterns: str | Iterable[str], with_affine_norms: bool = False) -> dict[str, Layer]:
+    """Layers whose name, or a parent's, matches a shell-style pattern. Those with running statistics come first."""
+    found = {name: layer for name, layer in module.named_modules() if has_statistics(layer)}
+    if with_affine_norms:
+        found |= {name: layer for name, layer in module.named_modules() if isinstance(layer, _AFFINE_NORMS)}
+    kinds = "BatchNorm layer" + (", LayerNorm or GroupNorm" if with_affine_norms else " with running statistics")
     if not found:
-        raise PuraError(f"{type(module).__name__} has no BatchNorm layer with running statistics, so nothing can adapt")
+        raise PuraError(f"{type(module).__name__} has no {kinds}, so nothing can adapt")
     chosen: set[str] = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         matches = {name for name in found if fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")}
@@ -31,14 +35,14 @@ def find_layers(module: nn.Module, patterns: str | Iterable[str]) -> dict[str, L
     return {name: layer for name, layer in found.items() if name in chosen}
 
 
-def _is_batch_norm(layer: nn.Module) -> bool:
-    has_statistics = all(isinstance(getattr(layer, name, None), Tensor) for name in ("running_mean", "running_var"))
-    return has_statistics and "InstanceNorm" not in type(layer).__name__
+def has_statistics(layer: nn.Module) -> bool:
+    stored = all(isinstance(getattr(layer, name, None), Tensor) for name in ("running_mean", "running_var"))
+    return stored and "InstanceNorm" not in type(layer).__name__
 
 
-def finish(layer: Layer, output: Tensor) -> Tensor:
-    """What timm's fused layers do after normalising."""
-    return layer.act(layer.drop(output)) if "act" in layer._modules and "drop" in layer._modules else output
+def is_plain(layer: Layer) -> bool:
+    """Whether its `forward` is torch's own, and so does nothing but normalise."""
+    return "forward" not in vars(layer) and type(layer).forward in (nn.BatchNorm2d.forward, nn.SyncBatchNorm.forward)
 
 
 def values_per_channel(x: Tensor) -> int:
@@ -76,7 +80,7 @@ def epsilon(layer: Layer) -> float:
 
 
 def affine(layer: Layer, dtype: torch.dtype) -> tuple[Tensor | None, Tensor | None]:
-    weight, bias = layer.weight, layer.bias
+    weight, bias = getattr(layer, "weight", None), getattr(layer, "bias", None)
     if weight is None or weight.dtype == dtype:
         return weight, bias
     return weight.to(dtype), None if bias is None else bias.to(dtype)

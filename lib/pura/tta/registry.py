@@ -1,7 +1,9 @@
 """The methods by name."""
 
 import dataclasses
-from typing import Any, get_type_hints
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar, get_type_hints
 
 from pydantic import ConfigDict, ValidationError, create_model
 from torch import nn
@@ -23,6 +25,7 @@ from pura.tta.methods.rotta import Rotta
 from pura.tta.methods.tent import Tent
 from pura.tta.methods.tribe import Tribe
 
+Method = TypeVar("Method", bound=type[Adapter])
 METHODS: dict[str, type[Adapter]] = {
     "none": Adapter,
     "bn": BatchStatistics,
@@ -42,6 +45,25 @@ METHODS: dict[str, type[Adapter]] = {
 }
 
 
+def register_method(name: str) -> Callable[[Method], Method]:
+    """A class decorator that makes an `Adapter` a method by this name. Its annotated attributes are its options."""
+
+    def register(method: Method) -> Method:
+        if not (isinstance(method, type) and issubclass(method, Adapter)):
+            raise PuraError(f"{name}: a method is a subclass of pura.Adapter")
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise PuraError(f"{name!r} cannot be typed as a method; use letters, digits and underscores")
+        taken = METHODS.get(name.lower(), method)
+        if (taken.__module__, taken.__qualname__) != (method.__module__, method.__qualname__):
+            raise PuraError(f"the name {name} is taken by {taken.__module__}.{taken.__qualname__}; choose another")
+        if "__dataclass_fields__" not in vars(method):
+            dataclasses.dataclass(eq=False, repr=False)(method)
+        METHODS[name.lower()] = method
+        return method
+
+    return register
+
+
 def method_named(name: str) -> type[Adapter]:
     if name.lower() not in METHODS:
         raise unknown("method", name, METHODS)
@@ -50,7 +72,9 @@ def method_named(name: str) -> type[Adapter]:
 
 def option_types(method: type[Adapter]) -> dict[str, Any]:
     hints = get_type_hints(method, include_extras=True)
-    return {field.name: hints[field.name] for field in dataclasses.fields(method) if field.name != "module"}
+    return {
+        field.name: hints[field.name] for field in dataclasses.fields(method) if field.init and field.name != "module"
+    }
 
 
 def checked_options(name: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -50,8 +50,10 @@ def parse_method(text: str) -> MethodSpec:
     name = name.lower()
     try:
         options = yaml.safe_load("{" + written.replace("=", ": ") + "}")
-    except yaml.YAMLError:
+    except (yaml.YAMLError, ValueError, RecursionError):
         raise PuraError(f"{text}: write a method as name or name:option=value,option=value") from None
+    if not isinstance(options, dict):
+        raise PuraError(f"{text}: write a method as name or name:option=value,option=value")
     spec = ABLATIONS.get(name, MethodSpec(name, name))
     options = spec.options | {str(key): value for key, value in options.items()}
     checked_options(spec.method, options)

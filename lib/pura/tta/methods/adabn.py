@@ -11,8 +11,6 @@ from pura.tta.norms import all_finite, moments, normalize_with, source_statistic
 
 @dataclass(eq=False, repr=False)
 class AdaBN(Adapter):
-    adapts_layers = True
-
     def start(self) -> None:
         for index, layer in enumerate(self.norms):
             self.state[f"statistics.{index}"] = torch.stack(source_statistics(layer, self.dtype))

@@ -10,8 +10,6 @@ from pura.tta.norms import normalize_by_batch
 
 @dataclass(eq=False, repr=False)
 class BatchStatistics(Adapter):
-    adapts_layers = True
-
     def normalize(self, index: int, x: Tensor) -> Tensor:
         if index == 0:
             self.state["updates"].add_(1)

@@ -23,18 +23,26 @@ class Eata(Eta):
 
     def attach(self) -> None:
         super().attach()
-        batches = 0
+        self.clean = list(self.clean)
+        if not self.clean:
+            raise PuraError("eata needs clean unlabelled inputs; pass clean=[batch, ...]")
+        self._weigh_source()
+
+    def reset(self) -> None:
+        is_new = getattr(self, "_source_changed", False)
+        super().reset()
+        if is_new:
+            self._weigh_source()
+
+    def _weigh_source(self) -> None:
+        """The diagonal of the Fisher information, on the clean inputs."""
+        batches = list(self.clean)
         with self.stepping():
             self.importance = {name: torch.zeros_like(value) for name, value in self.source.items()}
-            for batch in self.clean:
+            for batch in batches:
                 loss = pseudo_label_loss(self.scores(self.run(Call((batch,), {}).detach(), self.weights)))
                 for total, gradient in zip(self.importance.values(), self.gradients(loss), strict=True):
-                    total += 0 if gradient is None else gradient**2
-                batches += 1
-        if not batches:
-            raise PuraError("eata needs clean unlabelled inputs; pass clean=[batch, ...]")
-        for total in self.importance.values():
-            total /= batches
+                    total += 0 if gradient is None else gradient**2 / len(batches)
 
     def loss(self, logits: Tensor) -> Tensor | None:
         loss = super().loss(logits)

@@ -11,6 +11,7 @@ from torch.nn import functional
 from pura.errors import PuraError, unknown
 from pura.tta.parts.nested import map_tensors
 from pura.tta.parts.options import Count
+from pura.tta.parts.own_forward import forward_of
 from pura.tta.parts.whole_module import Call, WholeModule
 
 _MAX_ROUNDS, _TOLERANCE = 100, 1e-8
@@ -31,14 +32,14 @@ class Lame(WholeModule):
             raise PuraError("lame reads the input of the last linear layer, and there is none; pass classifier=NAME")
         if name not in parts:
             raise unknown("classifier", name, parts)
-        self._classify = parts[name].forward
+        self._classify = forward_of(parts[name])
         self.shadow(parts[name], self._remember_features)
         super().attach()
 
     @torch.no_grad()
     def step(self, call: Call) -> Any:
         output = self.run(call)
-        logits = self.logits(output)
+        logits = self.raw_logits(output)
         features = functional.normalize(self._features.flatten(1).double())
         distances = torch.cdist(features, features).fill_diagonal_(math.inf)
         nearest = distances.topk(min(self.neighbours, len(features) - 1), largest=False).indices

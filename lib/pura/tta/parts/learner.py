@@ -17,11 +17,13 @@ class Learner(WholeModule):
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     lr: NonNegative | None = None
 
+    trains_affine = True
+
     def start(self) -> None:
         super().start()
         self.source = {name: value.detach().to(self.dtype) for name, value in self.trainable().items()}
         if not self.source:
-            raise PuraError("these BatchNorm layers have no scale or shift to train; choose a method without gradients")
+            raise PuraError("these layers have no scale or shift to train; choose a method without gradients")
         self.weights = self.copy_of_source("weights")
         trained = [value.requires_grad_() for value in self.weights.values()]
         if self.optimizer == "sgd":
@@ -37,7 +39,7 @@ class Learner(WholeModule):
             f"{name}.{part}".lstrip("."): getattr(layer, part)
             for name, layer in self.named_layers.items()
             for part in ("weight", "bias")
-            if getattr(layer, part) is not None
+            if getattr(layer, part, None) is not None
         }
 
     def copy_of_source(self, role: str) -> dict[str, Tensor]:
@@ -72,13 +74,16 @@ class Learner(WholeModule):
 
     def run(self, call: Call, weights: dict[str, Tensor] | None = None) -> Any:
         # The copies are in at least single precision; a half-precision module needs them in its own.
-        own = self.norms[0].running_mean.dtype
-        return super().run(call, weights and {name: value.to(own) for name, value in weights.items()})
+        own = self.trainable()
+        return super().run(call, weights and {name: value.to(own[name].dtype) for name, value in weights.items()})
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"optimizer": copy.deepcopy(self._optimizer.state_dict())}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         super().load_state_dict(saved)
+        # The first release trained BatchNorm layers alone. They come first, and the others start from the source.
+        optimizer = copy.deepcopy(saved["optimizer"])
+        optimizer["param_groups"][0]["params"] = list(range(len(self.weights)))
         with torch.inference_mode(False):
-            self._optimizer.load_state_dict(copy.deepcopy(saved["optimizer"]))
+            self._optimizer.load_state_dict(optimizer)

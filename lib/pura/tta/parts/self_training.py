@@ -15,5 +15,5 @@ class SelfTraining(Learner):
     is_random = True
 
     def perturbed(self, call: Call, output: Any) -> Call:
-        augment = self.augment or default_augment(call.input, self.logits(output))
+        augment = self.augment or default_augment(call.input, self.raw_logits(output))
         return call.with_input(augment(call.input, self.generator))

@@ -22,8 +22,6 @@ class StatisticsTable(Adapter):
     lr_var: float
     recovery: bool
 
-    adapts_layers = True
-
     def fast_update(self, theta: Tensor, row: Tensor, m: Tensor, n: int) -> Tensor:
         raise NotImplementedError
 
@@ -50,12 +48,20 @@ class StatisticsTable(Adapter):
     def bind(self, state: dict[str, Tensor]) -> None:
         super().bind(state)
         self._pending: dict[int, tuple[Tensor, Tensor]] = {}
-        self._views = [(self.of_layer(state["theta"], at), state["momentum"][at]) for at in range(len(self.norms))]
+        self._views: list[tuple[Tensor, Tensor]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_views": None}  # unpickled, they would no longer be views of the state
+
+    @classmethod
+    def has_static_step(cls, options: dict[str, Any]) -> bool:
+        """Other intervals need `eigh`, which synchronises."""
+        return int(options.get("interval", cls.interval)) == 3 or not options.get("recovery", True)
 
     def statistics(self, index: int = 0) -> tuple[Tensor, Tensor, Tensor]:
         """One layer's adapted mean, variance and momentum."""
         self._settle()
-        theta, momentum = self._views[index]
+        theta, momentum = self._view(index)
         return theta[0].clone(), theta[1].clone(), momentum[0, 0].clone()
 
     def trace(self) -> dict[str, float]:
@@ -77,7 +83,7 @@ class StatisticsTable(Adapter):
     def normalize(self, index: int, x: Tensor) -> Tensor:
         if index in self._pending:
             self._settle()
-        (theta, momentum), count = self._views[index], values_per_channel(x)
+        (theta, momentum), count = self._view(index), values_per_channel(x)
         if count < 2:
             return self.normalize_by(index, x, theta.clone())
         row = torch.stack(moments(x))
@@ -100,8 +106,22 @@ class StatisticsTable(Adapter):
         """A layer's 2 × C values, without the padding."""
         return table[index].view(2, -1)[:, : self.widths[index]]
 
+    def _view(self, index: int) -> tuple[Tensor, Tensor]:
+        if self._views is None:
+            theta, momentum = self.state["theta"], self.state["momentum"]
+            with torch.inference_mode(False):
+                self._views = [(self.of_layer(theta, at), momentum[at]) for at in range(len(self.norms))]
+        return self._views[index]
+
+    def _may_be_due(self) -> bool:
+        """On a CPU the counts lie in the host's memory. Elsewhere, and in a trace, the step is the same each time."""
+        if self.device.type != "cpu" or torch.compiler.is_compiling() or torch.jit.is_tracing():
+            return True
+        return not (self.state["updates"].numpy() % self.interval).all()
+
     def _settle(self) -> None:
         """Keep the pending fast updates, and recover the layers that are due."""
+        self.follow_source()
         if not self._pending:
             return
         pending, self._pending = self._pending, {}
@@ -113,7 +133,7 @@ class StatisticsTable(Adapter):
             self.assign("theta", updated, usable)
             self.assign("rows", row, filled)
             self.state["updates"].add_(usable)
-            if self.recovery:
+            if self.recovery and self._may_be_due():
                 self.every_interval(due=filled[:, -1:])
 
     def _lay_out_table(self) -> None:
