@@ -15,7 +15,7 @@ import pura
 from pura.data.locate import open_data
 from pura.data.sequence import Sequence
 from pura.deploy.export import export_tracker
-from pura.experiments.workers import open_benchmark
+from pura.experiments.test_sets import open_benchmark
 from pura.parameter.pura import parameters
 from pura.tracker.loop import Tracker
 

@@ -15,9 +15,9 @@ from pura.datasets.registry import BENCHMARKS
 from pura.models.encoders.registry import ENCODERS
 from pura.tta.registry import METHODS
 
-SHARED = {"errors", "files", "config", "devices", "records", "progress"}
+SHARED = {"errors", "files", "config", "devices", "records", "progress", "yaml_text"}
 MAY_IMPORT = {
-    "tta": {"errors"},
+    "tta": {"errors", "yaml_text"},
     "data": SHARED,
     "models": SHARED,
     "parameter": SHARED | {"tta"},
@@ -28,7 +28,8 @@ MAY_IMPORT = {
     "report": SHARED | {"data", "datasets", "scoring"},
     "footage": SHARED | {"data", "tracker", "report"},
     "classification": SHARED | {"data", "models", "tta", "report"},
-    "experiments": SHARED | {"data", "datasets", "scoring", "tracker", "tta", "parameter", "deploy", "report"},
+    "experiments": SHARED
+    | {"data", "datasets", "scoring", "tracker", "tta", "parameter", "deploy", "report", "models"},
 }
 
 

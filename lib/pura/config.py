@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -17,7 +16,8 @@ from pydantic import (
 )
 
 from pura.errors import PuraError, check_format, explain, unknown
-from pura.files import bundled, decode
+from pura.files import bundled, read_text
+from pura.yaml_text import MAX_YAML_BYTES, parse_yaml
 
 FORMAT = 1
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -172,7 +172,7 @@ def config_path(name: str | Path) -> Path:
 def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
     """Read an experiment and apply `section.key=value` overrides."""
     path = config_path(name)
-    values = _parse(decode(path.read_bytes(), path), path)
+    values = parse_yaml(read_text(path, MAX_YAML_BYTES), path)
     if not isinstance(values, dict):
         raise PuraError(f"{path}: expected the sections data, model, train, test and tta")
     if isinstance(values.get("format"), int):
@@ -186,29 +186,6 @@ def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
         raise PuraError(f"{path}: {_explain(error)}") from None
 
 
-class _Loader(yaml.SafeLoader):
-    """Keys in any letter case, as OSTrack writes them in capitals. A repeated key would lose a value silently."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [str(key.value).lower() for key, _ in node.value]
-        for index, key in enumerate(keys):
-            if key in keys[:index]:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key!r} is set twice", problem_mark=node.value[index][0].start_mark
-                )
-        return {str(key).lower(): value for key, value in super().construct_mapping(node, deep).items()}
-
-
-def _parse(text: str, source: object) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f", line {mark.line + 1}" if mark else ""
-        problem = getattr(error, "problem", "it holds control characters")
-        raise PuraError(f"{source}{where}: {problem}; write plain YAML in UTF-8, indented with spaces") from None
-
-
 def _override(values: dict[str, Any], override: str) -> None:
     dotted, equals, text = override.partition("=")
     if not equals:
@@ -218,7 +195,7 @@ def _override(values: dict[str, Any], override: str) -> None:
         values = values.setdefault(parent, {})
         if not isinstance(values, dict):
             raise PuraError(f"--set {override}: {parent} is not a section; set it as a whole")
-    values[key] = _parse(text, f"--set {dotted}")
+    values[key] = parse_yaml(text, f"--set {dotted}")
 
 
 def _explain(error: ValidationError) -> str:

@@ -32,3 +32,7 @@ def explain(first: Mapping[str, Any]) -> str:
     """One of pydantic's errors as a line."""
     found = "" if isinstance(first["input"], dict) else f", not {reprlib.repr(first['input'])}"
     return f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}{found}"
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:300]

@@ -1,11 +1,14 @@
 """Atomic writing, text decoding, and the files that ship with the package."""
 
 import contextlib
+import errno
 import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from pura.errors import PuraError, check_format
 
@@ -20,9 +23,30 @@ def atomic(path: Path) -> Iterator[Path]:
         yield scratch
         scratch.replace(path)
     except OSError as error:
-        raise PuraError(f"{path}: cannot write ({error.strerror}); free some space or choose another folder") from None
+        raise cannot_write(path, error) from None
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def cannot_write(path: Path, error: OSError) -> PuraError:
+    fix = (
+        "free some space or choose another folder"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT)
+        else "choose another path"
+    )
+    return PuraError(f"{path}: cannot write ({error.strerror or error}); {fix}")
+
+
+@contextlib.contextmanager
+def one_writer(folder: Path) -> Iterator[None]:
+    """Keep other commands out of `folder`. Under torchrun, each rank has a lock of its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / f".lock{os.environ.get('RANK', '0')}").acquire(blocking=False)
+    except filelock.Timeout:
+        raise PuraError(f"{folder}: another command is writing here; wait for it, or choose another folder") from None
+    with lock:
+        yield
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:
@@ -38,11 +62,14 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
-def decode(content: bytes, source: object) -> str:
+def read_text(path: Any, limit: int) -> str:
+    """`path` may also lie in an LMDB."""
+    if path.stat().st_size > limit:
+        raise PuraError(f"{path}: over the limit of {limit // 1024} KB for such a file; check that it is the right one")
     try:
-        return content.decode("utf-8-sig")
+        return path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise PuraError(f"{source}: not UTF-8 text; save it as UTF-8") from None
+        raise PuraError(f"{path}: not UTF-8 text; save it as UTF-8") from None
 
 
 def read_record(path: Path, version: int) -> dict[str, Any]:
@@ -50,7 +77,7 @@ def read_record(path: Path, version: int) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
         check_format(record["format"], version, path)
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, RecursionError):
         raise PuraError(f"{path}: damaged, or not written by pura; delete it or choose another folder") from None
     return dict(record)
 

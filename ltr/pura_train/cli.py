@@ -15,7 +15,7 @@ def main(argv: list[str] | None = None) -> int:
     parser = Parser(prog="pura-train", description="Train the baseline tracker: the box head, then the score heads.")
     add_arguments(parser)
     arguments = parser.parse_args(argv)
-    return run_command(lambda: _train(arguments, argv), quiet=os.environ.get("RANK", "0") != "0")
+    return run_command(lambda: _train(arguments, argv), quiet=os.environ.get("RANK", "0") != "0", debug=arguments.debug)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -23,9 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
     dataset = arguments.dataset_name
     folders = list(benchmark_named(dataset).folders(open_data(arguments.data_dir, dataset), arguments.split).values())
     count = 0
-    for problem in find_problems(
-        folders, benchmark_named(dataset).layout, arguments.split == "train", not arguments.quick
-    ):
+    for problem in find_problems(folders, benchmark_named(dataset), arguments.split == "train", not arguments.quick):
         tqdm.write(problem)
         count += 1
     if count:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pura.cli import flags
 from pura.cli.common import at_least
-from pura.files import write_json
+from pura.files import one_writer, write_json
 
 _ALL = ["none", "bn", "pl", "tent", "eta", "eata", "cotta", "lame", "note", "rotta", "pura"]
 _ALL += ["balanced_bn", "tribe_no_anchor", "tribe"]
@@ -53,8 +53,9 @@ def run(arguments: argparse.Namespace) -> None:
     network = load_classifier(arguments.model, arguments.checkpoint).to(choose_device(arguments.device))
     title = f"{arguments.model} on GLI-TTA-{'V' if arguments.varying else 'F'}, imbalance {arguments.imbalance:g}"
     report = Report(title, [images.note], list(images.domains), stream, {})
-    for label, outcome in Experiment(network, images, stream, seed, clean).run_all(methods, arguments.results_dir):
-        report.outcomes[label] = outcome
-        if arguments.json:
-            write_json(arguments.json, report.as_json())
-    print(f"{report.table().text()}\nreport in {report.write(arguments.results_dir)}")
+    with one_writer(arguments.results_dir):
+        for label, outcome in Experiment(network, images, stream, seed, clean).run_all(methods, arguments.results_dir):
+            report.outcomes[label] = outcome
+            if arguments.json:
+                write_json(arguments.json, report.as_json())
+        print(f"{report.table().text()}\nreport in {report.write(arguments.results_dir)}")

@@ -4,19 +4,21 @@ import argparse
 import logging
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 from tqdm import tqdm
 
-from pura.errors import PuraError
+from pura.errors import PuraError, one_line
 
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a later release adds a flag.
         super().__init__(allow_abbrev=False, **options)
+        self.add_argument("--debug", action="store_true", help="show the traceback of an error")
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}; see {self.prog} --help\n")
@@ -25,36 +27,48 @@ class Parser(argparse.ArgumentParser):
 class _AboveProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
-        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+        tqdm.write(prefix + self.format(record), file=sys.stderr)
 
 
-def start_logging(quiet: bool = False) -> None:
+def start_logging(quiet: bool = False, debug: bool = False) -> None:
     for package in ("pura", "pura_train"):
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_AboveProgressBar()], False
-        logger.setLevel(logging.ERROR if quiet else logging.INFO)
+        logger.setLevel(logging.ERROR if quiet else logging.DEBUG if debug else logging.INFO)
 
 
-def run_command(command: Callable[[], int | None], quiet: bool = False) -> int:
+def run_command(command: Callable[[], int | None], quiet: bool = False, debug: bool = False) -> int:
     """Run a command and turn what users can cause into one line and an exit code."""
-    start_logging(quiet)
-    # A scheduler's SIGTERM gets the same orderly stop as Ctrl-C.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    start_logging(quiet, debug)
+    # A scheduler's SIGTERM and a closed terminal get the same orderly stop as Ctrl-C, except under nohup.
+    stops = [signal.SIGTERM] + [
+        hang_up
+        for hang_up in signal.Signals
+        if hang_up.name == "SIGHUP" and signal.getsignal(hang_up) != signal.SIG_IGN
+    ]
+    before = {stop: signal.signal(stop, signal.default_int_handler) for stop in stops}
     try:
         return command() or 0
-    except PuraError as error:
-        print(f"error: {error}", file=sys.stderr)
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        print(
-            f"error: {where}{error.strerror or error}; check the path, its permissions and free space", file=sys.stderr
-        )
+    except Exception as error:
+        if debug:
+            traceback.print_exc()
+        print(f"error: {_explained(error)}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("interrupted; finished work is kept", file=sys.stderr)
         return 130
     finally:
-        signal.signal(signal.SIGTERM, before)
-    return 1
+        for stop, handler in before.items():
+            signal.signal(stop, handler)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, PuraError):
+        return str(error)
+    if isinstance(error, OSError):
+        where = f"{error.filename}: " if error.filename else ""
+        return f"{where}{error.strerror or error}; check the path and its permissions"
+    return f"{one_line(error)}; this was not foreseen, and --debug shows where it happened"
 
 
 def at_least(lowest: int) -> Callable[[str], int]:

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pura.cli.common import add_overrides, at_least
+from pura.data.shifts import FAULTS, Shift
 from pura.datasets.registry import BENCHMARKS
 from pura.errors import PuraError
 
 if TYPE_CHECKING:
     from pura.data.corruption import Corruption
-    from pura.experiments.tracker_specs import TrackerSpec
+    from pura.experiments.tracker_specs import ForeignTracker, TrackerSpec
     from pura.parameter.pura import TrackerParams
 
 METHOD_SYNTAX = "a name, or name:option=value,option=value"
+SHIFT_SYNTAX = "NAME[:STRENGTH][@FRAME]"
 
 
 def add_dataset(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +47,7 @@ def add_workers(parser: argparse.ArgumentParser) -> None:
 def add_corruption(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--corruption", type=int, choices=range(4), default=0, help="severity (default: 0)")
     parser.add_argument("--persistent", action="store_true", help="one draw for a whole sequence")
+    parser.add_argument("--shift", metavar=SHIFT_SYNTAX, help=f"a camera fault: {', '.join(FAULTS)}")
     add_corrupted_modality(parser)
     parser.add_argument("--seed", type=seed, default=0)
 
@@ -62,7 +65,8 @@ def seed(text: str) -> int:
 def corruption_of(arguments: argparse.Namespace) -> "Corruption":
     from pura.data.corruption import Corruption
 
-    return Corruption(arguments.corruption, arguments.persistent, arguments.corrupt_modality, arguments.seed)
+    shift = Shift.parse(arguments.shift) if arguments.shift else None
+    return Corruption(arguments.corruption, arguments.persistent, arguments.corrupt_modality, arguments.seed, shift)
 
 
 def params_of(arguments: argparse.Namespace) -> "TrackerParams":
@@ -80,6 +84,19 @@ def tracker_spec_of(arguments: argparse.Namespace) -> "TrackerSpec":
         return OwnTracker(params_of(arguments))
     refuse(arguments, ("checkpoint", "tta", "set"), "an exported tracker; give it to pura onnx")
     return ExportedTracker(arguments.onnx)
+
+
+def add_module(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--module", metavar="PATH", help="the part of your own tracker that adapts (default: found)")
+
+
+def foreign_tracker_of(arguments: argparse.Namespace, method: str, dataset: str) -> "ForeignTracker":
+    from pura.experiments.tracker_specs import ForeignTracker
+    from pura.tta.spec import parse_method
+
+    refuse(arguments, ("set",), "your own tracker; pass it through the class's argument")
+    spec = parse_method(method)
+    return ForeignTracker(arguments.tracker, arguments.config, spec, arguments.module, arguments.checkpoint, dataset)
 
 
 def refuse(arguments: argparse.Namespace, names: Iterable[str], what: str) -> None:

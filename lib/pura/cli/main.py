@@ -31,7 +31,7 @@ def main(argv: list[str] | None = None) -> int:
     if name == "--version":
         print(importlib.metadata.version("pura-rgbt"))
         return 0
-    return run_command(lambda: _dispatch(name, rest))
+    return run_command(lambda: _dispatch(name, rest), debug="--debug" in rest)
 
 
 def _dispatch(name: str, argv: list[str]) -> int | None:
@@ -40,5 +40,13 @@ def _dispatch(name: str, argv: list[str]) -> int | None:
     # Only the chosen command is imported, and it imports torch only once its arguments are known to be good.
     command = importlib.import_module(f"pura.cli.{name}")
     parser = Parser(prog=f"pura {name}", description=f"{COMMANDS[name][0].upper()}{COMMANDS[name][1:]}.")
+    parser.add_argument(
+        "--plugin", nargs="+", default=[], metavar="MODULE", help="import these first, for their methods"
+    )
     command.add_arguments(parser)
-    return command.run(parser.parse_args(argv))
+    arguments = parser.parse_args(argv)
+    for module in arguments.plugin:
+        from pura.experiments.foreign import import_users_module
+
+        import_users_module(module)
+    return command.run(arguments)

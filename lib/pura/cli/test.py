@@ -7,7 +7,7 @@ from pathlib import Path
 from pura.cli import flags
 from pura.cli.common import add_data_dir, at_least
 from pura.errors import PuraError
-from pura.experiments.tracker_specs import ForeignTracker, TrackerSpec
+from pura.experiments.tracker_specs import OwnTracker, TrackerSpec
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sequence", nargs="+", action="extend", metavar="NAME", help="only these")
     parser.add_argument("--runid", type=at_least(0), help="a number to add to the default folder's name")
     flags.add_tracker(parser)
-    parser.add_argument("--module", help="the part of your own class that adapts (default: network.box_head)")
+    flags.add_module(parser)
+    parser.add_argument(
+        "--jitter", type=at_least(0), default=0, metavar="N", help="move the first box a little, by draw N"
+    )
     flags.add_onnx(parser)
     flags.add_corruption(parser)
     flags.add_workers(parser)
@@ -28,20 +31,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pura.data.locate import open_data
     from pura.experiments.run import Run, RunFolder
-    from pura.experiments.tracker_specs import OwnTracker
-    from pura.experiments.workers import Job, failure_summary, open_benchmark, own_part, run_jobs
+    from pura.experiments.test_sets import failure_summary, open_benchmark, warn_if_trained_on
+    from pura.experiments.workers import Job, run_jobs
 
     if arguments.overwrite and int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise PuraError("under torchrun, --overwrite would delete other processes' results; empty the folder first")
     dataset, corruption, tracker = arguments.dataset_name, flags.corruption_of(arguments), _tracker_spec(arguments)
     root = open_data(arguments.data_dir, dataset, arguments.use_lmdb)
     sequences, failed = open_benchmark(root, dataset, arguments.sequence)
-    loader = tracker.params.config.data.image_loader if isinstance(tracker, OwnTracker) else "opencv"
-    described = Run(tracker, dataset, corruption, arguments.seed, loader)
+    if isinstance(tracker, OwnTracker):
+        warn_if_trained_on(tracker.params.checkpoint, sequences)
+    described = Run(tracker, dataset, corruption, arguments.seed, arguments.jitter)
     folder = RunFolder(arguments.results_dir or described.default_folder(arguments.runid), described)
-    if sequences:
-        folder.claim([sequence.name for sequence in sequences], arguments.overwrite)
-    failed += run_jobs([Job(folder, one) for one in own_part(sequences)], arguments.threads, arguments.num_gpus)
+    failed += run_jobs(
+        [Job(folder, one) for one in sequences], arguments.overwrite, arguments.threads, arguments.num_gpus
+    )
     if failed:
         raise PuraError(failure_summary(failed))
     print(f"results in {folder.path}")
@@ -51,16 +55,11 @@ def _tracker_spec(arguments: argparse.Namespace) -> TrackerSpec:
     name = arguments.tracker
     is_class = ("." in name or ":" in name) and not name.lower().endswith((".yaml", ".yml"))
     if is_class:
-        from pura.tta.spec import parse_method
-
-        flags.refuse(arguments, ("checkpoint", "set", "onnx"), "your own class; pass it through the class's argument")
-        spec = parse_method(arguments.tta or "none")
-        return ForeignTracker(
-            name, arguments.config, spec.method, arguments.module or ForeignTracker.module, spec.options
-        )
+        flags.refuse(arguments, ("onnx",), "your own tracker; leave it out")
+        return flags.foreign_tracker_of(arguments, arguments.tta or "none", arguments.dataset_name)
     if name.lower() != "pura":
         if arguments.config:
             raise PuraError(f"unknown tracker {name!r}; use pura, or name your own class as package.module:Class")
         arguments.config = name
-    flags.refuse(arguments, ("module",), "our tracker, whose box head adapts; leave it out")
+    flags.refuse(arguments, ("module",), "our tracker; leave it out")
     return flags.tracker_spec_of(arguments)

@@ -7,6 +7,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
+from pura.data.shifts import Shift
 from pura.errors import PuraError
 
 # The range of the three factors, and the largest turn of the hue.
@@ -35,17 +36,24 @@ class Corruption:
     persistent: bool = False  # one draw for a whole sequence, which is what a changed camera looks like
     modality: Literal["both", "visible", "thermal"] = "both"
     seed: int = 0
+    shift: Shift | None = None  # a camera fault, before the jitter
 
     def __post_init__(self) -> None:
         if self.severity not in (0, *SEVERITIES):
             raise PuraError(f"corruption severity {self.severity} does not exist; use 0 to 3")
-        if not self.severity and (self.persistent or self.modality != "both"):
+        if (self.persistent and not self.severity) or (self.modality != "both" and self.is_clean):
             raise PuraError("a kind or modality of corruption needs a severity; add --corruption 1, 2 or 3")
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self.severity or self.shift)
 
     @property
     def label(self) -> str:
         kind = "persistent" if self.persistent else "severity"
-        return f"{kind}{self.severity}" + ("" if self.modality == "both" else f"_{self.modality}")
+        parts = [self.shift.label] if self.shift else []
+        parts += [f"{kind}{self.severity}"] if self.severity or not parts else []
+        return "_".join(parts) + ("" if self.modality == "both" else f"_{self.modality}")
 
     def draw(self, sequence: str, frame: int, modality: str) -> Jitter:
         low, high, turn = SEVERITIES[self.severity]
@@ -56,7 +64,12 @@ class Corruption:
         amounts = (*(low + (high - low) * uniform[:3]).tolist(), float(turn * (2 * uniform[3] - 1)))
         return Jitter(amounts, tuple(uniform[4:].argsort().tolist()))
 
-    def __call__(self, image: np.ndarray, sequence: str, frame: int, modality: str) -> np.ndarray:
+    def __call__(self, image: np.ndarray, sequence: str, frame: int, modality: str, alone: bool = False) -> np.ndarray:
+        """A fault strikes its own kind of camera, or a stream that is `alone`."""
+        if self.shift:
+            own_camera = "both" if alone else self.shift.camera
+            if (own_camera if self.modality == "both" else self.modality) in ("both", modality):
+                image = self.shift(image, f"{self.seed}/{sequence}/{modality}", frame)
         applies = self.severity and self.modality in ("both", modality)
         return self.draw(sequence, frame, modality)(image) if applies else image
 

@@ -13,6 +13,8 @@ from pura.errors import PuraError
 from pura.files import write_bytes
 
 MAX_FRAME_SIDE = 8192
+# Labels are in the stored pixels, whatever rotation the file's EXIF asks for.
+_AS_STORED = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
 ImageLoader = Callable[[Entry], np.ndarray]
 
 
@@ -85,9 +87,29 @@ def image_size(path: Entry) -> tuple[int, int]:
     return _header(path.read_bytes(), path)[0]
 
 
+def check_image(path: Entry) -> None:
+    """Decode it. A JPEG that lacks part of its data runs into what follows, so it depends on any padding there."""
+    content = _checked_bytes(path)
+    _decode_with_opencv(content, path)
+    if content.startswith(b"\xff\xd8"):
+        data = content[: content.rfind(b"\xff\xd9")]
+        if len({_jpeg_thumbnail(data + padding * 256 + b"\xff\xd9", path) for padding in (b"\x00", b"\x6b")}) > 1:
+            raise _damaged(path)
+
+
+def _jpeg_thumbnail(content: bytes, path: Entry) -> bytes:
+    try:
+        with Image.open(io.BytesIO(content)) as image:
+            image.draft("L", (1, 1))
+            return image.tobytes()
+    except OSError:
+        raise _damaged(path) from None
+
+
 def _header(content: bytes, path: Entry) -> tuple[tuple[int, int], str | None]:
     try:
         with Image.open(io.BytesIO(content)) as header:
+            check_frame_size(*header.size, path)
             return header.size, header.format
     except Image.DecompressionBombError:
         raise PuraError(f"{path}: over the limit of {MAX_FRAME_SIDE} pixels a side; scale it down") from None
@@ -98,8 +120,7 @@ def _header(content: bytes, path: Entry) -> tuple[tuple[int, int], str | None]:
 def _checked_bytes(path: Entry) -> bytes:
     """Refuse from the header what is too large, and what a decoder would fill up with grey."""
     content = path.read_bytes()
-    size, kind = _header(content, path)
-    check_frame_size(*size, path)
+    kind = _header(content, path)[1]
     # A scan that starts after the last end mark never ends.
     cut_jpeg = kind == "JPEG" and content.find(b"\xff\xda", content.rfind(b"\xff\xd9") + 1) >= 0
     if cut_jpeg or (kind == "PNG" and b"IEND" not in content):
@@ -108,7 +129,7 @@ def _checked_bytes(path: Entry) -> bytes:
 
 
 def _decode_with_opencv(content: bytes, path: Entry) -> np.ndarray:
-    image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    image = cv2.imdecode(np.frombuffer(content, np.uint8), _AS_STORED)
     if image is None:
         raise _damaged(path)
     image = to_uint8(image)

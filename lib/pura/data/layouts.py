@@ -1,6 +1,7 @@
 """Where a sequence's folder keeps its frames and labels, and finding such folders."""
 
-from collections.abc import Callable, Collection, Iterator
+import hashlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from pura.data.tree import Entry, children, visible_entries
 from pura.errors import PuraError, unknown
 
 _MAX_DEPTH = 4
+_FINGERPRINT_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,11 @@ class Labels:
 
     boxes: np.ndarray
     frames: np.ndarray
+
+    def fingerprint(self) -> str:
+        """Tells two sequences of one name apart, and is the same for a copy in another layout."""
+        start = np.nan_to_num(self.boxes[0, :_FINGERPRINT_ROWS]).round().tolist()
+        return hashlib.sha256(repr(start).encode()).hexdigest()[:8]
 
 
 @dataclass(frozen=True)
@@ -59,13 +66,16 @@ def has_target(boxes: np.ndarray) -> np.ndarray:
 
 
 def find_folders(
-    folder: Entry, wanted: Callable[[Entry], object], skip: Collection[str], depth: int = _MAX_DEPTH
+    folder: Entry,
+    wanted: Callable[[Entry], object],
+    skip: Callable[[str], object] = lambda name: False,
+    depth: int = _MAX_DEPTH,
 ) -> Iterator[Entry]:
     if wanted(folder):
         yield folder
     elif depth:
         for entry in sorted(visible_entries(folder), key=lambda entry: entry.name):
-            if entry.name.lower() not in skip and entry.is_dir():
+            if not skip(entry.name.lower()) and entry.is_dir():
                 yield from find_folders(entry, wanted, skip, depth - 1)
 
 

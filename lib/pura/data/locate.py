@@ -9,6 +9,7 @@ from pura.errors import PuraError
 
 def data_folder(data_dir: str | Path | None, dataset: str | None = None) -> Path:
     """`data_dir`, else $PURA_<DATASET>_DIR, else $PURA_DATA_DIR; in any of them, the folder named after `dataset`."""
+    dataset = dataset and dataset.partition("_")[0]  # a benchmark's parts lie in one folder
     given = data_dir or (dataset and os.environ.get(f"PURA_{dataset.upper()}_DIR")) or os.environ.get("PURA_DATA_DIR")
     if not given:
         raise PuraError("no data folder; give --data_dir, or set PURA_DATA_DIR")

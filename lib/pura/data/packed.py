@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import lmdb
@@ -33,6 +34,9 @@ class PackedEntry:
 
     def read_bytes(self) -> bytes:
         return self._require("file")
+
+    def stat(self) -> SimpleNamespace:
+        return SimpleNamespace(st_size=int(self._require("stamp").split()[0]))
 
     def __truediv__(self, name: str) -> "PackedEntry":
         key = posixpath.normpath(posixpath.join(self.key, name))
@@ -82,7 +86,7 @@ def pack(data_dir: Path, database: Path) -> int:
     database.mkdir(parents=True, exist_ok=True)
     _close_reader(database)
     try:
-        with lmdb.open(str(database), map_size=room) as environment:
+        with _open(database, map_size=room) as environment:
             with environment.begin(write=True) as transaction:
                 earlier = json.loads(transaction.get(b"pura", b"{}"))
                 if environment.stat()["entries"] and earlier.get("name") != data_dir.name:
@@ -107,8 +111,12 @@ def pack(data_dir: Path, database: Path) -> int:
 def _listings(data_dir: Path) -> dict[str, tuple[list[str], list[str]]]:
     listings = {}
     for folder, subfolders, names in os.walk(data_dir, followlinks=True):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        kept = sorted(name for name in names if name.lower().endswith((*IMAGE_SUFFIXES, ".txt")))
+        # A link to a folder that this walk has come through would repeat for ever.
+        above = {parent.resolve() for parent in (Path(folder), *Path(folder).parents)}
+        subfolders[:] = sorted(
+            name for name in subfolders if name[0] != "." and Path(folder, name).resolve() not in above
+        )
+        kept = sorted(name for name in names if name.lower().endswith((*IMAGE_SUFFIXES, ".txt", ".label", ".yaml")))
         listings[Path(folder).relative_to(data_dir).as_posix()] = list(subfolders), kept
     return listings
 
@@ -122,10 +130,19 @@ def _reader(database: Path) -> Any:
     if database not in _readers or _readers[database][0] != os.getpid():
         _close_reader(database)
         try:
-            _readers[database] = os.getpid(), lmdb.open(str(database), readonly=True, lock=False, readahead=False)
+            _readers[database] = os.getpid(), _open(database, readonly=True, lock=False, readahead=False)
         except lmdb.Error as error:
             raise PuraError(f"{error}; delete the database and run pura pack again") from None
     return _readers[database][1]
+
+
+def _open(database: Path, **options: Any) -> Any:
+    environment = lmdb.open(str(database), **options)
+    # Reading past the end of a mapped file kills the process.
+    if (database / "data.mdb").stat().st_size < (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]:
+        environment.close()
+        raise PuraError(f"{database}: cut short; copy it again, or delete it and run pura pack")
+    return environment
 
 
 def _close_reader(database: Path) -> None:

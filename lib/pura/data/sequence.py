@@ -1,64 +1,127 @@
 """A labelled sequence: the one reader for training and testing."""
 
+import hashlib
 import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from pura.data.corruption import CLEAN, MODALITIES, Corruption
 from pura.data.images import ImageLoader, join_modalities, read_image
 from pura.data.layouts import Labels, Layout
-from pura.data.tree import Entry, children, image_names
+from pura.data.tree import Entry, children, gaps_in, image_names
+from pura.data.video import Video, VideoFrame
 from pura.errors import PuraError
 
 log = logging.getLogger(__name__)
+_MOST_HASHED_BYTES, _MOST_GAPS = 2**26, 100
+
+
+Frame = Entry | VideoFrame
 
 
 @dataclass(frozen=True)
 class ImageFolder:
-    folder: Entry
+    path: Entry
     names: list[str]
 
+    def __len__(self) -> int:
+        return len(self.names)
+
     def __getitem__(self, index: int) -> Entry:
-        return self.folder / self.names[index]
+        return self.path / self.names[index]
+
+    def images(self, load: ImageLoader, start: int) -> Iterator[np.ndarray]:
+        return (load(self.path / name) for name in self.names[start:])
 
 
 @dataclass(frozen=True)
 class Sequence:
     folder: Entry
-    visible: ImageFolder | None
-    thermal: ImageFolder | None
+    visible: ImageFolder | Video | None
+    thermal: ImageFolder | Video | None
     labels: Labels
 
     @property
     def name(self) -> str:
         return self.folder.name
 
-    def __len__(self) -> int:
-        return max(len(images.names) for images in (self.visible, self.thermal) if images)
+    @property
+    def streams(self) -> dict[str, ImageFolder | Video]:
+        return {kind: one for kind, one in zip(MODALITIES, (self.visible, self.thermal), strict=True) if one}
 
-    def paths(self, index: int) -> tuple[Entry | None, Entry | None]:
+    def __len__(self) -> int:
+        return max(map(len, self.streams.values()))
+
+    def paths(self, index: int) -> tuple[Frame | None, Frame | None]:
         return self.visible[index] if self.visible else None, self.thermal[index] if self.thermal else None
 
     def frame(self, index: int, load: ImageLoader = read_image, corrupt: Corruption = CLEAN) -> np.ndarray:
-        named = zip(MODALITIES, self.paths(index), strict=True)
-        return join_modalities(*(corrupt(load(path), self.name, index, kind) if path else None for kind, path in named))
+        return self._joined([read_frame(stream[index], load) for stream in self.streams.values()], index, corrupt)
+
+    def frames(
+        self, start: int = 0, load: ImageLoader = read_image, corrupt: Corruption = CLEAN
+    ) -> Iterator[np.ndarray]:
+        streams = (stream.images(load, start) for stream in self.streams.values())
+        return (self._joined(images, index, corrupt) for index, images in enumerate(zip(*streams, strict=True), start))
+
+    def fingerprint(self) -> str:
+        """Of every file's size and three files' bytes. Unlike a time, it survives copying and packing."""
+        digest = hashlib.sha256()
+        for stream in self.streams.values():
+            files = [stream.path] if isinstance(stream, Video) else [stream[index] for index in range(len(stream))]
+            sizes = [file.stat().st_size for file in files]
+            digest.update(repr(sizes).encode())
+            for index in sorted({0, len(files) // 2, len(files) - 1}):
+                digest.update(files[index].read_bytes() if sizes[index] < _MOST_HASHED_BYTES else b"")
+        return digest.hexdigest()[:16]
+
+    def _joined(self, images: Iterable[np.ndarray], index: int, corrupt: Corruption) -> np.ndarray:
+        named, alone = zip(self.streams, images, strict=True), len(self.streams) == 1
+        changed = {kind: corrupt(image, self.name, index, kind, alone) for kind, image in named}
+        return join_modalities(*map(changed.get, MODALITIES))
+
+
+def read_frame(frame: Frame, load: ImageLoader = read_image) -> np.ndarray:
+    return frame.read() if isinstance(frame, VideoFrame) else load(frame)
+
+
+def frames_in(entry: Entry) -> ImageFolder | Video:
+    return (
+        Video.open(entry) if isinstance(entry, Path) and not entry.is_dir() else ImageFolder(entry, image_names(entry))
+    )
 
 
 def open_sequence(folder: Entry, layout: Layout, allow_single_modality: bool = False) -> Sequence:
-    """List a sequence's frames, paired by position, and check them against its labels."""
     entries = children(folder)
-    visible, thermal = (
-        ImageFolder(entries[name], image_names(entries[name])) if name in entries else None for name in layout.folders
-    )
-    for name, images in zip(layout.folders, (visible, thermal), strict=True):
-        if not (images.names if images else allow_single_modality):
+    for name in layout.folders:
+        if name not in entries and not allow_single_modality:
             raise PuraError(f"{folder}: no images in {name}/; extract the sequence again")
-    if visible and thermal and len(visible.names) != len(thermal.names):
-        counts = f"{len(visible.names)} visible frames but {len(thermal.names)} thermal"
-        raise PuraError(f"{folder}: {counts}; restore the missing frames")
-    sequence = Sequence(folder, visible, thermal, layout.read_labels(folder))
-    _check_label_count(sequence, layout.label_step)
+    visible, thermal = (frames_in(entries[name]) if name in entries else None for name in layout.folders)
+    return paired(Sequence(folder, visible, thermal, layout.read_labels(folder)), layout.label_step)
+
+
+def paired(sequence: Sequence, label_step: int = 1) -> Sequence:
+    """The sequence, once its streams fit each other by position, and its labels."""
+    streams = [stream for stream in (sequence.visible, sequence.thermal) if stream is not None]
+    for stream in streams:
+        if not len(stream):
+            raise PuraError(f"{sequence.folder}: no images in {stream.path.name}/; extract the sequence again")
+    gaps = [
+        {stream.names.index(name): f"{stream.path.name}/{name}" for name in gaps_in(stream.names)[:_MOST_GAPS]}
+        for stream in streams
+        if isinstance(stream, ImageFolder)
+    ]
+    unshared = sorted(gaps[0].keys() ^ gaps[-1].keys()) if gaps else []
+    gap = f"the frame after {(gaps[0] | gaps[-1])[unshared[0]]}" if unshared else None
+    if len(streams[0]) != len(streams[-1]):
+        counts = f"{len(streams[0])} visible frames but {len(streams[-1])} thermal"
+        raise PuraError(f"{sequence.folder}: {counts}; restore {gap or 'the missing frames'}")
+    if gap:
+        log.warning("%s: %s is missing, so later pairs may be out of step", sequence.folder, gap)
+    _check_label_count(sequence, label_step)
     return sequence
 
 
@@ -70,4 +133,4 @@ def _check_label_count(sequence: Sequence, step: int) -> None:
     if expected == 0 or len(frames) > expected + 1:
         raise PuraError(f"{counts}; restore the missing frames")
     if len(frames) != expected:
-        log.warning(counts + ("; if its labels start late, add label_offset.txt" if step > 1 else ""))
+        log.warning("%s%s", counts, "; if its labels start late, add label_offset.txt" * (len(frames) < expected))

@@ -6,8 +6,10 @@ import numpy as np
 
 from pura.data.tree import Entry
 from pura.errors import PuraError
-from pura.files import decode
+from pura.files import read_text
 
+MAX_TABLE_BYTES = 2**26
+_BRACKETED_NUMBER = re.compile(r"\(\d+(?:\.\d*)?\)")  # how spreadsheets show a negative one
 _SEPARATORS = str.maketrans(dict.fromkeys(",;|\t\"'[]()\xa0", " ") | {"\u2212": "-"})
 _DATA_ROW = re.compile(r"\s*(?:[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan|inf)(?:\s+|$)){2,}", re.IGNORECASE)
 _COMMA_IN_NUMBER = re.compile(r"(?<=\d),(?=\d)")
@@ -19,7 +21,8 @@ _COLUMN_NAMES = {"left": "x", "top": "y", "width": "w", "height": "h"}
 
 def read_boxes(path: Entry) -> np.ndarray:
     """An N × 4 or N × 8 table. Empty rows, comments, a title and a header are passed over."""
-    lines = _plain_lines(path)
+    text = read_text(path, MAX_TABLE_BYTES)
+    lines = _plain_lines(text, path)
     start = next((number for number, line in enumerate(lines) if _DATA_ROW.fullmatch(line)), None)
     if start is None:
         problem = "text beside its numbers" if any(map(_is_damaged_row, lines)) else "no boxes in it"
@@ -28,6 +31,7 @@ def read_boxes(path: Entry) -> np.ndarray:
     # A mistyped first row must not pass for a title: every later box would move up a frame.
     if titles and _is_damaged_row(titles[-1]):
         start = lines.index(titles[-1])
+    _refuse_unclear_rows(path, text.splitlines(), lines, start)
     try:
         table = np.loadtxt(lines[start:], ndmin=2)
     except ValueError:
@@ -41,7 +45,7 @@ def read_boxes(path: Entry) -> np.ndarray:
 
 def read_numbers(path: Entry) -> np.ndarray:
     """Every number in a file, however it is cut into rows."""
-    words = " ".join(line.partition("#")[0] for line in _plain_lines(path)).split()
+    words = " ".join(line.partition("#")[0] for line in _plain_lines(read_text(path, MAX_TABLE_BYTES), path)).split()
     try:
         return np.array(words, dtype=float)
     except ValueError as error:
@@ -49,7 +53,7 @@ def read_numbers(path: Entry) -> np.ndarray:
 
 
 def read_names(path: Entry) -> list[str]:
-    return [line.strip() for line in decode(path.read_bytes(), path).splitlines() if line.strip()]
+    return [line.strip() for line in read_text(path, MAX_TABLE_BYTES).splitlines() if line.strip()]
 
 
 def corners_to_boxes(corners: np.ndarray) -> np.ndarray:
@@ -58,8 +62,7 @@ def corners_to_boxes(corners: np.ndarray) -> np.ndarray:
     return np.stack([x.min(1), y.min(1), np.ptp(x, axis=1), np.ptp(y, axis=1)], axis=1)
 
 
-def _plain_lines(path: Entry) -> list[str]:
-    text = decode(path.read_bytes(), path)
+def _plain_lines(text: str, path: Entry) -> list[str]:
     if "\0" in text:
         raise PuraError(f"{path}: not UTF-8 text; save it as UTF-8")
     if "#" in text:
@@ -72,6 +75,19 @@ def _plain_lines(path: Entry) -> list[str]:
             raise PuraError(f"{path}: {example} could be a decimal or thousands; write decimals with a point")
         text = _COMMA_IN_NUMBER.sub(".", text)
     return text.translate(_SEPARATORS).splitlines()
+
+
+def _refuse_unclear_rows(path: Entry, written: list[str], lines: list[str], start: int) -> None:
+    last = max(number for number, line in enumerate(lines) if line.partition("#")[0].strip())
+    for number in range(start, last + 1):
+        row = written[number].partition("#")[0]
+        if row.strip() and not lines[number].partition("#")[0].strip():
+            problem = "its cells are empty; write 0,0,0,0 for an absent target, or remove the row"
+        elif "(" in row and (bracketed := _BRACKETED_NUMBER.search(row)):
+            problem = f"{bracketed[0]} may be negative; write it without brackets, and with a minus if so"
+        else:
+            continue
+        raise PuraError(f"{path}, line {number + 1}: {problem}")
 
 
 def _has_decimal_commas(text: str) -> bool:

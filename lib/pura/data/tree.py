@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import Protocol
+from itertools import pairwise
+from typing import Any, Protocol
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
 
@@ -13,6 +14,7 @@ class Entry(Protocol):
     def is_dir(self) -> bool: ...
     def iterdir(self) -> Iterator["Entry"]: ...
     def read_bytes(self) -> bytes: ...
+    def stat(self) -> Any: ...
     def __truediv__(self, name: str, /) -> "Entry": ...
 
 
@@ -29,3 +31,12 @@ def image_names(folder: Entry) -> list[str]:
     """The images of a folder in the order of their numbers, so v999 comes before v1000."""
     names = [entry.name for entry in visible_entries(folder) if entry.name.lower().endswith(IMAGE_SUFFIXES)]
     return sorted(names, key=lambda name: ([int(digits) for digits in re.findall(r"\d+", name)], name))
+
+
+def gaps_in(names: list[str]) -> list[str]:
+    """For each number missing from images that are otherwise counted one by one, the name before it."""
+    numbers = [int(([0] + re.findall(r"\d+", name.rpartition(".")[0]))[-1]) for name in names]
+    steps = [later - earlier for earlier, later in pairwise(numbers)]
+    if not steps or min(steps) != 1 or sum(steps) > 1.5 * len(steps):
+        return []
+    return [name for name, step in zip(names, steps, strict=False) for _ in range(step - 1)]

@@ -1,17 +1,18 @@
 """A benchmark's labels and attributes, from a data folder or from the `rgbt` package."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from pura.data.layouts import Labels
+from pura.data.layouts import Labels, has_target
 from pura.data.locate import open_data
 from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Benchmark
 from pura.datasets.packaged import rgbt_files
 from pura.datasets.registry import benchmark_named
-from pura.datasets.rules import Rule
+from pura.datasets.rules import Measure, Rule
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class GroundTruth:
     @property
     def rule(self) -> Rule:
         return self.benchmark.rule
+
+    @cached_property
+    def measures(self) -> tuple[Measure, ...]:
+        always_shown = all(has_target(labels.boxes).all() for labels in self.labels.values())
+        return self.rule.measures + (() if always_shown else self.rule.when_absent)
 
     @property
     def notes(self) -> list[str]:

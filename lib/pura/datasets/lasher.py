@@ -5,11 +5,9 @@ import numpy as np
 from pura.data.layouts import Labels, Layout
 from pura.data.tables import read_boxes, read_names
 from pura.data.tree import Entry, children
-from pura.datasets.benchmark import Benchmark, Split
+from pura.datasets.benchmark import Benchmark, Split, in_split
 from pura.datasets.packaged import flagged, rgbt_files
 from pura.datasets.rules import PR, SR, Measure, Rule
-
-_SIZES = {"train": 979, "test": 245}
 
 
 class Lasher(Benchmark):
@@ -23,11 +21,14 @@ class Lasher(Benchmark):
         drops_zero_curves=True,
     )
     toolkit_file = "tracking_results/{tracker}_tracking_result/{sequence}.txt"
+    has_training_split = True
     packaged = "LasHeR/lashertest.txt", "LasHeR/lasher_gt"
 
-    def test_list(self, root: Entry, count: int, split: Split) -> set[str]:
-        # It also comes as one flat folder of both splits, with or without its lists.
-        return super().test_list(root, count, split) or set(self.official_names() if count > _SIZES[split] else ())
+    def find(self, root: Entry, split: Split) -> list[Entry]:
+        # It also comes as one flat folder of both splits, without its lists. Others' data may share a name or two.
+        found, tested = super().find(root, split), set(self.official_names())
+        is_lasher = 2 * sum(folder.name in tested for folder in found) > len(tested)
+        return in_split(found, tested, split) if is_lasher and len(found) > len(tested) else found
 
     def packaged_labels(self, folder: Entry, name: str) -> Labels:
         boxes = read_boxes(folder / f"{name}.txt")

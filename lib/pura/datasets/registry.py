@@ -1,12 +1,13 @@
 """The benchmarks, by the name that `--dataset_name` gives."""
 
-from pura.data.tree import Entry, children
+from pura.data.tree import Entry
 from pura.datasets.benchmark import Benchmark
+from pura.datasets.custom import Custom
 from pura.datasets.gtot import Gtot
 from pura.datasets.lasher import Lasher
 from pura.datasets.rgbt210 import Rgbt210
 from pura.datasets.rgbt234 import Rgbt234
-from pura.datasets.vtuav import Vtuav
+from pura.datasets.vtuav import Vtuav, VtuavLongTerm
 from pura.errors import unknown
 
 BENCHMARKS: dict[str, Benchmark] = {
@@ -15,6 +16,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "rgbt210": Rgbt210(),
     "lasher": Lasher(),
     "vtuav": Vtuav(),
+    "vtuav_lt": VtuavLongTerm(),
+    "custom": Custom(),
 }
 
 
@@ -26,7 +29,4 @@ def benchmark_named(name: str) -> Benchmark:
 
 def benchmark_of(folder: Entry) -> Benchmark | None:
     """The first whose layout fits a folder that holds labels and the frames of at least one modality."""
-    names = children(folder).keys()
-    return next(
-        (one for one in BENCHMARKS.values() if names & one.layout.folders and one.layout.label_files(folder)), None
-    )
+    return next((one for one in BENCHMARKS.values() if one.holds_training_frames(folder)), None)

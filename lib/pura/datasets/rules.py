@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-Key = Literal["precision", "normalized_precision", "success"]
+Key = Literal["precision", "normalized_precision", "success", "long_term_precision", "long_term_recall", "f_score"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,20 @@ class Measure:
 
 
 @dataclass(frozen=True)
+class LongTermMeasure(Measure):
+    """VOT-LT's (Lukežič et al., 2018), read at the confidence threshold that gives the best F-score.
+
+    Its curve is the precision at each threshold, and then the recall.
+    """
+
+    def score(self, curves: np.ndarray) -> np.ndarray:
+        precision, recall = np.split(curves, 2, -1)
+        f_score = 2 * precision * recall / (precision + recall).clip(1e-12)
+        values = {"long_term_precision": precision, "long_term_recall": recall, "f_score": f_score}[self.key]
+        return np.take_along_axis(values, f_score.argmax(-1)[..., None], -1)[..., 0]
+
+
+@dataclass(frozen=True)
 class Rule:
     measures: tuple[Measure, ...]
     pools_frames: bool = False
@@ -36,6 +50,8 @@ class Rule:
     repeats_over_empty_rows: bool = False
     blank_labels_are_precise: bool = False
     drops_zero_curves: bool = False
+    skips_absent_frames: bool = False
+    when_absent: tuple[Measure, ...] = ()  # further measures, for data in which some target is absent
     one_row_short: tuple[str, ...] = ()
     caveat: str | None = None
 
@@ -43,3 +59,8 @@ class Rule:
 PR = Measure("precision", "PR", 50, 50, read_at=20)
 SR = Measure("success", "SR", 1, 20, strict=True)
 MPR, MSR = replace(PR, name="MPR"), replace(SR, name="MSR")
+LONG_TERM = (
+    LongTermMeasure("long_term_precision", "LT-Pr", 1, 100),
+    LongTermMeasure("long_term_recall", "LT-Re", 1, 100),
+    LongTermMeasure("f_score", "F", 1, 100),
+)

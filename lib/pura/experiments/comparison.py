@@ -1,21 +1,20 @@
-"""Methods × data sets × corruptions × seeds: which runs that takes, and their scores."""
+"""Methods × data sets × conditions × seeds × first boxes: which runs that takes, and their scores."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pura.data.corruption import Corruption
-from pura.data.sequence import Sequence
-from pura.data.tree import Entry
-from pura.datasets.ground_truth import GroundTruth, ground_truth_in
-from pura.errors import PuraError
+from pura.datasets.ground_truth import GroundTruth
 from pura.experiments.run import Run, RunFolder
-from pura.experiments.tracker_specs import OwnTracker
-from pura.experiments.workers import Job, failure_summary, open_benchmark
-from pura.parameter.pura import TrackerParams
+from pura.experiments.test_sets import TestSet
+from pura.experiments.tracker_specs import ForeignTracker, OwnTracker
+from pura.experiments.workers import Job
 from pura.scoring.analysis import Analysis, Method
 from pura.scoring.results import Results, load_results, score_results
 from pura.tracker.adaptation import check_suits_trackers
@@ -26,35 +25,20 @@ _POOLED_RULE = "rgbt234"
 
 
 @dataclass(frozen=True)
-class TestSet:
-    truth: GroundTruth
-    sequences: list[Sequence]
-
-    @classmethod
-    def open(cls, root: Entry, dataset: str) -> "TestSet":
-        sequences, failed = open_benchmark(root, dataset)
-        if failed:
-            raise PuraError(failure_summary(failed))
-        return cls(ground_truth_in(root, dataset), sequences)
-
-
-@dataclass(frozen=True)
 class Comparison:
-    params: TrackerParams
+    tracker: OwnTracker | ForeignTracker
     methods: list[MethodSpec]
     benchmarks: list[TestSet]
     conditions: list[Corruption]
     seeds: list[int]
     folder: Path
+    repeats: int = 1  # the first from the labelled box, the others from jittered ones
 
-    def claim_jobs(self, overwrite: bool = False) -> list[Job]:
+    def jobs(self) -> list[Job]:
         for spec in self.methods:
             check_suits_trackers(spec.method)
-        jobs = []
-        for benchmark, folder in self._every_folder(self.methods):
-            folder.claim([sequence.name for sequence in benchmark.sequences], overwrite)
-            jobs += [Job(folder, sequence) for sequence in benchmark.sequences]
-        return jobs
+        folders = self._folders(self.methods, self.conditions)
+        return [Job(folder, sequence) for benchmark, folder in folders for sequence in benchmark.sequences]
 
     def analysis(self, condition: Corruption, benchmarks: list[TestSet]) -> Analysis:
         """One benchmark by its own rule, or the sequences of several together by RGBT234's."""
@@ -62,38 +46,50 @@ class Comparison:
         methods = []
         for spec in self.methods:
             runs = {}
-            for seed in self._seeds(spec, condition):
+            for seed, jitter in self._draws(spec, condition):
                 parts = [
-                    load_results(self.run_folder(spec, condition, seed, benchmark).path, benchmark.truth, prefix="")
+                    load_results(
+                        self.run_folder(spec, condition, seed, benchmark, jitter).path, benchmark.truth, prefix=""
+                    )
                     for benchmark in benchmarks
                 ]
                 results = parts[0] if len(parts) == 1 else _pooled_results(parts, benchmarks)
-                runs[f"{spec.label}_seed{seed}"] = score_results(results, truth)
+                runs[f"{spec.label}{_ending(seed, jitter)}"] = score_results(results, truth)
             methods.append(Method(spec.label, runs))
         return Analysis(truth, methods, next((method for method in methods if method.name == "none"), methods[0]))
 
     def cost(self, spec: MethodSpec) -> tuple[float, float]:
         """Frames a second, and the fraction of frames on which the method updated."""
-        details = [folder.details(one.name) for among, folder in self._every_folder([spec]) for one in among.sequences]
+        details = self.details(spec, self.conditions)
         frames, seconds, updates = (np.sum([row[key] for row in details]) for key in ("frames", "seconds", "updates"))
         return float(frames / max(seconds, 1e-9)), float(updates / max(frames, 1))
 
-    def _every_folder(self, methods: list[MethodSpec]) -> Iterator[tuple[TestSet, RunFolder]]:
-        for spec in methods:
-            for seed in self.seeds:
-                for condition in self.conditions:
-                    if seed in self._seeds(spec, condition):
-                        yield from ((one, self.run_folder(spec, condition, seed, one)) for one in self.benchmarks)
+    def details(self, spec: MethodSpec, conditions: list[Corruption]) -> list[dict[str, Any]]:
+        return [
+            folder.details(one.name) for among, folder in self._folders([spec], conditions) for one in among.sequences
+        ]
 
-    def _seeds(self, spec: MethodSpec, condition: Corruption) -> list[int]:
-        return self.seeds if condition.severity or method_named(spec.method).is_random else self.seeds[:1]
-
-    def run_folder(self, spec: MethodSpec, condition: Corruption, seed: int, benchmark: TestSet) -> RunFolder:
-        dataset, loader = benchmark.truth.dataset, self.params.config.data.image_loader
-        run = Run(
-            OwnTracker(self.params.with_method(spec)), dataset, dataclasses.replace(condition, seed=seed), seed, loader
+    def run_folder(
+        self, spec: MethodSpec, condition: Corruption, seed: int, benchmark: TestSet, jitter: int = 0
+    ) -> RunFolder:
+        dataset = benchmark.truth.dataset
+        run = Run(self.tracker.with_method(spec), dataset, dataclasses.replace(condition, seed=seed), seed, jitter)
+        return RunFolder(
+            self.folder / "runs" / condition.label / f"{spec.file_name}{_ending(seed, jitter)}" / dataset, run
         )
-        return RunFolder(self.folder / "runs" / condition.label / f"{spec.file_name}_seed{seed}" / dataset, run)
+
+    def _folders(self, methods: list[MethodSpec], conditions: list[Corruption]) -> Iterator[tuple[TestSet, RunFolder]]:
+        for condition, spec, benchmark in itertools.product(conditions, methods, self.benchmarks):
+            for seed, jitter in self._draws(spec, condition):
+                yield benchmark, self.run_folder(spec, condition, seed, benchmark, jitter)
+
+    def _draws(self, spec: MethodSpec, condition: Corruption) -> list[tuple[int, int]]:
+        is_random = not condition.is_clean or method_named(spec.method).is_random
+        return list(itertools.product(self.seeds if is_random else self.seeds[:1], range(self.repeats)))
+
+
+def _ending(seed: int, jitter: int) -> str:
+    return f"_seed{seed}" + (f"_jitter{jitter}" if jitter else "")
 
 
 def _pooled_ground_truth(benchmarks: list[TestSet]) -> GroundTruth:

@@ -7,8 +7,9 @@ from pura.data.synthetic import write_sequence
 from pura.datasets.ground_truth import ground_truth_in
 from pura.errors import PuraError
 from pura.experiments.run import Run, RunFolder
+from pura.experiments.test_sets import failure_summary, open_benchmark
 from pura.experiments.tracker_specs import OwnTracker
-from pura.experiments.workers import Job, failure_summary, open_benchmark, run_jobs
+from pura.experiments.workers import Job, run_jobs
 from pura.parameter.pura import parameters
 from pura.report.analysis_tables import overall_table
 from pura.report.drawing import write_strip, write_video
@@ -27,9 +28,8 @@ def run_demo(folder: Path) -> Table:
         method: RunFolder(folder / method, Run(OwnTracker(parameters("small", tta=method)), _LAYOUT))
         for method in ("none", "pura")
     }
-    for run in runs.values():
-        run.claim([_NAME], overwrite=run.holds_only(_NAME))
-    if failed := run_jobs([Job(run, sequence) for run in runs.values()]):
+    overwrite = all(run.holds_only(_NAME) for run in runs.values())
+    if failed := run_jobs([Job(run, sequence) for run in runs.values()], overwrite):
         raise PuraError(failure_summary(failed))
     boxes = {method: load_results(run.path, truth).boxes[_NAME] for method, run in runs.items()}
     write_video(sequence, boxes, folder / "tracking.mp4")

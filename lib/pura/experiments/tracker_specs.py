@@ -1,15 +1,16 @@
 """The trackers that can be run on a benchmark: ours, ours on ONNX Runtime, and anyone's class."""
 
-import importlib
-import os
-import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from pura.errors import PuraError
+from pura.experiments.foreign import build_foreign
 from pura.parameter.pura import TrackerParams
 from pura.records import file_digest
+from pura.tracker.conventions import Host
+
+if TYPE_CHECKING:
+    from pura.tta.spec import MethodSpec
 from pura.tracker.loop import AnyTracker
 
 
@@ -32,6 +33,13 @@ class OwnTracker:
     @property
     def label(self) -> str:
         return f"pura/{self.params.name}_{self.params.tta}"
+
+    @property
+    def name(self) -> str:
+        return self.params.name
+
+    def with_method(self, spec: "MethodSpec") -> "OwnTracker":
+        return OwnTracker(self.params.with_method(spec))
 
     def settings(self) -> dict[str, Any]:
         config = self.params.config
@@ -71,34 +79,38 @@ class ExportedTracker:
 @dataclass(frozen=True)
 class ForeignTracker:
     path: str  # package.module:Class
-    argument: str | None = None
-    tta: str = "none"
-    module: str = "network.box_head"
-    options: dict[str, Any] = field(default_factory=dict)
+    argument: str | None
+    method: "MethodSpec"
+    module: str | None = None
+    checkpoint: Path | None = None
+    dataset: str = "custom"
 
     @property
     def label(self) -> str:
-        return f"{self._split()[1]}/{Path(self.argument or 'default').stem}_{self.tta}"
+        return f"{self.name}/{Path(self.argument or 'default').stem}_{self.method.method}"
+
+    @property
+    def name(self) -> str:
+        return self._split()[1]
 
     def settings(self) -> dict[str, Any]:
-        adaptation = {"tta": self.tta, "module": self.module, "options": self.options} if self.tta != "none" else {}
-        return {"class": ":".join(self._split()), "argument": self.argument, **adaptation}
+        settings: dict[str, Any] = {"class": ":".join(self._split()), "argument": self.argument}
+        if self.method.method != "none":
+            # The first release took this module where none was named. It is still the first to be looked for.
+            module = self.module or "network.box_head"
+            settings |= {"tta": self.method.method, "module": module, "options": self.method.options}
+        return settings | ({"checkpoint": file_digest(self.checkpoint)} if self.checkpoint else {})
+
+    def with_method(self, spec: "MethodSpec") -> "ForeignTracker":
+        return replace(self, method=spec)
 
     def build(self, device: str | None, seed: int) -> AnyTracker:
-        from pura.tracker.adaptation import adapt_tracker
+        from pura.tracker.adaptation import AdaptedTracker
 
-        module, name = self._split()
-        # As with `python -m`, the user's code may lie in the folder that the command runs in.
-        if os.curdir not in sys.path:
-            sys.path.append(os.curdir)
-        try:
-            make = getattr(importlib.import_module(module), name)
-        except (ImportError, AttributeError, ValueError, TypeError) as error:
-            raise PuraError(f"{self.path}: {error}; name it as package.module:Class, and check PYTHONPATH") from None
-        tracker = make() if self.argument is None else make(self.argument)
-        if not (hasattr(tracker, "initialize") and hasattr(tracker, "track")):
-            raise PuraError(f"{self.path}: not a tracker; give it initialize(image, info) and track(image)")
-        return tracker if self.tta == "none" else adapt_tracker(tracker, self.module, self.tta, **self.options)
+        tracker = build_foreign(*self._split(), self.argument, self.checkpoint, self.dataset)
+        return Host(
+            tracker if self.method.method == "none" else AdaptedTracker(tracker, self.module, self.method, seed)
+        )
 
     def _split(self) -> tuple[str, str]:
         module, _, name = self.path.rpartition(":" if ":" in self.path else ".")

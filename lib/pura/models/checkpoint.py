@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -16,9 +17,9 @@ from pura.models.published import read_published
 FORMAT = 1
 
 
-def save_weights(network: Network, path: Path) -> None:
+def save_weights(network: Network, path: Path, **history: Any) -> None:
     tensors = {key: _narrowest(value.detach().cpu().contiguous()) for key, value in network.state_dict().items()}
-    record = json.dumps({"format": FORMAT, "model": network.config.model_dump()})
+    record = json.dumps({"format": FORMAT, "model": network.config.model_dump(), **history})
     write_bytes(path, safetensors.torch.save(tensors, {"pura": record}))
 
 
@@ -29,13 +30,21 @@ def read_weights(path: Path) -> dict[str, Tensor]:
 
 
 def read_safetensors(path: Path) -> dict[str, Tensor]:
+    read_record_of(path)
+    return safetensors.torch.load_file(path)
+
+
+def read_record_of(path: Path) -> dict[str, Any]:
+    """What our weights say about themselves: their `model`, what they were `made_with` and `trained_on`."""
+    if path.suffix.lower() != ".safetensors":
+        return {}
     try:
         with safetensors.safe_open(path, "pt") as stored:
             record = json.loads((stored.metadata() or {}).get("pura", "{}"))
-        check_format(record.get("format", FORMAT), FORMAT, path)
-        return safetensors.torch.load_file(path)
-    except safetensors.SafetensorError:
+    except (safetensors.SafetensorError, json.JSONDecodeError):
         raise PuraError(f"{path}: cut short or not a safetensors file; copy it again") from None
+    check_format(record.get("format", FORMAT), FORMAT, path)
+    return record
 
 
 def load_weights(network: nn.Module, path: Path) -> None:

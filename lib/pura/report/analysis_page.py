@@ -24,11 +24,11 @@ def write_analysis(analysis: Analysis, folder: Path) -> Path:
 
 def report_parts(analysis: Analysis) -> dict[str, Table | Figure]:
     parts: dict[str, Table | Figure] = {"overall": overall_table(analysis)}
-    parts |= {measure.key: _curve_plot(analysis, measure) for measure in analysis.measures}
+    parts |= {measure.key: _curve_plot(analysis, measure) for measure in analysis.truth.rule.measures}
     if analysis.truth.attributes:
         parts["attributes"] = attribute_table(analysis)
     if len(analysis.truth.attributes) > 2:
-        parts |= {f"radar_{measure.key}": _radar(analysis, measure) for measure in analysis.measures}
+        parts |= {f"radar_{measure.key}": _radar(analysis, measure) for measure in analysis.truth.rule.measures}
     if len(analysis.methods) > 1:
         parts["gains_and_losses"] = movers_table(analysis, analysis.baseline or analysis.methods[0])
     return parts | {"sequences": sequence_table(analysis)}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pura.report.table import Cell, Column, Number, Table, ranked
-from pura.scoring.analysis import Analysis, Method
+from pura.scoring.analysis import Analysis, Difference, Method
 
 _MOVERS = 5
 
@@ -20,13 +20,29 @@ def overall_table(analysis: Analysis) -> Table:
             row.append([score, Number(100 * method.deviation(measure))] if len(method.runs) > 1 else [score])
     if baseline is None:
         return Table(analysis.title, columns, rows, analysis.notes)
-    for measure in analysis.measures:
-        columns.append(Column(f"Δ{measure.name}", ("", "low", "high"), "{} [{}, {}]"))
-        for row, method in zip(rows, methods, strict=True):
-            difference = () if method is baseline else method.difference(baseline, measure)
-            row.append([Number(100 * value, "+.1f") for value in difference])
+    for measure in (*analysis.truth.rule.measures, *analysis.measures[len(analysis.truth.rule.measures) :][-1:]):
+        differences = [None if method is baseline else method.difference(baseline, measure) for method in methods]
+        count = None if measure is analysis.success else 1
+        columns += difference_columns(measure.name)[:count]
+        for row, difference in zip(rows, differences, strict=True):
+            row += difference_cells(difference)[:count]
     title = f"{analysis.title}; Δ against {baseline.name}, with a paired bootstrap 95% interval"
     return Table(title, columns, rows, analysis.notes)
+
+
+def difference_columns(name: str) -> list[Column]:
+    return [
+        Column(f"Δ{name}", ("", "low", "high"), "{} [{}, {}]"),
+        Column("won / lost", ("won", "lost")),
+        Column("verdict"),
+    ]
+
+
+def difference_cells(difference: Difference | None) -> list[Cell]:
+    if difference is None:
+        return [[], [], ""]
+    counts = [Number(count, ".0f") for count in (difference.won, difference.lost)]
+    return [[Number(100 * value, "+.1f") for value in difference[:3]], counts, difference.verdict]
 
 
 def attribute_table(analysis: Analysis) -> Table:
@@ -45,7 +61,7 @@ def sequence_table(analysis: Analysis) -> Table:
 
 def movers_table(analysis: Analysis, baseline: Method) -> Table:
     """For each method, the sequences where its success lies furthest above and below the baseline's."""
-    success, names = analysis.measures[-1], list(analysis.truth.labels)
+    success, names = analysis.success, list(analysis.truth.labels)
     before = 100 * baseline.by_sequence(success)
     rows: list[list[Cell]] = []
     for method in analysis.methods:

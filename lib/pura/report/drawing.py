@@ -64,8 +64,10 @@ def _column(
 ) -> np.ndarray:
     frame, labels = sequence.frame(index, corrupt=corrupt), sequence.labels
     boxes = [(rows[index], _color(order)) for order, rows in enumerate(trackers.values()) if index < len(rows)]
-    halves = []
-    for image, file, caption in ((frame[..., :3], 0, f"#{index + 1}"), (frame[..., 3:], -1, "")):
+    halves: list[np.ndarray] = []
+    for kind in sequence.streams:
+        image, file = (frame[..., :3], 0) if kind == "visible" else (frame[..., 3:], -1)
+        caption = "" if halves else f"#{index + 1}"
         truth = [(box, LABEL_COLOR) for box in labels.boxes[file, labels.frames == index]]
         halves.append(panel(image, truth + boxes, caption, width))
     return np.vstack(halves)

@@ -17,13 +17,19 @@ from pura.scoring.results import Scores, load_results, score_results
 
 _RESAMPLES = 10_000
 _FEW_SEQUENCES = 20
-_SEED_SUFFIX = re.compile(r"([_-]seed[_-]?\d+|_0\d\d)+$", re.IGNORECASE)
+_SEED_SUFFIX = re.compile(r"([_-]seed[_-]?\d+|_jitter\d+|_0\d\d)+$", re.IGNORECASE)
 
 
 class Difference(NamedTuple):
     value: float
     low: float
     high: float
+    won: int  # sequences
+    lost: int
+
+    @property
+    def verdict(self) -> str:
+        return "better" if self.low > 0 else "worse" if self.high < 0 else "no clear difference"
 
 
 @dataclass(frozen=True)
@@ -56,9 +62,11 @@ class Method:
         if not shared.any():
             raise PuraError(f"{self.name} and {baseline.name} have no sequence in common; choose another --baseline")
         counts = np.random.default_rng(0).multinomial(shared.sum(), shared / shared.sum(), _RESAMPLES)
-        resampled = measure.score(self.curve(measure, counts) - baseline.curve(measure, counts))
+        resampled = measure.score(self.curve(measure, counts)) - measure.score(baseline.curve(measure, counts))
         low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
-        return Difference(self.score(measure, shared) - baseline.score(measure, shared), low, high)
+        gains = (self.by_sequence(measure) - baseline.by_sequence(measure))[shared].round(9)
+        value = self.score(measure, shared) - baseline.score(measure, shared)
+        return Difference(value, low, high, int((gains > 0).sum()), int((gains < 0).sum()))
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,11 @@ class Analysis:
 
     @property
     def measures(self) -> tuple[Measure, ...]:
-        return self.truth.rule.measures
+        return self.truth.measures
+
+    @property
+    def success(self) -> Measure:
+        return self.truth.rule.measures[-1]
 
     @property
     def gaps(self) -> dict[str, str]:

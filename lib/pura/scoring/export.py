@@ -10,7 +10,7 @@ from pura.datasets.ground_truth import GroundTruth
 from pura.errors import PuraError
 from pura.files import write_text
 from pura.scoring.result_files import write_rows
-from pura.scoring.results import Results
+from pura.scoring.results import Results, load_results, score_results
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,7 @@ def export_results(results: Results, truth: GroundTruth, tracker: str, output: P
         if name in truth.rule.one_row_short and len(boxes) == truth.labels[name].frames[-1]:
             log.warning("%s: the last row is written twice, since the toolkit stops at a short file", paths[name])
             boxes = np.concatenate([boxes, boxes[-1:]])
+        boxes = boxes[truth.labels[name].frames[0] :]  # the toolkits begin at the first labelled frame
         write_rows(paths[name], _corners(boxes) if benchmark.toolkit_corners else boxes, decimals=4, separator=" ")
     warning = folder / f"{tracker}.PARTIAL"
     if results.gaps:
@@ -35,6 +36,13 @@ def export_results(results: Results, truth: GroundTruth, tracker: str, output: P
     else:
         warning.unlink(missing_ok=True)
     return folder
+
+
+def toolkit_scores(folder: Path, truth: GroundTruth, tracker: str) -> str:
+    """What the toolkit will print for an export. Its rounding of corners can move a score."""
+    prefix = Path(truth.benchmark.toolkit_file.format(tracker=tracker, sequence="")).name.removesuffix(".txt")
+    scores = score_results(load_results(folder, truth, prefix, allow_partial=True), truth)
+    return ", ".join(f"{measure.name} {100 * scores.score(measure):.1f}" for measure in truth.rule.measures)
 
 
 def _corners(boxes: np.ndarray) -> np.ndarray:

@@ -28,9 +28,21 @@ def sequence_curves(boxes: np.ndarray, labels: np.ndarray, rule: Rule) -> dict[K
         boxes = boxes[np.maximum.accumulate(np.arange(len(boxes)) * has_target(boxes))]
     if rule.first_row_from_label:
         boxes = np.concatenate([labels[0, :1], boxes[1:]])
+    if rule.skips_absent_frames and (shown := has_target(labels[0])).any():
+        boxes, labels = boxes[shown], labels[:, shown]
     blank = (labels[0] <= 0).any(1) & rule.blank_labels_are_precise
     with np.errstate(all="ignore"):
         return {measure.key: _curve(measure, boxes, labels, blank) for measure in rule.measures}
+
+
+def long_term_curve(
+    boxes: np.ndarray, confidences: np.ndarray, labels: np.ndarray, thresholds: np.ndarray
+) -> np.ndarray:
+    """At each threshold, the mean overlap of the frames that report a box; then that of the frames with the target."""
+    shown, reported = has_target(labels), has_target(boxes) & (confidences.clip(0, 1) >= thresholds[:, None])
+    with np.errstate(all="ignore"):
+        total = reported @ np.where(shown, np.nan_to_num(overlap(boxes, labels)), 0)
+        return np.concatenate([np.where(reported.any(1), total / reported.sum(1), 1), total / max(shown.sum(), 1)])
 
 
 def _curve(measure: Measure, boxes: np.ndarray, labels: np.ndarray, blank: np.ndarray) -> np.ndarray:

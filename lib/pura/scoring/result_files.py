@@ -18,6 +18,10 @@ def results_folder(path: Path, dataset: str) -> Path:
     return next((inner for inner in path.iterdir() if inner.name.lower() == dataset and inner.is_dir()), path)
 
 
+def confidence_file(folder: Path, name: str) -> Path:
+    return folder / "confidence" / f"{name}.txt"
+
+
 def find_results(folder: Path, names: Collection[str], known: Collection[str], prefix: str | None) -> dict[str, Path]:
     """The file of each of `names` that has one. Knowing the benchmark's other names keeps `redcar` from being `car`."""
     by_prefix: dict[str, dict[str, Path]] = defaultdict(dict)

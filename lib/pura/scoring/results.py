@@ -1,18 +1,21 @@
 """Scoring one result folder."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from pura.data.layouts import Labels, has_target
+from pura.data.tables import read_numbers
 from pura.datasets.ground_truth import GroundTruth
 from pura.datasets.rules import Key, Measure
 from pura.errors import PuraError, some
-from pura.scoring.metrics import sequence_curves
-from pura.scoring.result_files import find_results, read_result, results_folder
+from pura.scoring.metrics import long_term_curve, overlap, sequence_curves
+from pura.scoring.result_files import confidence_file, find_results, read_result, results_folder
 
 log = logging.getLogger(__name__)
+_CLEARLY_SHIFTED = 0.05  # in mean overlap
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Results:
     boxes: dict[str, np.ndarray]
     missing: list[str]
     short: dict[str, str]
+    confidences: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def gaps(self) -> str:
@@ -62,29 +66,69 @@ def load_results(folder: Path, truth: GroundTruth, prefix: str | None = None, al
         raise PuraError(
             f"{folder}: no {truth.benchmark.title} results such as {example}; check the folder and --dataset_name"
         )
-    boxes, short = {name: read_result(path) for name, path in files.items()}, {}
+    boxes, short = {name: _by_frame(read_result(path), truth.labels[name], path) for name, path in files.items()}, {}
     for name, rows in boxes.items():
         needed = truth.labels[name].frames[-1] + 1
         if len(rows) == needed - 1 and name in truth.rule.one_row_short:
             log.warning("%s: one row short, as in some copies of the data set; the common rows count", files[name])
         elif len(rows) < needed:
             short[name] = f"{len(rows)} of {needed} rows"
-    results = Results(folder, boxes, [name for name in truth.labels if name not in files], short)
+    results = Results(
+        folder, boxes, [name for name in truth.labels if name not in files], short, _confidences(folder, boxes)
+    )
     if results.gaps and not allow_partial:
         raise PuraError(f"{folder}: {results.gaps}; finish the run, or add --allow_partial")
     return results
 
 
+def _by_frame(rows: np.ndarray, labels: Labels, path: Path) -> np.ndarray:
+    """A row for each frame from the first. Other harnesses begin at the first labelled one."""
+    start, first = int(labels.frames[0]), labels.boxes[0, 0]
+    waited = len(rows) > start and (_starts_at(rows[: start + 1], first) | ~has_target(rows[: start + 1])).all()
+    if start and not waited and _starts_at(rows[0], first):
+        rows = np.concatenate([np.tile(rows[0], (start, 1)), rows])
+    step = int(np.diff(labels.frames).max(initial=1))
+    extra = len(rows) - int(labels.frames[-1]) - step
+    if extra > 0:
+        counts = f"{path}: {len(rows)} rows for {len(rows) - extra} labelled frames"
+        with np.errstate(all="ignore"):
+            as_is, moved = (
+                np.nan_to_num(overlap(rows[labels.frames + by], labels.boxes[0])).mean() for by in (0, extra)
+            )
+        if moved > as_is + (0 if _starts_at(rows[start + extra], first) else _CLEARLY_SHIFTED):
+            raise PuraError(f"{counts}, and they fit the labels {extra} later; remove what stands before the first box")
+        log.warning("%s; those at the end are left out", counts)
+    return rows
+
+
+def _starts_at(rows: np.ndarray, first: np.ndarray) -> np.ndarray:
+    return (np.abs(rows - first) <= 1).all(-1)
+
+
+def _confidences(folder: Path, boxes: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    files = {name: confidence_file(folder, name) for name in boxes}
+    found = {name: read_numbers(path) for name, path in files.items() if path.exists()}
+    for name, values in found.items():
+        if len(values) != len(boxes[name]):
+            raise PuraError(f"{files[name]}: {len(values)} values for {len(boxes[name])} boxes; write one a frame")
+    return found
+
+
 def score_results(results: Results, truth: GroundTruth) -> Scores:
     rule, count = truth.rule, len(truth.labels)
-    curves = {measure.key: np.zeros((count, measure.steps + 1)) for measure in rule.measures}
+    long_term = truth.measures[len(rule.measures) :]
+    curves = {one.key: np.zeros((count, (one.steps + 1) * (1 + (one in long_term)))) for one in truth.measures}
     frames = np.zeros(count)
     for row, (name, labels) in enumerate(truth.labels.items()):
         boxes = results.boxes.get(name, np.empty((0, 4)))
         frames[row] = common = int((labels.frames < len(boxes)).sum())
         if common:
-            for key, curve in sequence_curves(boxes[labels.frames[:common]], labels.boxes[:, :common], rule).items():
+            chosen, labelled = labels.frames[:common], labels.boxes[:, :common]
+            for key, curve in sequence_curves(boxes[chosen], labelled, rule).items():
                 curves[key][row] = curve
+            confidences = results.confidences.get(name, np.ones(len(boxes)))[chosen]
+            for measure in long_term:
+                curves[measure.key][row] = long_term_curve(boxes[chosen], confidences, labelled[0], measure.thresholds)
     weight = frames if rule.pools_frames else np.sign(frames)
     weights = {key: weight * (rows.any(1) if rule.drops_zero_curves else 1) for key, rows in curves.items()}
     return Scores(results, frames > 0, curves, weights)

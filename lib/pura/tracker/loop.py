@@ -19,6 +19,12 @@ class AnyTracker(Protocol):
     def track(self, image: np.ndarray, /) -> Mapping[str, Any]: ...
 
 
+def signals_of(tracker: AnyTracker) -> dict[str, float]:
+    """What its adaptation has measured of the latest frame."""
+    adapter = getattr(tracker, "adapter", None)
+    return adapter.signals() if hasattr(adapter, "signals") else {}  # type: ignore[union-attr]
+
+
 @dataclass
 class Candidate:
     """One modality's best view of the target since its online template last changed."""
@@ -31,6 +37,11 @@ class Tracker:
     def __init__(self, engine: Engine, model: Model, test: Test) -> None:
         self.engine, self.model, self.test = engine, model, test
         self.candidates: list[Candidate] = []
+
+    @property
+    def adapter(self) -> Any:
+        """Where the network runs in torch."""
+        return getattr(self.engine, "adapter", None)
 
     @property
     def updates(self) -> int:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import yaml
 from torch import nn
 
 from pura.errors import PuraError
 from pura.tta.adapter import Adapter
 from pura.tta.registry import adapt, checked_options, method_named, option_types
+from pura.yaml_text import parse_yaml
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,10 @@ def parse_method(text: str) -> MethodSpec:
     name, _, written = text.partition(":")
     name = name.lower()
     try:
-        options = yaml.safe_load("{" + written.replace("=", ": ") + "}")
-    except (yaml.YAMLError, ValueError, RecursionError):
-        raise PuraError(f"{text}: write a method as name or name:option=value,option=value") from None
-    if not isinstance(options, dict):
-        raise PuraError(f"{text}: write a method as name or name:option=value,option=value")
+        options = dict(parse_yaml("{" + written.replace("=", ": ") + "}", text))
+    except (ValueError, TypeError):
+        raise PuraError(f"{text[:80]}: write a method as name or name:option=value, with each option once") from None
     spec = ABLATIONS.get(name, MethodSpec(name, name))
-    options = spec.options | {str(key): value for key, value in options.items()}
+    options = spec.options | options
     checked_options(spec.method, options)
     return MethodSpec(f"{name}:{written}" if written else name, spec.method, options)

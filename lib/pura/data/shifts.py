@@ -1,0 +1,143 @@
+"""Faults of real cameras, seeded so that every method sees the same pixels."""
+
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from pura.errors import PuraError, unknown
+
+_USUAL_STRENGTH = 2
+_NOISE_OFFSETS = 2**18
+_DRIFT_PERIOD = 100  # frames
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The random numbers of one stream of a sequence, `frame` frames after the fault began."""
+
+    key: str
+    frame: int
+
+    def fixed(self) -> np.random.RandomState:
+        """The same in every frame. NumPy keeps this generator's numbers the same in every release."""
+        return np.random.RandomState(_number(self.key))
+
+    def noise(self, image: np.ndarray) -> np.ndarray:
+        """Standard normal, new in each frame, and the same in all channels of a grey image."""
+        is_grey = np.array_equal(image[::8, ::8, 0], image[::8, ::8, 2])
+        shape = (*image.shape[:2], 1 if is_grey else 3)
+        size, start = int(np.prod(shape)), _number(f"{self.key}/{self.frame}") % _NOISE_OFFSETS
+        return _noise_bank(size + _NOISE_OFFSETS)[start : start + size].reshape(shape)
+
+
+def low_light(image: np.ndarray, gain: float, draws: Draws) -> np.ndarray:
+    signal = image * np.float32(gain)
+    return signal + np.sqrt(4 + 0.1 * signal) * draws.noise(image)  # read noise and shot noise
+
+
+def haze(image: np.ndarray, transmission: float, draws: Draws) -> np.ndarray:
+    # The top of a frame is mostly further away.
+    through = transmission * np.linspace(0.8, 1.2, len(image), dtype=np.float32)[:, None, None]
+    return image * through + draws.fixed().uniform(190, 230) * (1 - through)
+
+
+def overexposure(image: np.ndarray, gain: float, draws: Draws) -> np.ndarray:
+    return image * np.float32(gain)
+
+
+def defocus(image: np.ndarray, sigma: float, draws: Draws) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), sigma)
+
+
+def noise(image: np.ndarray, deviation: float, draws: Draws) -> np.ndarray:
+    return image + deviation * draws.noise(image)
+
+
+def compression(image: np.ndarray, quality: float, draws: Draws) -> np.ndarray:
+    encoded = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, int(quality)])[1]
+    return cv2.cvtColor(np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR)), cv2.COLOR_BGR2RGB)
+
+
+def stripes(image: np.ndarray, deviation: float, draws: Draws) -> np.ndarray:
+    return image + draws.fixed().normal(0, deviation, (image.shape[1], 1)).astype(np.float32)
+
+
+def gain_drift(image: np.ndarray, lowest_gain: float, draws: Draws) -> np.ndarray:
+    gain = np.float32(lowest_gain ** (np.sin(np.pi * draws.frame / _DRIFT_PERIOD) ** 2))
+    return image * gain + (1 - gain) * np.float32(draws.fixed().uniform(40, 215))
+
+
+def low_contrast(image: np.ndarray, contrast: float, draws: Draws) -> np.ndarray:
+    return image * np.float32(contrast) + np.float32((1 - contrast) * np.mean(cv2.mean(image)[:3])) + draws.noise(image)
+
+
+class Fault(NamedTuple):
+    apply: Callable[[np.ndarray, float, Draws], np.ndarray]
+    amounts: tuple[float, float, float]  # at strengths 1 to 3
+    camera: str  # the one that it strikes, where there are two
+
+
+FAULTS = {
+    fault.apply.__name__: fault
+    for fault in (
+        Fault(low_light, (0.4, 0.2, 0.1), "visible"),
+        Fault(haze, (0.5, 0.3, 0.18), "visible"),
+        Fault(overexposure, (1.6, 2.4, 4), "visible"),
+        Fault(defocus, (1, 2, 3.5), "both"),
+        Fault(noise, (8, 16, 28), "both"),
+        Fault(compression, (25, 12, 6), "both"),
+        Fault(stripes, (5, 10, 20), "thermal"),
+        Fault(gain_drift, (0.4, 0.2, 0.1), "thermal"),
+        Fault(low_contrast, (0.4, 0.2, 0.1), "thermal"),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Shift:
+    name: str
+    strength: int = _USUAL_STRENGTH
+    start: int = 0  # the first frame that it strikes, counted from 0
+
+    @classmethod
+    def parse(cls, text: str) -> "Shift":
+        """From NAME[:STRENGTH][@FRAME]."""
+        parts = re.fullmatch(r"([a-z_-]+)(?::([1-3]))?(?:@(\d{1,9}))?", text.strip().lower())
+        if parts is None:
+            raise PuraError(f"{text}: write a shift as NAME[:STRENGTH][@FRAME], with a strength from 1 to 3")
+        name = {known.replace("_", ""): known for known in FAULTS}.get(re.sub("[_-]", "", parts[1]))
+        if name is None:
+            raise unknown("shift", parts[1], FAULTS)
+        return cls(name, int(parts[2] or _USUAL_STRENGTH), int(parts[3] or 0))
+
+    @property
+    def label(self) -> str:
+        strength = "" if self.strength == _USUAL_STRENGTH else self.strength
+        return f"{self.name}{strength}" + (f"@{self.start}" if self.start else "")
+
+    @property
+    def camera(self) -> str:
+        return FAULTS[self.name].camera
+
+    def __call__(self, image: np.ndarray, key: str, frame: int) -> np.ndarray:
+        if frame < self.start:
+            return image
+        fault = FAULTS[self.name]
+        changed = fault.apply(image, fault.amounts[self.strength - 1], Draws(key, frame - self.start))
+        return cv2.convertScaleAbs(np.maximum(changed, 0))
+
+
+def _number(key: str) -> int:
+    return int.from_bytes(hashlib.sha256(key.encode(errors="surrogateescape")).digest()[:4], "little")
+
+
+@functools.lru_cache(2)
+def _noise_bank(size: int) -> np.ndarray:
+    """Drawing a frame's noise anew would take longer than tracking it."""
+    return np.random.RandomState(0).standard_normal(size).astype(np.float32)

@@ -1,0 +1,163 @@
+"""Any folder of sequences: videos or images, one stream or two, in the layouts that tracking data sets have."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from pura.config import Section
+from pura.data.layouts import Labels, Layout, has_target
+from pura.data.sequence import Sequence, frames_in, paired
+from pura.data.tables import read_numbers
+from pura.data.tree import IMAGE_SUFFIXES, Entry, children, image_names
+from pura.data.video import VIDEO_SUFFIXES
+from pura.datasets.benchmark import Benchmark, Split, split_folders
+from pura.datasets.rules import LONG_TERM, PR, SR, Rule
+from pura.errors import PuraError, check_format, explain, unknown
+from pura.files import read_text
+from pura.yaml_text import MAX_YAML_BYTES, parse_yaml
+
+FORMAT = 1
+_VISIBLE = ("visible", "rgb", "color", "vis_imgs", "img", "imgs", "images", "frames", "v")
+_THERMAL = ("infrared", "thermal", "ir", "tir", "depth", "event_imgs", "i")
+_LABELS = ("groundtruth.txt", "groundtruth_rect.txt", "init.txt", "visible.txt", "rgb.txt", "infrared.txt", "ir.txt")
+_ONE_OF_SEVERAL_TARGETS = re.compile(r"groundtruth_rect\.(\d+)\.txt")
+# Each file's flag for an absent target: GOT-10k's, LaSOT's two, and VisEvent's.
+_ABSENCE = {"absence.label": 1, "full_occlusion.txt": 1, "out_of_view.txt": 1, "absent_label.txt": 0}
+_LATE_START = {("david", 770, 471): 299}  # by name, images and rows: OTB's one sequence whose labels start late
+
+
+class Description(Section):
+    """`dataset.yaml`, beside the sequences."""
+
+    format: int = FORMAT
+    visible: str | None = None
+    thermal: str | None = None
+    labels: str | None = None
+    attributes: dict[str, list[str | int]] = {}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A sequence's folder, with the names of what it holds for one target."""
+
+    folder: Entry
+    name: str
+    label_file: Entry
+    streams: tuple[Entry | None, Entry | None]
+
+    def is_dir(self) -> bool:
+        return True
+
+    def iterdir(self) -> Iterator[Entry]:
+        return self.folder.iterdir()
+
+    def read_bytes(self) -> bytes:
+        return self.folder.read_bytes()
+
+    def stat(self) -> Any:
+        return self.folder.stat()
+
+    def __truediv__(self, name: str) -> Entry:
+        return self.folder / name
+
+    def __str__(self) -> str:
+        return str(self.folder)
+
+
+class Custom(Benchmark):
+    title = "Custom"
+    rule = Rule((PR, SR), skips_absent_frames=True, when_absent=LONG_TERM)
+    toolkit_file = "{tracker}/{sequence}.txt"
+    has_training_split = True
+
+    def expected(self) -> str:
+        return "groundtruth.txt, and videos or images"
+
+    def find(self, root: Entry, split: Split) -> list[Entry]:
+        described = _description(children(root))
+        folders = split_folders(root, lambda folder: _targets(folder, described), split)
+        return [target for folder in folders for target in _targets(folder, described)]
+
+    def holds_training_frames(self, folder: Entry) -> bool:
+        return any(any(target.streams) for target in _targets(folder, Description()))
+
+    def label_files(self, folder: Entry) -> list[Entry]:
+        return [_target(folder).label_file]
+
+    def streams(self, folder: Entry) -> list[Entry]:
+        return [stream for stream in _target(folder).streams if stream]
+
+    def labels(self, folder: Entry) -> Labels:
+        """They begin at the first frame that shows the target."""
+        target, entries = _target(folder), children(folder)
+        labels = Layout(("", ""), (target.label_file.name,)).read_labels(folder)
+        boxes, frames = labels.boxes.copy(), labels.frames
+        for name in _ABSENCE.keys() & entries.keys():
+            flags = read_numbers(entries[name])
+            if len(flags) != len(frames):
+                raise PuraError(f"{entries[name]}: {len(flags)} flags for {len(frames)} label rows; copy it again")
+            boxes[:, flags == _ABSENCE[name]] = 0
+        if "img" in entries and not frames[0]:
+            frames = frames + _LATE_START.get((folder.name.lower(), len(image_names(entries["img"])), len(frames)), 0)
+        first = int(np.argmax(has_target(boxes[0])))
+        return Labels(boxes[:, first:], frames[first:])
+
+    def open(self, folder: Entry, allow_single_modality: bool = False) -> Sequence:
+        visible, thermal = (stream and frames_in(stream) for stream in _target(folder).streams)
+        if visible is None and thermal is None:
+            raise PuraError(f"{folder}: no video or images under a known name; name them in dataset.yaml")
+        return paired(Sequence(folder, visible, thermal, self.labels(folder)))
+
+    def attributes(self, names: list[str], own: dict[str, Entry]) -> dict[str, set[str]]:
+        spellings = {name.lower(): name for name in names}
+        listed = {key: [str(one).lower() for one in members] for key, members in _description(own).attributes.items()}
+        for member in {one for members in listed.values() for one in members} - spellings.keys():
+            raise PuraError(f"{own['dataset.yaml']}: {unknown('sequence', member, names)}")
+        return {attribute: {spellings[one] for one in members} for attribute, members in listed.items()}
+
+
+def _description(entries: dict[str, Entry]) -> Description:
+    path = entries.get("dataset.yaml")
+    try:
+        values = parse_yaml(read_text(path, MAX_YAML_BYTES), path) if path else None
+        described = Description.model_validate(values or {})
+    except ValidationError as error:
+        raise PuraError(f"{path}: {explain(error.errors()[0])}") from None
+    check_format(described.format, FORMAT, path)
+    return described
+
+
+def _target(folder: Entry) -> Target:
+    return folder if isinstance(folder, Target) else _targets(folder, Description())[0]
+
+
+def _targets(folder: Entry, described: Description) -> list[Target]:
+    entries = children(folder)
+    names = [described.labels.lower()] if described.labels else _LABELS
+    single = next((entries[name] for name in names if name in entries), None)
+    numbered = [
+        (match[1], entries[name]) for name in sorted(entries) if (match := _ONE_OF_SEVERAL_TARGETS.fullmatch(name))
+    ]
+    several = {f"{folder.name}.{number}": file for number, file in numbered if file.read_bytes().strip()}
+    files = {folder.name: single} if single else several
+    return [Target(folder, name, file, _streams(folder, entries, described)) for name, file in files.items()]
+
+
+def _streams(folder: Entry, entries: dict[str, Entry], described: Description) -> tuple[Entry | None, Entry | None]:
+    videos = {name: entry for name, entry in entries.items() if name.endswith(VIDEO_SUFFIXES)}
+    sources = videos | {PurePath(name).stem: entry for name, entry in videos.items()}
+    sources |= {name: entry for name, entry in entries.items() if not name.endswith(IMAGE_SUFFIXES) and entry.is_dir()}
+    visible, thermal = (
+        next((sources[name] for name in ([given.lower()] if given else usual) if name in sources), None)
+        for given, usual in ((described.visible, _VISIBLE), (described.thermal, _THERMAL))
+    )
+    if visible or thermal or described.visible or described.thermal:
+        return visible, thermal
+    if image_names(folder):
+        return folder, None
+    return next(iter(videos.values())) if len(videos) == 1 else None, None

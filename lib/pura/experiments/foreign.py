@@ -1,0 +1,61 @@
+"""Building a user's tracker from its name."""
+
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pura.errors import PuraError, one_line
+
+
+def import_users_module(name: str) -> ModuleType:
+    # As with `python -m`, the user's code may lie in the folder that the command runs in.
+    if os.curdir not in sys.path:
+        sys.path.append(os.curdir)
+    try:
+        return importlib.import_module(name)
+    except Exception as error:  # users' code can raise anything
+        raise PuraError(f"{name}: {one_line(error)}; name it as package.module:Class, and check PYTHONPATH") from error
+
+
+def build_foreign(module_name: str, name: str, argument: str | None, checkpoint: Path | None, dataset: str) -> Any:
+    module = import_users_module(module_name)
+    if not callable(make := getattr(module, name, None)):
+        raise PuraError(f"{module_name} has no class or function {name}; name it as package.module:Class")
+    try:
+        make = make() if name == "get_tracker_class" else make
+        taken = inspect.signature(make).parameters
+        params = _params(module_name, argument) if list(taken)[:1] == ["params"] else None
+        if checkpoint and params is None:
+            raise PuraError("--checkpoint needs a tracker that is built from params; pass it in the class's argument")
+        if params is None:
+            return make() if argument is None else make(argument)
+        # pytracking's harness sets `debug` before it builds a tracker.
+        params.debug = getattr(params, "debug", 0)
+        if checkpoint:
+            params.checkpoint = str(checkpoint)
+        return make(params, **({"dataset_name": dataset} if "dataset_name" in taken else {}))
+    except PuraError:
+        raise
+    except Exception as error:
+        raise PuraError(f"{module_name}:{name} could not be built ({one_line(error)}); --debug shows where") from error
+
+
+def _params(module_name: str, argument: str | None) -> Any:
+    """From `parameter/<tracker>.py` as in OSTrack, or from `parameter/<tracker>/<argument>.py` as in pytracking."""
+    root, found, rest = f".{module_name}".rpartition(".tracker.")
+    home = f"{root}.parameter.{rest.partition('.')[0]}".lstrip(".")
+    if not (found and importlib.util.find_spec(home.rpartition(".")[0]) and importlib.util.find_spec(home)):
+        return None
+    if argument is None:
+        raise PuraError(f"{module_name} is built from parameters; give their name as the config")
+    module = importlib.import_module(home)
+    return (
+        module.parameters(argument)
+        if hasattr(module, "parameters")
+        else importlib.import_module(f"{home}.{argument}").parameters()
+    )

@@ -1,0 +1,56 @@
+"""Opening a benchmark's test sequences."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from pura.data.layouts import sequence_named
+from pura.data.sequence import Sequence
+from pura.data.tree import Entry
+from pura.datasets.ground_truth import GroundTruth, ground_truth_in
+from pura.datasets.registry import benchmark_named
+from pura.errors import PuraError, some
+from pura.models.checkpoint import read_record_of
+from pura.progress import progress
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TestSet:
+    truth: GroundTruth
+    sequences: list[Sequence]
+
+    @classmethod
+    def open(cls, root: Entry, dataset: str) -> "TestSet":
+        sequences, failed = open_benchmark(root, dataset)
+        if failed:
+            raise PuraError(failure_summary(failed))
+        return cls(ground_truth_in(root, dataset), sequences)
+
+
+def open_benchmark(root: Entry, dataset: str, only: list[str] | None = None) -> tuple[list[Sequence], list[str]]:
+    """The test sequences, longest first, and the names of those that cannot be opened."""
+    benchmark = benchmark_named(dataset)
+    folders = benchmark.folders(root)
+    if only:
+        folders = {name: folders[name] for name in (sequence_named(wanted, list(folders)) for wanted in only)}
+    sequences, failed = [], []
+    for name, folder in progress(folders.items(), "listing", leave=False, delay=2):
+        try:
+            sequences.append(benchmark.open(folder))
+        except PuraError as error:
+            log.error("%s", error)
+            failed.append(name)
+    return sorted(sequences, key=len, reverse=True), failed
+
+
+def failure_summary(failed: list[str]) -> str:
+    return f"{len(failed)} failed ({some(dict.fromkeys(failed))}); fix the causes above and run the command again"
+
+
+def warn_if_trained_on(checkpoint: Path, sequences: list[Sequence]) -> None:
+    trained = read_record_of(checkpoint).get("trained_on", {})
+    seen = [one.name for one in sequences if trained.get(one.name) == one.labels.fingerprint()]
+    if seen:
+        log.warning("%s was trained on %s, so the scores there are too high", checkpoint.name, some(seen, 5))
