@@ -68,7 +68,7 @@ def with_plain_pura(module: nn.Module) -> nn.Module:
 class PlainEngine:
     """Explicit masked attention, all templates embedded in every frame, and nothing folded or skipped."""
 
-    updates = 0
+    updates, takes_any_streams = 0, False
 
     def __init__(self, network: Any, device: torch.device) -> None:
         self.network, self.device = network.eval().to(device, memory_format=torch.contiguous_format), device
@@ -77,7 +77,7 @@ class PlainEngine:
         hann = torch.hann_window(self.side + 2, periodic=False, device=device)[1:-1]
         self.window = torch.outer(hann, hann)
 
-    def start(self, template: np.ndarray, size: np.ndarray) -> None:
+    def start(self, template: np.ndarray, size: np.ndarray, search: np.ndarray) -> None:
         self.first, self.online = template, [template, template]
         for layer in self.network.modules():
             if isinstance(layer, PlainPura):

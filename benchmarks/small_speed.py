@@ -1,4 +1,4 @@
-"""`small` with PURA, on torch and on ONNX Runtime, against OpenCV's CSRT: the time inside `track`."""
+"""The time inside `track`: `small` on two streams against CSRT, and on one against NanoTrack v2, both in OpenCV."""
 
 import argparse
 import json
@@ -19,7 +19,7 @@ from pura.experiments.test_sets import open_benchmark
 from pura.parameter.pura import parameters
 from pura.tracker.loop import Tracker
 
-ROUNDS = 5
+ROUNDS, FRAMES = 3, 120
 
 
 def ours(tracker: Tracker, frames: list[np.ndarray], box: np.ndarray) -> float:
@@ -30,9 +30,10 @@ def ours(tracker: Tracker, frames: list[np.ndarray], box: np.ndarray) -> float:
     return time.perf_counter() - began
 
 
-def csrt(python: str, sequence: Sequence, box: np.ndarray) -> float:
-    job = {"frames": [str(sequence.paths(index)[0]) for index in range(len(sequence))], "box": box.tolist()}
-    script = Path(__file__).with_name("csrt.py")
+def rival(python: str, sequence: Sequence, nanotrack: list[str] | None) -> float:
+    frames = [str(sequence.paths(index)[0]) for index in range(len(sequence))]
+    job = {"frames": frames, "box": sequence.labels.boxes[0, 0].tolist(), "nanotrack": nanotrack}
+    script = Path(__file__).with_name("opencv_rival.py")
     return float(subprocess.check_output([python, script], input=json.dumps(job), text=True))
 
 
@@ -40,25 +41,29 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data_dir", required=True)
     parser.add_argument("--dataset_name", nargs="+", default=["rgbt234", "gtot"])
-    parser.add_argument("--csrt_python", required=True, help="the Python that has opencv-contrib-python-headless")
+    parser.add_argument("--opencv_python", required=True, help="the Python that has opencv-contrib-python-headless")
+    parser.add_argument("--nanotrack", nargs=2, required=True, metavar=("BACKBONE", "HEAD"), help="its ONNX files")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        export_tracker(parameters("small", tta="pura"), Path(folder))
-        trackers = {"torch": pura.load_tracker("small", "pura", device="cpu"), "ONNX": pura.load_onnx_tracker(folder)}
-    total: Counter[str] = Counter()
-    for dataset in arguments.dataset_name:
-        for sequence in open_benchmark(open_data(arguments.data_dir, dataset), dataset)[0]:
-            frames, box = [sequence.frame(index) for index in range(len(sequence))], sequence.labels.boxes[0, 0]
+        export_tracker(parameters("small"), Path(folder))
+        trackers = {"torch": pura.load_tracker("small", device="cpu"), "ONNX": pura.load_onnx_tracker(folder)}
+    sets = (open_benchmark(open_data(arguments.data_dir, name), name)[0] for name in arguments.dataset_name)
+    sequences = [sequence.shortened(FRAMES) for found in sets for sequence in found]
+    for other, nanotrack in (("CSRT", None), ("NanoTrack", arguments.nanotrack)):
+        total: Counter[str] = Counter()
+        for sequence in sequences:
+            frames = [
+                pura.join_modalities(one[..., :3].copy(), None) if nanotrack else one for one in sequence.frames()
+            ]
             rounds = [
-                {name: ours(tracker, frames, box) for name, tracker in trackers.items()}
-                | {"CSRT": csrt(arguments.csrt_python, sequence, box)}
+                {name: ours(tracker, frames, sequence.labels.boxes[0, 0]) for name, tracker in trackers.items()}
+                | {other: rival(arguments.opencv_python, sequence, nanotrack)}
                 for _ in range(ROUNDS)
             ]
-            seconds = {name: statistics.median(taken[name] for taken in rounds) for name in rounds[0]}
-            print(sequence.name, {name: round((len(frames) - 1) / taken, 1) for name, taken in seconds.items()})
-            total.update(seconds | {"frames": len(frames) - 1})
-    for name in ("CSRT", *trackers):
-        print(f"{name}: {total['frames'] / total[name]:.1f} frames/s, {total['CSRT'] / total[name]:.2f} x CSRT")
+            total.update({name: statistics.median(taken[name] for taken in rounds) for name in rounds[0]})
+            total["frames"] += len(frames) - 1
+        for name in (other, *trackers):
+            print(f"{name}: {total['frames'] / total[name]:.1f} frames/s, {total[other] / total[name]:.2f} x {other}")
 
 
 if __name__ == "__main__":

@@ -3,12 +3,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import pura
+from pura.data.images import read_image
+from pura.data.video import video_writer
 
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = ROOT / "tests" / "reference"
@@ -75,6 +78,7 @@ def adapt(module, method):
     needs = {
         "eata": {"clean": [torch.linspace(0, 1, 432).view(4, 3, 6, 6)]},
         "cotta": {"draws": 2},
+        "auto": {"shift_range": (0, 0.1)},
         "rotta": {"interval": 4},
     }
     return pura.adapt(module, method, **needs.get(method, {}))
@@ -82,3 +86,10 @@ def adapt(module, method):
 
 def outputs(network, batches):
     return torch.stack([network(x).detach() for x in batches])
+
+
+def video_of(folder, path, count=None, scale=1):
+    with video_writer(path) as write:
+        for image in sorted(folder.iterdir())[:count]:
+            write(cv2.resize(read_image(image), None, fx=scale, fy=scale))
+    return path

@@ -33,6 +33,15 @@ def test_a_config_as_people_save_it(tmp_path):
         ("test:\n\twindow: 1", "line 2"),
         ("format: 99", "newer"),
         ("test: !!python/object/apply:builtins.print [ran]", "plain YAML"),
+        pytest.param("test: " + "[" * 5000, "over the limit", id="deep"),
+        pytest.param(
+            "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30)),
+            "over the limit",
+            id="aliases",
+        ),
+        pytest.param("#" * 2**19, "over the limit", id="long"),
+        ("test: &self {window: *self}", "over the limit"),
+        ("test:\n  checkpoint: 2024-13-45", "line 2"),
         ("", "expected the sections"),
         ("- a list", "expected the sections"),
     ],
@@ -47,4 +56,9 @@ def test_every_key_is_in_the_manual():
     documented = set(
         re.findall(r"\w+", " ".join(re.findall("`(.+?)`", (ROOT / "docs" / "configuration.md").read_text())))
     )
-    assert {key for section in config.Section.__subclasses__() for key in section.model_fields} <= documented
+    assert {
+        key
+        for section in config.Section.__subclasses__()
+        if section.__module__ == config.__name__
+        for key in section.model_fields
+    } <= documented

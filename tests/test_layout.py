@@ -20,7 +20,7 @@ MAY_IMPORT = {
     "tta": {"errors", "yaml_text"},
     "data": SHARED,
     "models": SHARED,
-    "parameter": SHARED | {"tta"},
+    "parameter": SHARED | {"tta", "models"},
     "datasets": SHARED | {"data"},
     "scoring": SHARED | {"data", "datasets"},
     "tracker": SHARED | {"data", "models", "tta", "parameter"},
@@ -51,7 +51,9 @@ def test_imports_point_one_way():
 
 
 def test_private_torch_calls_stay_in_one_file():
-    using = [path.name for path in ROOT.glob("l??/**/*.py") if re.search(r"torch(\.\w+)*\._[a-z]", path.read_text())]
+    using = [
+        path.name for path in ROOT.glob("l??/**/*.py") if re.search(r"(?<!\")torch(\.\w+)*\._[a-z]", path.read_text())
+    ]
     assert using == ["optimize.py"]
 
 

@@ -1,38 +1,45 @@
-# The tracker that ships trained. docs/configuration.md explains every key.
+# The tracker that ships trained. docs/configuration.md explains every key, and the model card has its data.
 format: 1
 
 data:
   sources:
-    - {kind: stills, ratio: 64}
-    - {kind: patches, ratio: 20}
-    - {kind: sequences, ratio: 16}
-  holdout: 0.06
-  max_gap: 60
+    - {kind: sequences, ratio: 51}
+    - {kind: stills, ratio: 26}
+    - {kind: patches, ratio: 8}
+    - {kind: frames, ratio: 15}
+  holdout: 0.02
+  max_gap: 120
+  online_gap: 12
   scale_jitter: 0.25
-  center_jitter: 1.1
-  online_jitter: 0.09
+  center_jitter: 1.4
+  online_jitter: 0.1
   cached_images: 2000
   augment:
     flip: 0.5
-    brightness: 0.2
+    transpose: 0.2
+    brightness: 0.1
     deform: 0.95
+    pose: 0.45
     background: 0.55
-    distractor: 0.45
-    occlusion: 0.25
+    distractor: 0.4
+    occlusion: 0.2
+    elsewhere: 0.6
     camera: 0.7
-    harsh_light: 0.28
-    modality_loss: 0.15
-    stale_template: 0.25
+    harsh_light: 0.12
+    one_stream: 0.5
+    modality_loss: 0.3
+    stale_template: 0.3
 
 model:
-  encoder: matching
+  encoder: gated
   template_size: 64
   template_factor: 2
   search_size: 128
   search_factor: 4
+  smooth_crops: true
   width: 64
   heads: 4
-  head_widths: [32, 32, 32, 16]
+  head_widths: [32, 32]
 
 train:
   init: resnet18.a1_in1k
@@ -40,12 +47,12 @@ train:
   weight_decay: 0.05
   grad_clip: 5
   dense_boxes: true
-  own_statistics: 0.6
+  own_statistics: 0.3
   workers: 0
-  validation_samples: 256
+  validation_samples: 128
   checkpoint_steps: 100
-  stage1: {epochs: 19, samples_per_epoch: 6400, batch_size: 16, lr: 4.0e-3, schedule: cosine, absent: 0.07}
-  stage2: {epochs: 3, samples_per_epoch: 3200, batch_size: 8, lr: 2.0e-3, schedule: cosine, absent: 0.3}
+  stage1: {epochs: 12, samples_per_epoch: 6400, batch_size: 16, lr: 4.0e-3, schedule: cosine, absent: 0.12}
+  stage2: {epochs: 2, samples_per_epoch: 3200, batch_size: 8, lr: 2.0e-3, schedule: cosine, absent: 0.35}
 
 test:
   checkpoint: pretrained/small.safetensors
@@ -56,4 +63,4 @@ test:
   cautious: true
 
 tta:
-  method: pura
+  method: auto

@@ -40,7 +40,7 @@ class Section(BaseModel):
 
 
 class Source(Section):
-    kind: Literal["sequences", "stills", "patches"] = "sequences"
+    kind: Literal["sequences", "stills", "patches", "frames"] = "sequences"
     path: str | None = None
     ratio: Annotated[float, Field(gt=0)] = 1
 
@@ -58,12 +58,17 @@ class Augmentation(Section):
     harsh_light: Fraction = 0
     modality_loss: Fraction = 0
     stale_template: Fraction = 0
+    pose: Fraction = 0
+    transpose: Fraction = 0
+    one_stream: Fraction = 0
+    elsewhere: Fraction = 0
 
 
 class Data(Section):
     sources: Annotated[list[Source], Field(min_length=1)] = [Source()]
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.02
     max_gap: Count = 200
+    online_gap: Count | None = None
     scale_jitter: NonNegative = 0.25
     center_jitter: NonNegative = 1.5
     online_jitter: NonNegative = 0
@@ -78,6 +83,7 @@ class Model(Section):
     template_factor: CropFactor = 2
     search_size: CropSize = 256
     search_factor: CropFactor = 4
+    smooth_crops: bool = False
     width: Width = 768
     depth: Annotated[int, Field(ge=1, le=64)] = 12
     heads: Count = 12
@@ -136,7 +142,12 @@ class Test(Section):
     update_threshold: Fraction = 0.9
     score_decay: Fraction = 0.999
     cautious: bool = False
+    calibration: tuple[Fraction, NonNegative] = (0.4, 10)
     lost_below: Fraction = 0.75
+    found_above: Fraction = 0.9
+    camera_motion: NonNegative = 0.5
+    redetect: bool = True
+    # These two steered the first release's cautious loop. Files may still have them.
     widen_rate: NonNegative = 0.1
     widen_limit: Annotated[float, Field(ge=1, le=4)] = 1.5
     precision: Precision = "float32"

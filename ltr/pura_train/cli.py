@@ -7,7 +7,10 @@ import sys
 from pathlib import Path
 
 from pura.cli.common import Parser, add_data_dir, add_overrides, at_least, run_command
+from pura.datasets.registry import BENCHMARKS
 from pura.errors import PuraError
+from pura.files import one_writer
+from pura.parameter.pura import trained_checkpoint
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -23,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", default="vitb_256", help="vitb_256, small or a YAML file (default: %(default)s)")
     parser.add_argument("--stage", type=int, choices=[1, 2], help="only this stage (default: both)")
     add_data_dir(parser)
+    parser.add_argument(
+        "--dataset_name", type=str.lower, choices=list(BENCHMARKS), help="only this one (default: any layout)"
+    )
     parser.add_argument("--save_dir", type=Path, default=Path("output"), help="default: %(default)s")
     parser.add_argument("--init", help="a checkpoint or timm model to start from, or 'none' (default: the config's)")
     parser.add_argument("--mode", choices=["single", "multiple"], default="single")
@@ -39,7 +45,9 @@ def _train(arguments: argparse.Namespace, argv: list[str]) -> int | None:
     if arguments.init:
         overrides.append(f"train.init={json.dumps(None if arguments.init == 'none' else arguments.init)}")
     config = load_config(arguments.config, overrides)
-    data = open_data(arguments.data_dir, use_lmdb=bool(arguments.use_lmdb))
+    usual = None if any(source.path for source in config.data.sources) else os.environ.get("PURA_LASHER_DIR")
+    folder = arguments.data_dir or (None if arguments.dataset_name else usual)
+    data = open_data(folder, arguments.dataset_name, bool(arguments.use_lmdb))
     if arguments.mode == "single" and (arguments.nproc_per_node or 1) > 1:
         raise PuraError("--nproc_per_node has no effect on its own; add --mode multiple")
     if arguments.mode == "multiple" and "WORLD_SIZE" not in os.environ:
@@ -49,8 +57,9 @@ def _train(arguments: argparse.Namespace, argv: list[str]) -> int | None:
     from pura_train.train_settings.pura import Settings, run
 
     stages = (arguments.stage,) if arguments.stage else (1, 2)
-    with join_world() as world:
-        run(Settings(config, Path(arguments.config).stem, data, arguments.save_dir, stages), world)
+    settings = Settings(config, Path(arguments.config).stem, data, arguments.save_dir, stages, arguments.dataset_name)
+    with one_writer(trained_checkpoint(settings.name, settings.save_dir, 1).parent), join_world() as world:
+        run(settings, world)
     return None
 
 

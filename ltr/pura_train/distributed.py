@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed
 
+from pura.devices import use_full_precision
 from pura.errors import PuraError
 
 
@@ -39,6 +40,7 @@ def join_world() -> Iterator[World]:
         if local_rank >= torch.cuda.device_count():
             raise PuraError(f"more processes than the {torch.cuda.device_count()} GPUs here; lower --nproc_per_node")
         torch.cuda.set_device(device)
+        use_full_precision()
     if size == 1:
         yield World(0, 1, device)
         return

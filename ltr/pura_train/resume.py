@@ -1,7 +1,6 @@
 """The file that lets a killed stage go on as if nothing had happened."""
 
 import io
-import pickle
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,6 +8,7 @@ import torch
 
 from pura.errors import PuraError, check_format
 from pura.files import write_bytes
+from pura.models.torch_files import Unreadable, read_torch_file
 from pura.records import first_difference
 
 FORMAT = 1
@@ -31,11 +31,12 @@ def restore_progress(path: Path, settings: dict[str, Any], parts: dict[str, Stat
     if not path.exists():
         return 0
     try:
-        saved = torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
+        saved = read_torch_file(path)
+        check_format(saved["format"], FORMAT, path)
+    except (KeyError, TypeError, Unreadable):
         raise PuraError(f"{path}: damaged; delete it to train this stage from its start") from None
-    check_format(saved["format"], FORMAT, path)
-    difference = first_difference(saved["settings"], settings)
+    # The first release kept no fingerprint of the data.
+    difference = first_difference({"fingerprint": settings["fingerprint"]} | saved["settings"], settings)
     if difference:
         raise PuraError(f"{path}: begun with other settings ({difference}); restore them, or use another --save_dir")
     for name, part in parts.items():

@@ -160,3 +160,9 @@ def test_the_public_resnet_gets_its_accuracy(real_data):
     batches = torch.from_numpy(data["images"][:1000]).permute(0, 3, 1, 2).split(100)
     predictions = torch.cat([network(batch / 255).argmax(1) for batch in batches]).numpy()
     close((predictions == data["labels"][:1000]).mean(), 0.9173, 0.02)
+
+
+def test_unequal_classes_give_the_asked_imbalance_with_as_many_samples_as_they_allow():
+    labels = np.repeat([0, 1, 2], [50, 1000, 1000])
+    assert np.bincount(Stream(labels, imbalance=100, batch_size=1).labels).tolist() == [10, 1000, 100]
+    assert np.bincount(Stream(labels, imbalance=4, batch_size=1).labels).tolist() == [50, 200, 100]

@@ -1,3 +1,5 @@
+import logging
+import os
 import shutil
 
 import cv2
@@ -5,16 +7,19 @@ import numpy as np
 import pytest
 import torch
 from helpers import close, require
+from PIL import Image
 from torchvision.transforms.v2 import functional as colors
 
 from pura import PuraError, join_modalities
 from pura.data.corruption import SEVERITIES, Corruption
-from pura.data.images import image_loader, read_image
+from pura.data.images import check_image, image_loader, image_size, read_image
 from pura.data.locate import open_data
+from pura.data.packed import open_packed, pack
 from pura.data.sequence import open_sequence
 from pura.data.tables import read_boxes
 from pura.data.tree import image_names
 from pura.datasets.registry import BENCHMARKS
+from pura.files import write_text
 
 BOXES = [[10.5, 20, 30, 40], [11, -2.25, 31, 41]]
 
@@ -28,7 +33,7 @@ BOXES = [[10.5, 20, 30, 40], [11, -2.25, 31, 41]]
         "  10.5   20  30  40 \n\n 11 \u22122.25 31 41\n",
         "10,5;20;30;40\n11;-2,25;31;41\n",
         '"10,5",20,30,40\n11,"-2,25",31,41\n',
-        "Walk 2 (2024)\nX,Y,W,H\n10.5,20,30,40,\n,,,\n11,-2.25,31,41,\n",
+        "Walk 2 (2024)\nX,Y,W,H\n10.5,20,30,40,\n11,-2.25,31,41,\n,,,\n",
         ",width,height,left,top\n0,30,40,10.5,20\n1,31,41,11,-2.25\n",
         "# comment\n1.05e+01 2e1 30 40\n[11, -2.25, 31, 41]\n",
     ],
@@ -47,6 +52,8 @@ def test_a_table_as_people_save_it(tmp_path, text):
         (b"#N/A,2,3,4\n1,2,3,4\n", "line 1"),
         (b"1,2,3,4\n#DIV/0!,2,3,4\n", "line 2"),
         (b"1,,3,4\n1,2,3,4\n", "line 1: expected 4"),
+        (b"1,2,3,4\n,,,\n1,2,3,4\n", "line 2: its cells are empty"),
+        (b"1,2,3,4\n(3.50),2,3,4\n", "line 2: .3.50. may be negative"),
         (b"1,2,3,4,car\n", "text beside"),
         (b"1,2,3,4,5\n", "5 numbers a row"),
         (b"1,234 20 30 40\n", "decimal or thousands"),
@@ -104,8 +111,9 @@ def test_a_cut_image_is_refused(tmp_path, suffix):
 
 def test_an_image_over_the_limit_is_refused(tmp_path):
     cv2.imwrite("wide.png", np.zeros((1, 9000), np.uint8))
-    with pytest.raises(PuraError, match="over the limit"):
-        read_image(tmp_path / "wide.png")
+    for read in (read_image, image_size):
+        with pytest.raises(PuraError, match="over the limit"):
+            read(tmp_path / "wide.png")
 
 
 def test_raw_thermal_is_stretched_and_brought_to_the_visible_size():
@@ -154,3 +162,50 @@ def test_what_the_draws_depend_on(generated):
     sequence = open_sequence(generated / "alley", BENCHMARKS["rgbt234"].layout)
     changed = sequence.frame(0) != sequence.frame(0, corrupt=Corruption(3, modality="thermal"))
     assert changed[..., 3:].any() and not changed[..., :3].any()
+
+
+@pytest.mark.parametrize("removed", [0.1, 0.5])
+def test_a_jpeg_with_its_middle_cut_out_is_named(generated, tmp_path, removed):
+    check_image(whole := generated / "alley" / "visible" / "00000v.jpg")
+    content = whole.read_bytes()
+    (tmp_path / "cut.jpg").write_bytes(content[: len(content) // 3] + content[int(len(content) * (1 / 3 + removed)) :])
+    with pytest.raises(PuraError, match="cut.jpg.*damaged"):
+        check_image(tmp_path / "cut.jpg")
+
+
+def test_an_exif_rotation_does_not_turn_the_pixels(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (40, 20)).save(tmp_path / "turned.jpg", exif=exif)
+    assert read_image(tmp_path / "turned.jpg").shape == (20, 40, 3)
+
+
+def test_a_gap_in_one_modality_is_named(dataset, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("pura"), "propagate", True)
+    (dataset / "bridge" / "infrared" / "00003i.jpg").unlink()
+    with pytest.raises(PuraError, match="the frame after infrared/00002i.jpg"):
+        BENCHMARKS["rgbt234"].open(dataset / "bridge")
+    (dataset / "bridge" / "visible" / "00011v.jpg").unlink()
+    BENCHMARKS["rgbt234"].open(dataset / "bridge")
+    assert "after infrared/00002i.jpg is missing" in caplog.text
+
+
+def test_a_link_loop_is_packed_once_and_a_cut_database_is_named(dataset, tmp_path):
+    (dataset / "alley" / "again").symlink_to(dataset)
+    assert pack(dataset, tmp_path / "packed") == 2 * (8 + 12 + 6) + 3 * 3
+    os.truncate(tmp_path / "packed" / "data.mdb", 40_000)
+    with pytest.raises(PuraError, match="cut short"):
+        open_packed(tmp_path / "packed")
+
+
+def test_a_failed_write_names_its_cause(tmp_path):
+    (tmp_path / "taken" / "inside").mkdir(parents=True)
+    with pytest.raises(PuraError, match="Is a directory.; choose another path"):
+        write_text(tmp_path / "taken", "")
+
+
+def test_a_table_over_the_limit_is_refused(tmp_path):
+    with (tmp_path / "huge.txt").open("wb") as file:
+        file.truncate(2**27)
+    with pytest.raises(PuraError, match="over the limit"):
+        read_boxes(tmp_path / "huge.txt")

@@ -2,10 +2,21 @@ import errno
 import json
 import pathlib
 import shutil
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pytest
+import torch
 from helpers import results_of
+
+import pura
+from pura.datasets.registry import BENCHMARKS
+from pura.devices import choose_device
+from pura.experiments.run import Run
+from pura.files import one_writer
+from pura.scoring.metrics import overlap
 
 
 @pytest.fixture
@@ -159,3 +170,54 @@ def test_compare_runs_the_grid_once_and_reports(pura_command, tiny, generated, t
     assert [costs[name]["updated_share"] for name in ("none", "pura")] == [0, 1]
     assert (tmp_path / "grid" / "report" / "adaptation.png").exists()
     assert "9 of 9 sequences are already finished" in pura_command(*command).err
+
+
+def test_changed_images_are_tracked_again(run, dataset):
+    run()
+    shutil.copy(dataset / "bridge" / "visible" / "00009v.jpg", dataset / "alley" / "visible" / "00002v.jpg")
+    printed = run().err
+    assert "alley: its frames have changed" in printed and "2 of 3 sequences are already finished" in printed
+
+
+def test_results_say_what_made_them_and_survive_a_run_that_cannot_start(run, tmp_path):
+    run("--sequence", "corner")
+    (made_with,), before = json.loads((tmp_path / "out" / "run.json").read_text())["made_with"], results_of("out")
+    assert made_with.keys() == {"pura", "torch", "device", "precision", "tf32"} and not made_with["tf32"]
+    (tmp_path / "cut.safetensors").write_bytes(b"cut")
+    torch.save({"net": {"other": torch.ones(1)}}, "other.pth")
+    run("--overwrite", "--checkpoint", "cut.safetensors", fails="cut short")
+    run("--overwrite", "--checkpoint", "other.pth", fails="another architecture")
+    with one_writer(tmp_path / "out"):
+        run("--overwrite", "--tta", "none", fails="another command is writing here")
+    assert results_of("out") == before
+
+
+def test_a_jittered_first_box_is_seeded_and_near(generated):
+    sequence = BENCHMARKS["rgbt234"].open(generated / "alley")
+    boxes = np.array([Run(None, "rgbt234", jitter=draw).first_box(sequence) for draw in (*range(50), 1)])
+    assert len(np.unique(boxes, axis=0)) == 50 and overlap(boxes, sequence.labels.boxes[0, 0]).min() > 0.85
+
+
+def test_workers_end_with_a_killed_command(generated, tmp_path):
+    (tmp_path / "slow.py").write_text("""
+import os, time
+class Slow:
+    def initialize(self, image, info):
+        open(f"{os.getpid()}.pid", "w").close()
+        time.sleep(60)
+    track = initialize
+""")
+    command = "test", "slow:Slow", "--dataset_name", "rgbt234", "--data_dir", generated, "--threads", "2"
+    with subprocess.Popen([sys.executable, "-m", "pura", *command], stderr=subprocess.PIPE) as process:
+        while not list(tmp_path.glob("*.pid")) and process.poll() is None:
+            time.sleep(0.05)
+        process.kill()
+        process.communicate(timeout=30)  # the pipe closes once every worker has gone
+    assert list(tmp_path.glob("*.pid"))
+
+
+def test_a_gpu_that_is_counted_but_not_usable_is_not_chosen(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(pura.PuraError, match="no device cuda"):
+        choose_device("cuda")

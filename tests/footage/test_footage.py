@@ -1,14 +1,15 @@
 import errno
 import pathlib
+import re
 
 import cv2
 import numpy as np
 import pytest
-from helpers import close
+from helpers import close, video_of
 
 from pura.cli.main import main
-from pura.data.images import read_image
-from pura.data.video import open_stream, video_writer
+from pura.data.video import open_stream
+from pura.files import one_writer
 from pura.footage.pairing import Footage
 from pura.tracker.loop import Tracker
 
@@ -19,13 +20,6 @@ def track(pura_command, tiny):
         return pura_command("track", "--config", tiny, "--box", box, "--results_dir", "résultats 1", *more, fails=fails)
 
     return run
-
-
-def video_of(folder, path, count=None, scale=1):
-    with video_writer(path) as write:
-        for image in sorted(folder.iterdir())[:count]:
-            write(cv2.resize(read_image(image), None, fx=scale, fy=scale))
-    return path
 
 
 def written():
@@ -114,3 +108,34 @@ def test_bad_footage_is_named(track, generated, tmp_path):
     track("--thermal", "notes.mp4", fails="notes.mp4: cut short or not a video")
     both = "--visible", generated / "alley" / "visible", "--thermal", generated / "alley" / "infrared"
     track(*both, "--homography", "h.txt", fails="h.txt: not a homography")
+
+
+def test_a_missing_image_does_not_shift_the_later_pairs(dataset):
+    folders = dataset / "alley" / "visible", dataset / "alley" / "infrared"
+    whole = list(Footage(*folders))
+    (folders[1] / "00003i.jpg").unlink()
+    found = list(Footage(*folders))
+    assert np.array_equal(found[4:], whole[4:]) and np.array_equal(found[3][..., 3:], whole[2][..., 3:])
+
+
+def test_a_damaged_video_frame_does_not_shift_the_later_pairs(tmp_path):
+    for name in ("v.avi", "t.avi"):
+        writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"MJPG"), 25, (32, 32))
+        for number in range(8):
+            writer.write(np.full((32, 32, 3), 30 * number, np.uint8))
+        writer.release()
+    content = bytearray((tmp_path / "t.avi").read_bytes())
+    start, stop = [found.start() for found in re.finditer(b"\xff\xd8", content)][3:5]
+    content[start : stop - 10] = bytes(stop - 10 - start)
+    (tmp_path / "t.avi").write_bytes(content)
+    levels = np.array([frame[0, 0, ::3] for frame in Footage(tmp_path / "v.avi", tmp_path / "t.avi")]) / 30
+    assert levels.round().T.tolist() == [[0, 1, 2, 3, 4, 5, 6, 7], [0, 1, 2, 2, 4, 5, 6, 7]]
+
+
+def test_a_second_writer_is_told_and_nothing_stray_stays(track, generated, tmp_path):
+    folder, footage = tmp_path / "résultats 1", ("--visible", generated / "corner" / "visible")
+    with one_writer(folder):
+        (folder / ".overlay.77.part.mp4").touch()
+        track(*footage, fails="another command is writing here")
+    track(*footage, "--tta", "auto")
+    assert not list(folder.glob("*part*")) and np.loadtxt(folder / "shift.txt").shape == (6,)

@@ -15,9 +15,11 @@ from reference.seeded_checkpoint import seeded_inputs, seeded_state
 from pura import PuraError
 from pura.config import Config, load_config
 from pura.models.checkpoint import load_weights, read_weights, save_weights
+from pura.models.encoders.parts.colors import ColorModel
 from pura.models.encoders.parts.fitter import Fitter
 from pura.models.network import Network
 from pura.models.score_head import precise_roi_pool
+from pura.models.torch_files import read_torch_file
 from pura_train.starting_weights import load_starting_weights
 
 
@@ -60,15 +62,31 @@ def test_vitb_256_matches_the_published_architecture(tmp_path, monkeypatch):
         close(value.flatten(), expected[name].ravel(), 2e-4)
 
 
-def test_a_checkpoint_runs_no_code(tmp_path):
+def test_a_checkpoint_runs_no_code(tmp_path, monkeypatch):
     class Touch:
         def __reduce__(self):
             return shutil.copy, (__file__, str(tmp_path / "ran"))
 
     torch.save({"net": {"weight": torch.ones(1)}, "settings": Touch()}, tmp_path / "trap.pth.tar")
-    allowed = torch.serialization.get_safe_globals()
+    monkeypatch.delattr(torch, "load")  # which runs code before torch 2.6, whatever it is told
     assert list(read_weights(tmp_path / "trap.pth.tar")) == ["weight"]
-    assert not (tmp_path / "ran").exists() and set(torch.serialization.get_safe_globals()) == set(allowed)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_torch_files_read_as_torch_reads_them(tmp_path, zipped):
+    base = torch.randn(4, 6)
+    content = {
+        "views": [base.T, base[1:, ::2], base[2, 3]],
+        "empty": torch.zeros(0, 2),
+        "plain": (1, 2.5, "three", None),
+    }
+    content["types"] = {str(kind): base.to(kind) for kind in (torch.half, torch.bfloat16, torch.long, torch.bool)}
+    content["state"] = torch.nn.BatchNorm1d(2).state_dict(keep_vars=True)
+    torch.save(content, tmp_path / "all.pth", _use_new_zipfile_serialization=zipped)
+    found = read_torch_file(tmp_path / "all.pth")
+    assert found.pop("plain") == content.pop("plain")
+    torch.testing.assert_close(found, content, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("name", ["cut.safetensors", "cut.pth.tar"])
@@ -122,3 +140,22 @@ def test_the_fitters_products_are_a_cross_correlation():
     filters, search = torch.randn(1, 3, 4, 4, 5), torch.randn(1, 5, 8, 8)
     expected = torch.nn.functional.conv2d(torch.nn.functional.pad(search, (2, 1, 2, 1)), filters[0].permute(0, 3, 1, 2))
     close(Fitter(4, 8)._correlate(filters, search), expected, 1e-4)
+
+
+@torch.no_grad()
+def test_a_lone_stream_in_a_training_batch_is_encoded_as_when_tracking():
+    encoder, present = Network(load_config("small").model).eval().encoder, torch.tensor([[True, False], [True, True]])
+    template, search, size = torch.randn(2, 6, 64, 64), torch.randn(2, 6, 128, 128), torch.full((2, 2, 2), 0.5)
+    both = encoder.embed(template, size, present)
+    for row, streams in enumerate((1, 2)):
+        one = encoder.embed(template[row, None, : 3 * streams], size[row, None, :streams])
+        close(
+            encoder(both, both, search).fused[row], encoder(one, one, search[row, None, : 3 * streams]).fused[0], 1e-4
+        )
+
+
+def test_the_colour_model_tells_the_targets_colour_from_its_surroundings():
+    template, search, colors = torch.zeros(1, 3, 64, 64), torch.zeros(1, 3, 32, 32), ColorModel()
+    template[:, 0, 16:48, 16:48] = search[:, 0, :8, :8] = search[:, 2, -8:, -8:] = 2
+    likelihood = colors(colors.table(template, torch.full((1, 2), 0.5))[:, None], search)[0].mean(0)
+    close(likelihood.diagonal(), [1, -1, -1, 0], 0.02)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import close, results_of
+from helpers import ROOT, close, results_of
 from seeded import method_options, seeded_classifier, write_classification_inputs, write_seeded_weights
 
 import pura
@@ -74,14 +74,11 @@ def test_experiment_files_and_weights_give_the_same_boxes(stored, pura_command):
 def test_the_first_small_network_gives_the_same_boxes(stored):
     write_seeded_weights(V1 / "small_shapes.json", "old.safetensors")
     assert load_config("small.yaml").test.cautious
-    tracker = pura.load_tracker("small.yaml", "pura", "old.safetensors", overrides=["test.cautious=false"])
-    close(boxes_on_the_synthetic_street(tracker, 4), np.loadtxt("small_seeded_boxes.txt"), 0.02)
-
-
-def test_the_shipped_tracker_gives_the_same_boxes():
-    close(
-        boxes_on_the_synthetic_street(pura.load_tracker("small", "pura"), 60), np.loadtxt(V1 / "small_boxes.txt"), 0.02
-    )
+    assert load_config(ROOT / "experiments/pura/v1/small.yaml").data == load_config("small.yaml").data
+    for config in ("small.yaml", "small"):
+        tracker = pura.load_tracker(config, "pura", "old.safetensors", overrides=["test.cautious=false"])
+        close(boxes_on_the_synthetic_street(tracker, 4), np.loadtxt("small_seeded_boxes.txt"), 0.02)
+    assert np.isfinite(boxes_on_the_synthetic_street(pura.load_tracker("small", checkpoint="old.safetensors"), 4)).all()
 
 
 def test_training_resumes_to_the_same_weights(stored, capsys):

@@ -144,7 +144,9 @@ def test_seeds_are_grouped_and_the_interval_is_the_paired_one(tmp_path):
     assert (new.name, len(new.runs)) == ("new", 2)
     gains = new.by_sequence(success) - base.by_sequence(success)
     margin = 1.96 * gains.std() / 10
-    close(new.difference(base, success), gains.mean() + np.array([0, -margin, margin]), margin / 8)
+    difference = new.difference(base, success)
+    close(difference[:3], gains.mean() + np.array([0, -margin, margin]), margin / 8)
+    assert difference[3:] == ((gains > 1e-9).sum(), (gains < -1e-9).sum()) and difference.verdict == "better"
 
 
 def test_names_stay_text_in_the_report(tmp_path, dataset, pura_command):
@@ -185,3 +187,29 @@ def test_pictures_show_each_trackers_box(tmp_path, generated, pura_command):
     for half in (strip[:240], strip[240:]):
         assert all((half == color).all(2).any() for color in ((40, 230, 70), (255, 60, 60), (70, 160, 255)))
     pura_command(*command, "--frames", 9, fails="no frame 9")
+
+
+@pytest.mark.parametrize("first_row", ["0\t0\t0\t0\n", None])
+def test_an_extra_first_row_is_refused_and_an_extra_last_one_is_named(tmp_path, generated, pura_command, first_row):
+    path = write_results(tmp_path / "mine", generated) / "bridge.txt"
+    command, rows = ("analyze", "mine", "--dataset_name", "rgbt234", "--data_dir", generated), path.read_text()
+    path.write_text((first_row or rows.splitlines(keepends=True)[0]) + rows)
+    pura_command(*command, fails="bridge.txt: 13 rows for 12 labelled frames")
+    path.write_text(rows + "1\t1\t1\t1\n")
+    printed = pura_command(*command)
+    assert "13 rows for 12" in printed.err and "95.2" in printed.out
+
+
+@pytest.mark.parametrize("rows_before", [0, 3])
+def test_vtuavs_label_offset_counts_once(tmp_path, scores, pura_command, rows_before):
+    boxes = np.array([[10 + 9 * frame, 10, 20, 20] for frame in range(25)], float)
+    write_rows(tmp_path / "data/bus/rgb.txt", boxes[::10])
+    (tmp_path / "data/bus/label_offset.txt").write_text("3")
+    write_rows(tmp_path / "T/bus.txt", np.concatenate([boxes[[0] * rows_before], boxes]))
+    close(scores("T", "--data_dir", "data", dataset="vtuav")["T"]["success"], 20 / 21)
+    pura_command("export", "T", "--dataset_name", "vtuav", "--data_dir", "data", "--output_dir", "kit")
+    close(np.loadtxt("kit/BBresults/T_bus.txt")[::10], boxes[::10])
+
+
+def test_an_export_says_what_the_toolkit_will_print(published, pura_command):
+    assert "will print MPR 89.9" in pura_command("export", published("gtot_ADRNet"), "--dataset_name", "gtot").out

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -15,14 +16,17 @@ from pura import PuraError
 from pura.config import Config, load_config
 from pura.data.packed import open_packed, pack
 from pura.data.synthetic import write_sequence
+from pura.datasets.packaged import rgbt_files
 from pura.models.checkpoint import load_weights, read_weights
 from pura.models.network import Network
 from pura.parameter.pura import trained_checkpoint
 from pura_train.actors.box import BoxActor, focal_loss, gaussian_target
 from pura_train.actors.score import ScoreActor
 from pura_train.cli import main
+from pura_train.data.crop import Crop
 from pura_train.data.sampler import Sampler
-from pura_train.data.sources import gather
+from pura_train.data.scene import rotate
+from pura_train.data.sources import gather, sequences_in
 from pura_train.distributed import World
 from pura_train.loader import Batching, load_batches
 from pura_train.trainer import lr_factor
@@ -107,6 +111,9 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, generated, capsys):
     torch.testing.assert_close(weights_in(tmp_path / "killed", 2), weights_in(tmp_path / "whole", 2), rtol=0, atol=0)
     assert train(config, generated, "killed", "--set", "train.stage1.lr=1") == 1
     assert "stage.lr was 0.003, now 1" in capsys.readouterr().err
+    changed = shutil.copytree(generated, tmp_path / "changed")
+    shutil.copy(changed / "bridge/visible/00009v.jpg", changed / "alley/visible/00002v.jpg")
+    assert train(config, changed, "killed") == 1 and "fingerprint was" in capsys.readouterr().err
 
 
 def test_two_processes_and_accumulation_give_the_whole_batchs_gradient(tmp_path, generated):
@@ -170,7 +177,7 @@ def test_stills_patches_and_single_modality_sequences_mix(tmp_path, dataset):
     (dataset / "stills" / "labels" / "a.txt").write_text("0 0.5 0.5 0.1 0.2\n")
     config = load_config("small")
     sampler = sampler_of(dataset, config)
-    assert [len(pool.items) for pool in sampler.pools] == [1, 1, 3]
+    assert [len(pool.items) for pool in sampler.pools] == [3, 1, 1, 3]
     batch = default_collate([sampler[index] for index in range(6)])
     torch.testing.assert_close(sampler[4], type(batch)(*(part[4] for part in batch)))
     actor = BoxActor(Network(config.model), dense_boxes=True, own_statistics=0.5)
@@ -195,3 +202,37 @@ def test_the_focal_loss_and_its_target():
 
 def test_the_rate_drops_to_a_tenth_from_epoch_11():
     assert [lr_factor(Config().train.stage1, step, 100) for step in (0, 999, 1000)] == [1, 1, 0.1]
+
+
+def test_a_benchmarks_test_sequence_trains_only_when_asked_for_by_name(tmp_path, generated):
+    labels = (rgbt_files() / "RGBT234" / "rgbt234_gt" / "elecbike3" / "visible.txt").read_text()
+    (tested := tmp_path / "all" / "RGBT234" / "elecbike3" / "visible").mkdir(parents=True)
+    for number in range(len(labels.splitlines())):
+        (tested / f"{number}.jpg").touch()
+    tested.with_suffix(".txt").write_text(labels)
+    shutil.copytree(generated / "alley", tmp_path / "all" / "own" / "elecbike3")
+
+    def folders(root, dataset=None):
+        return [one.folder.parent.name for one in sequences_in(gather(root, Config().data, dataset)[0])]
+
+    assert folders(tmp_path / "all") == ["own"]
+    assert folders(tmp_path / "all" / "RGBT234") == ["RGBT234"]
+    assert sorted(folders(tmp_path / "all", "rgbt234")) == ["RGBT234", "own"]
+
+
+def test_lashers_own_variable_comes_before_the_general_one(tmp_path, generated, monkeypatch, capsys):
+    monkeypatch.setenv("PURA_DATA_DIR", str(generated))
+    monkeypatch.setenv("PURA_LASHER_DIR", str(generated / "corner"))
+    assert main(["--config", str(write_config(tmp_path / "config.yaml", (1, 1))), "--stage", "1"]) == 0
+    assert "corner: 1 for training" in capsys.readouterr().err
+
+
+def test_the_focal_loss_is_finite_in_half_precision():
+    assert focal_loss(torch.tensor([1.0, 0.0]).half(), torch.tensor([0.0, 1.0])).isfinite()
+
+
+@pytest.mark.parametrize(("angle", "stretch"), [(0.6, 1), (-1.2, 1.3), (0, 0.7)])
+def test_a_turned_ellipse_still_fills_its_box(angle, stretch):
+    image = cv2.ellipse(np.zeros((128, 128, 3), np.uint8), (60, 70), (24, 10), 0, 0, 360, (255,) * 3, -1)
+    rotate(crop := Crop([image], np.array([36.0, 60, 49, 21])), angle, stretch)
+    close(cv2.boundingRect((crop.images[0][..., 0] > 127).astype(np.uint8)), crop.box, 1.6)

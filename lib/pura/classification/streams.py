@@ -38,11 +38,10 @@ class Stream:
         if len(members) < 2:
             raise PuraError("the data has one class; a stream needs at least 2")
         rng = np.random.default_rng(seed)
-        counts = class_counts(len(members[0]), len(members), imbalance)
-        orders = [
-            _in_runs(members, rng.permutation(counts) if varying else counts, concentration, rng)
-            for _ in range(domains)
-        ]
+        sizes, orders = np.array([len(indices) for indices in members]), []
+        for _ in range(domains):
+            ranks = rng.permutation(len(sizes)) if varying else np.argsort(-sizes, kind="stable").argsort()
+            orders.append(_in_runs(members, class_counts(sizes, ranks, imbalance), concentration, rng))
         total = sum(map(len, orders))
         kept = total - (batch_size > 1 and total % batch_size == 1)  # one image alone has no batch statistics
         self.batch_size = batch_size
@@ -58,9 +57,11 @@ class Stream:
             yield Batch(self.domains[start : start + self.batch_size], self.indices[start : start + self.batch_size])
 
 
-def class_counts(largest: int, classes: int, imbalance: float) -> np.ndarray:
+def class_counts(sizes: np.ndarray, ranks: np.ndarray, imbalance: float) -> np.ndarray:
+    """Falling geometrically with each class's rank, and as large as the classes' sizes allow."""
+    fractions = float(imbalance) ** (-ranks / (len(ranks) - 1))
     # Without the nudge, a count that is whole on paper can be rounded down by one.
-    return np.floor(largest * float(imbalance) ** (-np.arange(classes) / (classes - 1)) + 1e-9).astype(int)
+    return np.floor((sizes / fractions).min() * fractions + 1e-9).astype(int)
 
 
 def _in_runs(

@@ -10,7 +10,20 @@ from pura.data.shifts import Shift
 from pura.datasets.registry import BENCHMARKS
 from pura.errors import PuraError
 
-_METHODS = ["none", "bn", "adabn", "tent", "eta", "cotta", "tribe", "pura_update", "pura_recovery", "pura", "anchored"]
+_METHODS = [
+    "none",
+    "bn",
+    "adabn",
+    "tent",
+    "eta",
+    "cotta",
+    "tribe",
+    "pura_update",
+    "pura_recovery",
+    "pura",
+    "anchored",
+    "auto",
+]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--repeats", type=at_least(1), default=1, help="runs to average, all but one from a jittered first box"
     )
+    parser.add_argument("--max_frames", type=at_least(2), metavar="N", help="only the start of each sequence")
     parser.add_argument("--checkpoint", type=Path, help="ours, or a published .pth.tar (default: the config's)")
     add_overrides(parser)
     flags.add_workers(parser)
@@ -61,7 +75,10 @@ def run(arguments: argparse.Namespace) -> None:
         tracker = flags.foreign_tracker_of(arguments, "none", arguments.dataset_name[0])
     methods = list({spec.label: spec for spec in map(parse_method, arguments.methods)}.values())
     names = dict.fromkeys(arguments.dataset_name)
-    benchmarks = [TestSet.open(open_data(arguments.data_dir, name, arguments.use_lmdb), name) for name in names]
+    benchmarks = [
+        TestSet.open(open_data(arguments.data_dir, name, arguments.use_lmdb), name, arguments.max_frames)
+        for name in names
+    ]
     if isinstance(tracker, OwnTracker):
         warn_if_trained_on(tracker.params.checkpoint, [one for among in benchmarks for one in among.sequences])
     seeds = list(dict.fromkeys(arguments.seeds or ([0] if arguments.shifts else [0, 1, 2])))

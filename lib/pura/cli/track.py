@@ -28,12 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     box, folder = _box(" ".join(arguments.box)), arguments.results_dir
     footage = Footage(arguments.visible, arguments.thermal, arguments.homography)
-    earlier = next(folder.glob("boxes*.txt"), None)
-    if earlier and not arguments.overwrite:
-        raise PuraError(f"{earlier}: holds an earlier run; choose another --results_dir, or add --overwrite")
     if arguments.onnx:
         flags.refuse(arguments, ("config", "device"), "an exported tracker; leave it out")
-    frames = track_footage(flags.tracker_spec_of(arguments).build(arguments.device, 0), footage, box, folder)
+    frames = track_footage(
+        flags.tracker_spec_of(arguments).build(arguments.device, 0), footage, box, folder, arguments.overwrite
+    )
     print(f"{frames} frames: {folder / 'boxes.txt'} and {folder / 'overlay.mp4'}")
 
 

@@ -21,6 +21,9 @@ class Labels:
     boxes: np.ndarray
     frames: np.ndarray
 
+    def before(self, frame: int) -> "Labels":
+        return Labels(self.boxes[:, self.frames < frame], self.frames[self.frames < frame])
+
     def fingerprint(self) -> str:
         """Tells two sequences of one name apart, and is the same for a copy in another layout."""
         start = np.nan_to_num(self.boxes[0, :_FINGERPRINT_ROWS]).round().tolist()

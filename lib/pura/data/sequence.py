@@ -33,6 +33,9 @@ class ImageFolder:
     def __getitem__(self, index: int) -> Entry:
         return self.path / self.names[index]
 
+    def before(self, frame: int) -> "ImageFolder":
+        return ImageFolder(self.path, self.names[:frame])
+
     def images(self, load: ImageLoader, start: int) -> Iterator[np.ndarray]:
         return (load(self.path / name) for name in self.names[start:])
 
@@ -66,6 +69,12 @@ class Sequence:
     ) -> Iterator[np.ndarray]:
         streams = (stream.images(load, start) for stream in self.streams.values())
         return (self._joined(images, index, corrupt) for index, images in enumerate(zip(*streams, strict=True), start))
+
+    def shortened(self, count: int) -> "Sequence":
+        """To `count` frames from the first labelled one."""
+        stop = int(self.labels.frames[0]) + count
+        visible, thermal = (stream.before(stop) if stream else None for stream in (self.visible, self.thermal))
+        return Sequence(self.folder, visible, thermal, self.labels.before(stop))
 
     def fingerprint(self) -> str:
         """Of every file's size and three files' bytes. Unlike a time, it survives copying and packing."""

@@ -91,6 +91,9 @@ class Video:
     def __getitem__(self, index: int) -> VideoFrame:
         return VideoFrame(self.path, int(index))
 
+    def before(self, frame: int) -> "Video":
+        return Video(self.path, min(frame, self.length))
+
     def images(self, load: object, start: int) -> Iterator[np.ndarray]:
         """No frame may be missing, since each has its row of labels."""
         count = 0

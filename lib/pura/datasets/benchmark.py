@@ -1,5 +1,6 @@
 """What a benchmark's file says about it."""
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Literal
@@ -76,7 +77,7 @@ class Benchmark:
         return bool(self.streams(folder) and self.label_files(folder))
 
     def official_names(self) -> list[str]:
-        return read_names(rgbt_files() / self.packaged[0]) if self.packaged else []
+        return _packaged_names(self.packaged[0]) if self.packaged else []
 
     def packaged_labels(self, folder: Entry, name: str) -> Labels:
         return self.labels(folder / name)
@@ -110,3 +111,8 @@ def in_split(found: list[Entry], tested: set[str], split: Split) -> list[Entry]:
     if not any(folder.name in tested for folder in found):
         return found
     return [folder for folder in found if (folder.name in tested) == (split == "test")]
+
+
+@functools.cache
+def _packaged_names(listing: str) -> list[str]:
+    return read_names(rgbt_files() / listing)

@@ -108,7 +108,7 @@ class Custom(Benchmark):
         return Labels(boxes[:, first:], frames[first:])
 
     def open(self, folder: Entry, allow_single_modality: bool = False) -> Sequence:
-        visible, thermal = (stream and frames_in(stream) for stream in _target(folder).streams)
+        visible, thermal = (frames_in(stream) if stream else None for stream in _target(folder).streams)
         if visible is None and thermal is None:
             raise PuraError(f"{folder}: no video or images under a known name; name them in dataset.yaml")
         return paired(Sequence(folder, visible, thermal, self.labels(folder)))

@@ -21,6 +21,7 @@ class GroundTruth:
     labels: dict[str, Labels]
     attributes: dict[str, np.ndarray]  # for each, which of the sequences have it
     mixture: str | None = None  # the title, where sequences of several benchmarks are scored by this one's rule
+    max_frames: int | None = None  # where each sequence is cut short
 
     @property
     def benchmark(self) -> Benchmark:
@@ -41,11 +42,14 @@ class GroundTruth:
 
     @property
     def notes(self) -> list[str]:
+        cut = [f"Only the first {self.max_frames} frames of each sequence are scored."] if self.max_frames else []
         if self.mixture:
-            return [f"Not a benchmark's score: all sequences are scored together by {self.benchmark.title}'s rule."]
+            return cut + [
+                f"Not a benchmark's score: all sequences are scored together by {self.benchmark.title}'s rule."
+            ]
         official, title = set(self.benchmark.official_names()), self.benchmark.title
         shared = len(official & self.labels.keys())
-        notes = [self.rule.caveat] if self.rule.caveat else []
+        notes = cut + ([self.rule.caveat] if self.rule.caveat else [])
         if official and official != self.labels.keys():
             others = f", and {len(self.labels) - shared} others" if shared < len(self.labels) else ""
             notes.append(f"Not the benchmark's score: this is {shared} of {title}'s {len(official)} sequences{others}.")

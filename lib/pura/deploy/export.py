@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,10 +13,11 @@ from torch import Tensor, nn
 
 from pura.deploy.bundle import Bundle
 from pura.errors import PuraError
-from pura.files import atomic, write_bytes
+from pura.files import atomic, one_writer, write_bytes
 from pura.parameter.pura import TrackerParams
 from pura.tracker.factory import build_engine
 from pura.tracker.step import FrameStep
+from pura.tracker.torch_engine import TorchEngine
 from pura.tta.adapter import Adapter
 from pura.tta.registry import METHODS, method_named
 
@@ -23,50 +25,61 @@ log = logging.getLogger(__name__)
 _OPSET = 18
 
 
-class _Embedding(nn.Module):
-    def __init__(self, step: FrameStep) -> None:
+class _Stateless(nn.Module):
+    """One of the step's methods, with the adaptation's state as further inputs."""
+
+    def __init__(self, step: FrameStep, adapter: Adapter, is_template: bool) -> None:
         super().__init__()
-        self.step = step
+        self.step, self.adapter, self.names, self.is_template = step, adapter, list(adapter.state), is_template
 
-    def forward(self, crop: Tensor, size: Tensor) -> Tensor:
-        return self.step.embed(crop, size)
-
-
-class _StatelessStep(nn.Module):
-    def __init__(self, step: FrameStep, adapter: Adapter) -> None:
-        super().__init__()
-        self.step, self.adapter, self.names = step, adapter, list(adapter.state)
-
-    def forward(
-        self, tokens: Tensor, sizes: Tensor, search: Tensor, window: Tensor, *state: Tensor
-    ) -> tuple[Tensor, ...]:
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        given, state = inputs[: -len(self.names)], inputs[-len(self.names) :]
         self.adapter.bind({name: value.clone() for name, value in zip(self.names, state, strict=True)})
-        return self.step(tokens, sizes, search, window), *self.adapter.state.values()
+        return (self.step.embed(*given),) if self.is_template else (self.step(*given), *self.adapter.state.values())
 
 
 def export_tracker(params: TrackerParams, folder: Path) -> None:
-    if not method_named(params.tta).static_step:
+    if not method_named(params.tta).has_static_step(params.tta_options):
         static = ", ".join(name for name, method in METHODS.items() if method.static_step)
-        raise PuraError(f"{params.tta} cannot be exported; use one of {static}")
+        raise PuraError(f"{params.tta} cannot be exported like this; use one of {static}, at its usual interval")
     if params.config.test.precision != "float32":
         raise PuraError("an export is in float32; leave test.precision at that")
     if importlib.util.find_spec("onnxscript") is None:
         raise PuraError("exporting needs the onnx extra; in the checkout, run pip install '.[onnx]'")
-    engine, model, bundle = build_engine(params, "cpu"), params.config.model, Bundle(folder)
+    engine, bundle = build_engine(params, "cpu"), Bundle(folder)
+    streams = [2, 1] if engine.takes_any_streams else [2]
+    with one_writer(folder):
+        for count in streams:
+            state = _write_graphs(engine, count, *bundle.graphs(count))
+        with atomic(bundle.state) as scratch:
+            np.savez(scratch, **state)
+        model, test = params.config.model.model_dump(), params.config.test.model_dump(exclude={"checkpoint"})
+        adaptation = {
+            "tta": params.tta,
+            "options": params.tta_options,
+            "first_search": engine.adapter.needs_first_search,
+        }
+        bundle.seal({"model": model, "test": test, "streams": streams, **adaptation})
+
+
+def _write_graphs(engine: TorchEngine, streams: int, template: Path, step: Path) -> dict[str, Any]:
+    """Returns the state at the start of a sequence."""
+    model, adapter = engine.network.config, engine.adapter
     crop, search = (
-        torch.zeros(1, side, side, 6, dtype=torch.uint8) for side in (model.template_size, model.search_size)
+        torch.zeros(1, side, side, 3 * streams, dtype=torch.uint8) for side in (model.template_size, model.search_size)
     )
-    size, state = torch.full((1, 2, 2), 0.5), dict(engine.adapter.state)
-    tokens = engine.step.embed(crop, size).repeat(2, 1, 1, 1)
-    inputs = {"tokens": tokens, "sizes": size.repeat(2, 1, 1), "search": search, "window": torch.ones(())}
-    inputs |= {f"state.{name}": value for name, value in state.items()}
-    outputs = ["estimate", *(f"next.{name}" for name in state)]
-    _write(_Embedding(engine.step), {"crop": crop, "size": size}, ["tokens"], bundle.template)
-    _write(_StatelessStep(engine.step, engine.adapter), inputs, outputs, bundle.step)
-    with atomic(bundle.state) as scratch:
-        np.savez(scratch, allow_pickle=False, **{name: value.numpy() for name, value in state.items()})
-    test = params.config.test.model_dump(exclude={"checkpoint"})
-    bundle.seal({"model": model.model_dump(), "test": test, "tta": params.tta, "options": params.tta_options})
+    # A method may learn from its first calls which state it needs.
+    engine.start(crop[0].numpy(), np.full(2, 0.5), search[0].numpy())
+    adapter.reset()
+    state = dict(adapter.state)
+    named = {f"state.{name}": value for name, value in state.items()}
+    tokens, sizes = engine.tokens.clone(), engine.sizes.clone()
+    _write(
+        _Stateless(engine.step, adapter, True), {"crop": crop, "size": sizes[:1].clone(), **named}, ["tokens"], template
+    )
+    inputs = {"tokens": tokens, "sizes": sizes, "search": search, "window": torch.ones(()), **named}
+    _write(_Stateless(engine.step, adapter, False), inputs, ["estimate", *(f"next.{name}" for name in state)], step)
+    return {name: value.numpy() for name, value in state.items()}
 
 
 def _write(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], path: Path) -> None:
@@ -85,6 +98,10 @@ def _write(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str],
             verbose=False,
         )
     assert program is not None
+    graph = program.model.graph
+    for value in list(graph.inputs):
+        if outputs == ["tokens"] and str(value.name).startswith("state.") and not value.uses():
+            graph.inputs.remove(value)  # most methods leave the template alone
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this computer's paths
     write_bytes(path, program.model_proto.SerializeToString())

@@ -20,19 +20,31 @@ class OnnxEngine:
             raise PuraError("an exported tracker needs ONNX Runtime; run pip install onnxruntime") from None
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
-        self.template, self.step = (
-            onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-            for path in (bundle.template, bundle.step)
-        )
+        settings = bundle.settings()
+        self.sessions = {
+            streams: [
+                onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+                for path in bundle.graphs(streams)
+            ]
+            for streams in settings.get("streams", [2])
+        }
+        self.takes_any_streams, self.needs_first_search = 1 in self.sessions, settings.get("first_search", False)
         self.first_state = dict(np.load(bundle.state))
 
     @property
     def updates(self) -> int:
         return int(self.state["updates"].max())
 
-    def start(self, template: np.ndarray, size: np.ndarray) -> None:
-        self.state = self.first_state
+    def signals(self) -> dict[str, float]:
+        return {"shift": float(self.state["shift"])} if "shift" in self.state else {}
+
+    def start(self, template: np.ndarray, size: np.ndarray, search: np.ndarray) -> None:
+        self.state, (self.template, self.step) = self.first_state, self.sessions[template.shape[2] // 3]
         self.tokens, self.sizes = (part.repeat(2, 0) for part in self._embed(template, size))
+        if self.needs_first_search:
+            self.locate(search, 0)
+            self.state["updates"] = self.first_state["updates"]
+            self.tokens = self._embed(template, size)[0].repeat(2, 0)
 
     def set_online(self, modality: int, template: np.ndarray, size: np.ndarray) -> None:
         tokens, sizes = self._embed(template, size)
@@ -54,9 +66,9 @@ class OnnxEngine:
         return Estimate.from_step(estimate)
 
     def _embed(self, template: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sizes = np.tile(size.astype(np.float32), (1, 2, 1))
-        given = {"crop": template[None], "size": sizes}
-        return self.template.run(None, given)[0], sizes
+        sizes = np.tile(size.astype(np.float32), (1, template.shape[2] // 3, 1))
+        given = {"crop": template[None], "size": sizes} | {f"state.{name}": value for name, value in self.state.items()}
+        return self.template.run(None, {one.name: given[one.name] for one in self.template.get_inputs()})[0], sizes
 
 
 def load_onnx_tracker(folder: str | Path, threads: int = 0) -> Tracker:

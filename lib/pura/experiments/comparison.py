@@ -73,7 +73,14 @@ class Comparison:
         self, spec: MethodSpec, condition: Corruption, seed: int, benchmark: TestSet, jitter: int = 0
     ) -> RunFolder:
         dataset = benchmark.truth.dataset
-        run = Run(self.tracker.with_method(spec), dataset, dataclasses.replace(condition, seed=seed), seed, jitter)
+        run = Run(
+            self.tracker.with_method(spec),
+            dataset,
+            dataclasses.replace(condition, seed=seed),
+            seed,
+            jitter,
+            benchmark.truth.max_frames,
+        )
         return RunFolder(
             self.folder / "runs" / condition.label / f"{spec.file_name}{_ending(seed, jitter)}" / dataset, run
         )
@@ -94,7 +101,13 @@ def _ending(seed: int, jitter: int) -> str:
 
 def _pooled_ground_truth(benchmarks: list[TestSet]) -> GroundTruth:
     labels = {f"{one.truth.dataset}/{name}": rows for one in benchmarks for name, rows in one.truth.labels.items()}
-    return GroundTruth(_POOLED_RULE, labels, {}, mixture=" + ".join(one.truth.title for one in benchmarks))
+    return GroundTruth(
+        _POOLED_RULE,
+        labels,
+        {},
+        mixture=" + ".join(one.truth.title for one in benchmarks),
+        max_frames=benchmarks[0].truth.max_frames,
+    )
 
 
 def _pooled_results(parts: list[Results], benchmarks: list[TestSet]) -> Results:

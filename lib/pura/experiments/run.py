@@ -38,6 +38,7 @@ class Run:
     corruption: Corruption = CLEAN
     seed: int = 0
     jitter: int = 0  # which draw moves the first box; 0 leaves it
+    max_frames: int | None = None
 
     @property
     def image_loader(self) -> str:
@@ -46,7 +47,7 @@ class Run:
     @cached_property
     def settings(self) -> dict[str, Any]:
         settings = {"dataset": self.dataset, "corruption": self.corruption.label, "seed": self.seed}
-        settings |= {"jitter": self.jitter} if self.jitter else {}
+        settings |= {key: value for key, value in (("jitter", self.jitter), ("max_frames", self.max_frames)) if value}
         return json.loads(json.dumps(settings | {"image_loader": self.image_loader} | self.tracker.settings()))
 
     def first_box(self, sequence: Sequence) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Opening a benchmark's test sequences."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pura.data.layouts import sequence_named
@@ -22,11 +22,16 @@ class TestSet:
     sequences: list[Sequence]
 
     @classmethod
-    def open(cls, root: Entry, dataset: str) -> "TestSet":
+    def open(cls, root: Entry, dataset: str, max_frames: int | None = None) -> "TestSet":
         sequences, failed = open_benchmark(root, dataset)
         if failed:
             raise PuraError(failure_summary(failed))
-        return cls(ground_truth_in(root, dataset), sequences)
+        truth = ground_truth_in(root, dataset)
+        if max_frames:
+            sequences = [sequence.shortened(max_frames) for sequence in sequences]
+            labels = {sequence.name: sequence.labels for sequence in sequences}
+            truth = replace(truth, labels={name: labels[name] for name in truth.labels}, max_frames=max_frames)
+        return cls(truth, sequences)
 
 
 def open_benchmark(root: Entry, dataset: str, only: list[str] | None = None) -> tuple[list[Sequence], list[str]]:

@@ -25,7 +25,9 @@ class Footage:
         if homography and not (visible and thermal):
             raise PuraError("a homography aligns two streams; give both --visible and --thermal")
         self.homography = read_homography(homography) if homography else None
-        self.streams = [open_stream(path) if path else None for path in (visible, thermal)]
+        self.streams = [
+            open_stream(path, fill_gaps=bool(visible and thermal)) if path else None for path in (visible, thermal)
+        ]
         present = [stream for stream in self.streams if stream]
         self.length = min((stream.length for stream in present if stream.length), default=None)
         rates = [stream.rate for stream in present if stream.rate]

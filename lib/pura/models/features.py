@@ -10,6 +10,7 @@ from pura.config import Model
 class Template(NamedTuple):
     tokens: Tensor  # B × 2 × cells × channels
     size: Tensor  # B × 2 × 2: the target's width and height, as fractions of the crop
+    present: Tensor | None = None  # B × 2, in a training batch: the streams that a sample has
 
 
 class Features(NamedTuple):
@@ -25,6 +26,7 @@ class Encoder(nn.Module):
     stride: int
     backbone: nn.Module
     timm_family: str | None = None  # how the names of the timm models that it can start from begin
+    takes_any_streams = False  # whether it takes one stream too, and needs no telling which it is
     packs_convolutions = False  # whether laying their weights out for the CPU pays
 
     def __init__(self, config: Model) -> None:

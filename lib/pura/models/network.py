@@ -28,9 +28,8 @@ class Network(nn.Module):
         return self.box_head(features.fused, features.size_prior), features
 
     def score(self, features: Features, boxes: Tensor) -> Tensor:
-        """Logits, B × 2, that each modality sees the target in `boxes` (cx, cy, w, h as fractions of the crop)."""
+        """Logits, B × streams, that each modality sees the target in `boxes` (cx, cy, w, h relative to the crop)."""
         corners = to_corners(boxes)
-        logits = [
-            head(features.search[:, m], features.template[:, m], corners) for m, head in enumerate(self.score_heads)
-        ]
+        streams = zip(self.score_heads, features.search.unbind(1), features.template.unbind(1), strict=False)
+        logits = [head(search, template, corners) for head, search, template in streams]
         return torch.stack(logits, 1)

@@ -7,7 +7,7 @@ _STD = (0.229, 0.224, 0.225, 0.226, 0.226, 0.226)
 
 
 class Normalize(torch.nn.Module):
-    """N × H × W × 6 in uint8 to standardised N × 6 × H × W."""
+    """N × H × W × C in uint8 to standardised N × C × H × W, for one stream or two."""
 
     mean: torch.Tensor
     std: torch.Tensor
@@ -18,4 +18,5 @@ class Normalize(torch.nn.Module):
         self.register_buffer("std", 255 * torch.tensor(_STD)[:, None, None], persistent=False)
 
     def forward(self, crops: torch.Tensor) -> torch.Tensor:
-        return (crops.permute(0, 3, 1, 2).contiguous().float() - self.mean) / self.std
+        channels = crops.shape[3]
+        return (crops.permute(0, 3, 1, 2).contiguous().float() - self.mean[:channels]) / self.std[:channels]

@@ -37,6 +37,7 @@ def parameters(
     overrides: Iterable[str] = (),
 ) -> TrackerParams:
     """Settings from an experiment file. `checkpoint` and `tta` replace the file's."""
+    overrides = list(overrides)
     config, path = load_config(yaml_name, overrides), config_path(yaml_name)
     if checkpoint is not None:
         weights = Path(checkpoint)
@@ -47,7 +48,15 @@ def parameters(
         weights = next((found for found in (path.parent / named, bundled(named)) if found.exists()), Path(named))
     if not weights.is_file():
         raise PuraError(f"{weights}: no such checkpoint; train one, or give --checkpoint")
+    if path == config_path("small") and checkpoint is not None and _encoder_of(weights) == "matching":
+        config = load_config(bundled("experiments/pura/v1/small.yaml"), overrides)
     return TrackerParams(path.stem, config, weights, (tta or config.tta.method).lower())
+
+
+def _encoder_of(weights: Path) -> str | None:
+    from pura.models.checkpoint import read_record_of  # imports torch, which an exported tracker does without
+
+    return read_record_of(weights).get("model", {}).get("encoder")
 
 
 def trained_checkpoint(name: str, save_dir: Path, stage: int) -> Path:

@@ -11,7 +11,7 @@ from typing import Any
 from torch import nn
 
 from pura.errors import PuraError, some
-from pura.tracker.conventions import convention_of
+from pura.tracker.conventions import convention_of, step_arguments
 from pura.tta.adapter import Adapter
 from pura.tta.norms import has_statistics
 from pura.tta.registry import METHODS, checked_options, method_named
@@ -74,6 +74,16 @@ class AdaptedTracker:
             self.adapter.reset()
         result = start(*args, **kwargs)
         self._attach(may_wait=False)
+        if (
+            self.adapter
+            and self.adapter.needs_first_search
+            and (image := next(iter((*args, *kwargs.values())), None)) is not None
+        ):
+            # Tracking the first frame shows the search region. Starting again encodes the template to match.
+            step = getattr(self.tracker, self._convention.step)
+            step(image, *step_arguments(step, {}))
+            self.adapter.state["updates"].zero_()
+            result = start(*args, **kwargs)
         return result
 
     def _attach(self, may_wait: bool) -> None:
@@ -90,7 +100,8 @@ class AdaptedTracker:
         if self.adapter:
             self.adapter.remove()
         elif names := [f"{path}.{name}".strip(".") for name in adapter.named_layers]:
-            log.info("%s adapts %d layers: %s", spec.label, len(names), some(names, 4))
+            verb = "chooses the early ones among" if adapter.whole_network else "adapts"
+            log.info("%s %s %d layers: %s", spec.label, verb, len(names), some(names, 4))
         vars(self)["adapter"] = adapter
 
 

@@ -34,6 +34,36 @@ class Region:
             inside = padded
         return cv2.resize(inside, (size, size))
 
+    def cut_smoothly(self, image: np.ndarray, size: int) -> np.ndarray:
+        """The same with less aliasing, and with the mean colour outside: black would set the crop's contrast."""
+        corner = np.array([self.left, self.top])
+        edges = np.clip([corner, corner + self.side], 0, image.shape[1::-1])
+        (left, top), (right, bottom) = edges
+        (x, y), (stop_x, stop_y) = ((edges - corner) * size / self.side).round().astype(int).tolist()
+        crop = np.zeros((size, size, image.shape[2]), image.dtype)
+        if x < stop_x and y < stop_y:
+            inside = image[top:bottom, left:right]
+            if self.side > 1.5 * size:
+                inside = cv2.resize(inside, (2 * (stop_x - x), 2 * (stop_y - y)))
+            inside = cv2.resize(inside, (stop_x - x, stop_y - y))
+            if inside.shape == crop.shape:
+                return inside
+            crop[:] = np.tile(inside[::4, ::4].mean((0, 1)).astype(image.dtype), (size, 1))
+            crop[y:stop_y, x:stop_x] = inside
+        return crop
+
     def relative(self, box: ArrayLike) -> np.ndarray:
         """A box in the frame, as fractions of the region."""
         return (np.asarray(box, float) - [self.left, self.top, 0, 0]) / self.side
+
+
+def center_of(box: np.ndarray) -> np.ndarray:
+    return box[:2] + box[2:] / 2
+
+
+def extent_of(box: np.ndarray) -> float:
+    return math.sqrt(box[2] * box[3])
+
+
+def box_at(center: np.ndarray, size: np.ndarray) -> np.ndarray:
+    return np.concatenate([center - size / 2, size])

@@ -10,7 +10,7 @@ import numpy as np
 class Estimate:
     box: np.ndarray  # cx, cy, w, h as fractions of the search crop
     peak: float
-    scores: np.ndarray  # visible, thermal
+    scores: np.ndarray  # one a stream
 
     @property
     def confidence(self) -> float:
@@ -23,12 +23,14 @@ class Estimate:
 
 
 class Engine(Protocol):
+    takes_any_streams: bool  # if so, crops may have the three channels of one stream
+
     @property
     def updates(self) -> int:
         """The frames since `start` on which the adaptation changed something."""
 
-    def start(self, template: np.ndarray, size: np.ndarray) -> None:
-        """Begin a sequence: both templates are this crop, and the adaptation is reset."""
+    def start(self, template: np.ndarray, size: np.ndarray, search: np.ndarray) -> None:
+        """Begin a sequence: both templates are this crop, and the adaptation is reset. It may look at `search`."""
 
     def set_online(self, modality: int, template: np.ndarray, size: np.ndarray) -> None: ...
 

@@ -1,5 +1,6 @@
 """The tracking loop, with pytracking's `initialize` and `track`."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -9,7 +10,7 @@ import numpy as np
 from pura.config import Model, Test
 from pura.errors import PuraError
 from pura.tracker.crops import Region
-from pura.tracker.engine import Engine
+from pura.tracker.engine import Engine, Estimate
 from pura.tracker.inputs import check_frame, checked_first_box
 from pura.tracker.search_policy import CautiousPolicy, SearchPolicy
 
@@ -40,8 +41,8 @@ class Tracker:
 
     @property
     def adapter(self) -> Any:
-        """Where the network runs in torch."""
-        return getattr(self.engine, "adapter", None)
+        """An exported tracker's lies inside its engine."""
+        return getattr(self.engine, "adapter", self.engine)
 
     @property
     def updates(self) -> int:
@@ -52,9 +53,13 @@ class Tracker:
         """Begin a sequence. `image` is H × W × 6 in uint8, and `info["init_bbox"]` is x, y, w, h."""
         check_frame(image)
         self.box = checked_first_box(info.get("init_bbox", ()), image.shape[1], image.shape[0])
-        self.engine.start(*self._template(image))
-        self.candidates = [Candidate(), Candidate()]
-        self.policy = (CautiousPolicy if self.test.cautious else SearchPolicy)(self.test, self.model.search_factor)
+        self.channels = self._channels_in_use(image)
+        self.engine.start(
+            *self._template(image), self._search(image, Region.around(self.box, self.model.search_factor))
+        )
+        self.candidates = [Candidate() for _ in range(6)[self.channels][::3]]
+        policy = CautiousPolicy if self.test.cautious else SearchPolicy
+        self.policy = policy(self.test, self.model, image, self.box, self.channels)
         self.frame_number = 0
 
     def track(self, image: np.ndarray, info: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -63,14 +68,34 @@ class Tracker:
             raise PuraError("call initialize(frame, {'init_bbox': [x, y, w, h]}) before track")
         check_frame(image)
         self.frame_number += 1
-        region, window = self.policy.search(self.box)
-        estimate = self.engine.locate(region.cut(image, self.model.search_size), window)
-        if not np.isfinite([*estimate.box, estimate.peak, *estimate.scores]).all():
+        try:
+            decision = self.policy.decide(image, self.box, functools.partial(self._look, image))
+        except FloatingPointError:
             return {"target_bbox": self.box.tolist(), "confidence": 0.0, "lost": True}
-        decision = self.policy.decide(self.box, estimate, region)
         self.box = self._clipped(decision.box, image)
-        self._update_templates(image, estimate.scores * decision.fit_for_template)
-        return {"target_bbox": self.box.tolist(), "confidence": estimate.confidence, "lost": decision.lost}
+        self._update_templates(image, decision.template_scores)
+        return {"target_bbox": self.box.tolist(), "confidence": decision.confidence, "lost": decision.lost}
+
+    def _channels_in_use(self, image: np.ndarray) -> slice:
+        """A stream that is black in the first frame is taken to be missing."""
+        if self.engine.takes_any_streams:
+            for blank, other in ((slice(3, 6), slice(0, 3)), (slice(0, 3), slice(3, 6))):
+                if not image[..., blank].any():
+                    return other
+        return slice(0, 6)
+
+    def _look(self, image: np.ndarray, region: Region, window: float) -> Estimate:
+        estimate = self.engine.locate(self._search(image, region), window)
+        if not np.isfinite([*estimate.box, estimate.peak, *estimate.scores]).all():
+            raise FloatingPointError
+        return estimate
+
+    def _search(self, image: np.ndarray, region: Region) -> np.ndarray:
+        return self._crop(image, region, self.model.search_size)
+
+    def _crop(self, image: np.ndarray, region: Region, size: int) -> np.ndarray:
+        crop = (region.cut_smoothly if self.model.smooth_crops else region.cut)(image, size)
+        return np.ascontiguousarray(crop[..., self.channels])
 
     def _clipped(self, box: np.ndarray, image: np.ndarray) -> np.ndarray:
         frame = np.array(image.shape[1::-1], float)
@@ -89,4 +114,4 @@ class Tracker:
 
     def _template(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         region = Region.around(self.box, self.model.template_factor)
-        return region.cut(image, self.model.template_size), self.box[2:] / region.side
+        return self._crop(image, region, self.model.template_size), self.box[2:] / region.side

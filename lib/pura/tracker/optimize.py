@@ -62,7 +62,7 @@ def _can_pack() -> bool:
 
 
 class CapturedStep:
-    """Valid until the adapter is reset or the templates are allocated anew; changes in place are seen."""
+    """Valid until the templates are allocated anew; changes in place are seen."""
 
     def __init__(self, step: Callable[[Tensor], Tensor], example: Tensor, adapter: Adapter) -> None:
         self.search, self.graph = example.clone(), torch.cuda.CUDAGraph()
@@ -73,10 +73,16 @@ class CapturedStep:
             with torch.cuda.stream(stream):
                 for _ in range(_WARM_UP_RUNS):
                     step(self.search)
-            torch.cuda.current_stream().wait_stream(stream)
-            with torch.cuda.graph(self.graph):
+            with torch.cuda.graph(self.graph, stream=stream):
                 self.output = step(self.search)
+            torch.cuda.current_stream().wait_stream(stream)
         adapter.load_state_dict(before)
+        self.adapter, self.state = adapter, list(adapter.state.values())
+
+    def is_current(self) -> bool:
+        """Whether the adapter still works on the tensors that the graph points to."""
+        self.adapter.follow_source()
+        return list(map(id, self.adapter.state.values())) == list(map(id, self.state))
 
     def __call__(self, search: Tensor) -> Tensor:
         self.search.copy_(search)

@@ -19,26 +19,34 @@ from pura.tta.spec import MethodSpec
 
 class TorchEngine:
     def __init__(self, network: Network, test: Test, spec: MethodSpec, device: torch.device, seed: int = 0) -> None:
-        if test.cuda_graph and not (device.type == "cuda" and method_named(spec.method).static_step):
-            raise PuraError("test.cuda_graph needs a GPU and a method without gradients; turn it off")
+        kind = method_named(spec.method)
+        if test.cuda_graph and not (device.type == "cuda" and kind.has_static_step(spec.options)):
+            raise PuraError("test.cuda_graph needs a GPU and a method that pura onnx could export; turn it off")
         self.test, self.device, self.network = test, device, network.eval().requires_grad_(False)
-        fold_batch_norm(network.encoder)
+        self.takes_any_streams = network.encoder.takes_any_streams
+        head_is_frozen = self.takes_any_streams and spec.method in ("none", "auto") and "layers" not in spec.options
+        frozen = network if head_is_frozen else network.encoder
+        fold_batch_norm(frozen)
         self.step = FrameStep(network, test.cautious).to(device)
         if device.type == "cpu" and test.precision == "float32" and network.encoder.packs_convolutions:
-            self._pack_encoder()
+            pack_convolutions(frozen)
         self.window = torch.zeros((), device=device)
         hooks = {"seed": seed, "augment": self._encode_perturbed, "labels": cells_inside_box}
-        self.adapter = attach_to_tracker(network.box_head, spec, **hooks)
+        self.adapter = attach_to_tracker(network if kind.whole_network else network.box_head, spec, **hooks)
 
     @property
     def updates(self) -> int:
         return self.adapter.updates
 
-    def start(self, template: np.ndarray, size: np.ndarray) -> None:
+    def start(self, template: np.ndarray, size: np.ndarray, search: np.ndarray) -> None:
         self.adapter.reset()
-        tokens, sizes = self._embed(template, size)
-        self.tokens, self.sizes = tokens.repeat(2, 1, 1, 1), sizes.repeat(2, 1, 1)
         self._captured: CapturedStep | None = None
+        self._set_both_templates(template, size)
+        if self.adapter.needs_first_search:
+            with torch.inference_mode():
+                self._run(torch.from_numpy(search)[None].to(self.device))
+            self.adapter.state["updates"].zero_()
+            self._set_both_templates(template, size)
 
     @torch.inference_mode()
     def set_online(self, modality: int, template: np.ndarray, size: np.ndarray) -> None:
@@ -49,18 +57,13 @@ class TorchEngine:
     def locate(self, search: np.ndarray, window: float) -> Estimate:
         self.window.fill_(window)
         self.search = torch.from_numpy(search)[None].to(self.device)
-        if self.test.cuda_graph:
-            self._captured = self._captured or CapturedStep(self._run, self.search, self.adapter)
+        if self.test.cuda_graph and not (self._captured and self._captured.is_current()):
+            self._captured = CapturedStep(self._run, self.search, self.adapter)
         return Estimate.from_step((self._captured or self._run)(self.search).cpu().numpy())
 
-    @torch.inference_mode()
-    def _pack_encoder(self) -> None:
-        """Weights are packed for each shape as it is first seen, so blank crops spare the first frame that work."""
-        pack_convolutions(self.network.encoder)
-        config = self.network.config
-        template, search = (np.zeros((side, side, 6), np.uint8) for side in (config.template_size, config.search_size))
-        tokens, sizes = self._embed(template, np.full(2, 0.5))
-        self.step.encode(tokens.repeat(2, 1, 1, 1), sizes.repeat(2, 1, 1), torch.from_numpy(search)[None])
+    def _set_both_templates(self, template: np.ndarray, size: np.ndarray) -> None:
+        tokens, sizes = self._embed(template, size)
+        self.tokens, self.sizes = tokens.repeat(2, 1, 1, 1), sizes.repeat(2, 1, 1)
 
     def _run(self, search: Tensor) -> Tensor:
         with self._precision():
@@ -68,7 +71,7 @@ class TorchEngine:
 
     @torch.inference_mode()
     def _embed(self, template: np.ndarray, size: np.ndarray) -> tuple[Tensor, Tensor]:
-        sizes = torch.tensor(size, dtype=torch.float32, device=self.device).expand(1, 2, 2)
+        sizes = torch.tensor(size, dtype=torch.float32, device=self.device).expand(1, template.shape[2] // 3, 2)
         with self._precision():
             return self.step.embed(torch.from_numpy(template)[None].to(self.device), sizes), sizes
 
@@ -80,7 +83,7 @@ class TorchEngine:
     @torch.no_grad()
     def _encode_perturbed(self, fused: Tensor, generator: torch.Generator) -> Tensor:
         """The box head's input for this frame under other light, without a gradient through the encoder."""
-        images = self.search[0].unflatten(2, (2, 3)).permute(2, 3, 0, 1) / 255
+        images = self.search[0].unflatten(2, (-1, 3)).permute(2, 3, 0, 1) / 255
         search = (photometric(images, generator) * 255).permute(2, 3, 0, 1).flatten(2)[None]
         return self.step.encode(self.tokens, self.sizes, search).fused
 

@@ -34,6 +34,7 @@ class Adapter:
     adapts_layers: ClassVar[bool] = False
     trains_affine: ClassVar[bool] = False  # if so, LayerNorm and GroupNorm adapt too
     whole_network: ClassVar[bool] = False  # on a tracker, whether it is given more than the head
+    needs_first_search: ClassVar[bool] = False  # whether it should see a search region before the template
     static_step: ClassVar[bool] = True  # no host reads, no gradient: fit for CUDA graphs and ONNX
     for_trackers: ClassVar[bool] = True
     is_random: ClassVar[bool] = False

@@ -12,6 +12,7 @@ from pura.errors import PuraError, explain, unknown
 from pura.tta.adapter import Adapter
 from pura.tta.methods.adabn import AdaBN
 from pura.tta.methods.anchored import Anchored
+from pura.tta.methods.auto import Auto
 from pura.tta.methods.balanced_bn import BalancedBN
 from pura.tta.methods.bn import BatchStatistics
 from pura.tta.methods.cotta import Cotta
@@ -42,6 +43,7 @@ METHODS: dict[str, type[Adapter]] = {
     "tribe": Tribe,
     "pura": Pura,
     "anchored": Anchored,
+    "auto": Auto,
 }
 
 

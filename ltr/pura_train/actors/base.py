@@ -26,8 +26,10 @@ class Actor(nn.Module):
         self.normalize = Normalize()
 
     def predict(self, batch: Sample) -> tuple[BoxMaps, Features]:
-        first = self.network.encoder.embed(self.normalize(batch.first), batch.first_size)
-        online = self.network.encoder.embed(self.normalize(batch.online), batch.online_size)
+        encoder = self.network.encoder
+        present = {"present": batch.present} if encoder.takes_any_streams else {}
+        first = encoder.embed(self.normalize(batch.first), batch.first_size, **present)
+        online = encoder.embed(self.normalize(batch.online), batch.online_size, **present)
         return self.network(first, online, self.normalize(batch.search))
 
     def forward(self, batch: Sample) -> Outcome:

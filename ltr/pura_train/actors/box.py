@@ -72,7 +72,7 @@ class BoxActor(Actor):
 
 def focal_loss(score: Tensor, target: Tensor) -> Tensor:
     """CenterNet's loss with α = 2 and β = 4, divided by the number of peaks."""
-    peaks = target == 1
+    peaks, score = target == 1, score.float().clamp(1e-4, 1 - 1e-4)  # in half precision, the upper bound is 1
     on_peak = (1 - score) ** 2 * score.log()
     elsewhere = (1 - target) ** 4 * score**2 * (1 - score).log()
     return -torch.where(peaks, on_peak, elsewhere).sum() / peaks.sum().clamp_min(1)

@@ -17,9 +17,10 @@ _FLAT_BELOW = 1.5  # grey levels of standard deviation
 @dataclass
 class Shot:
     first: Crop
-    online: list[Crop]  # one for both modalities, or one each
+    online: list[Crop]  # one for all modalities, or one each
     search: Crop
-    seen: np.ndarray
+    modalities: list[int]  # of the crops' images
+    seen: np.ndarray  # by modality
     clear: bool = True
 
     @property
@@ -34,23 +35,33 @@ class Augmenter:
     other_crop: Callable[[np.random.Generator, int, bool], Crop]
 
     def apply(self, shot: Shot, is_still: bool, want_absent: bool) -> None:
-        missing = [modality for modality in range(2) if not shot.first.images[modality].any()]
         if is_still:
             self._let_time_pass(shot)
+        if self._draw(self.odds.pose):
+            self._change_pose(shot)
         if self._draw(self.odds.stale_template):
             shot.online = [shot.first.copy()]
         self._crowd(shot, want_absent)
         if self._draw(self.odds.flip):
             for crop in shot.crops:
                 crop.flip()
-        for modality in range(2):
-            self._light(shot, modality)
-        if not missing and self._draw(self.odds.modality_loss):
-            missing = self._lose(shot, int(self.rng.integers(2)))
-        for modality in missing:
-            shot.seen[modality] = False
+        if self._draw(self.odds.transpose):
             for crop in shot.crops:
-                crop.images[modality] = np.zeros_like(crop.images[modality])
+                crop.transpose()
+        for stream in range(len(shot.modalities)):
+            self._light(shot, stream)
+        if len(shot.modalities) == 2 and self._draw(self.odds.modality_loss):
+            self._lose(shot, int(self.rng.integers(2)))
+
+    def _change_pose(self, shot: Shot) -> None:
+        """The target has turned and changed its shape since the first frame, and a little since the online one."""
+        angle, stretch = self.rng.normal(0, 0.5), self.rng.normal(0, 0.2)
+        common = self.rng.normal(0, 0.15)
+        for crop, part in ((shot.first, 1), *((crop, self.rng.uniform(-0.1, 0.4)) for crop in shot.online)):
+            scene.rotate(crop, part * angle, np.exp(common + part * stretch))
+        scene.rotate(shot.search, 0, np.exp(common))
+        if self._draw(0.2):
+            shot.first.flip()
 
     def _let_time_pass(self, shot: Shot) -> None:
         """Make frames out of one image. The online template stays nearer the search frame than the first does."""
@@ -76,7 +87,7 @@ class Augmenter:
             if neighbour.side == shot.first.side and self._draw(0.15):
                 shot.online = [neighbour]
         hidden = 0.0
-        if want_absent and self.odds.occlusion:
+        if want_absent and self.odds.occlusion and shot.seen.any():
             scene.hide(search, self.other_crop(rng, search.side, self._draw(0.4)), rng)
             hidden = 1.0
         elif self._draw(self.odds.occlusion):
@@ -96,33 +107,32 @@ class Augmenter:
         twin.images = [camera.relight(image, self.rng, 0.6) for image in twin.images]
         return twin
 
-    def _light(self, shot: Shot, modality: int) -> None:
-        rng, thermal, spread = self.rng, modality == 1, self.odds.brightness
-        images = [camera.brighten(crop.images[modality], rng.uniform(1 - spread, 1 + spread)) for crop in shot.crops]
+    def _light(self, shot: Shot, stream: int) -> None:
+        rng, modality, spread = self.rng, shot.modalities[stream], self.odds.brightness
+        thermal = modality == 1
+        images = [camera.brighten(crop.images[stream], rng.uniform(1 - spread, 1 + spread)) for crop in shot.crops]
         other_camera = self._draw(self.odds.camera)
         if other_camera:
-            images = [camera.relight(image, rng, 0.15) for image in camera.change_camera(images, rng, thermal)]
-        if other_camera and thermal and self._draw(0.4):
+            images = [camera.relight(image, rng, 0.1) for image in camera.change_camera(images, rng, thermal)]
+        if other_camera and stream and self._draw(0.4):
             misalignment = rng.normal(0, 1.2, 2)
             images = [camera.shift(image, misalignment + rng.normal(0, 0.6, 2)) for image in images]
         if self._draw(self.odds.harsh_light):
             images = [camera.relight(image, rng, 1) for image in images]
             shot.seen[modality] &= cv2.meanStdDev(images[-1][shot.search.inside_box])[1].max() > _FLAT_BELOW
-        if other_camera and self._draw(0.5):
+        if other_camera and self._draw(0.35):
             images = [camera.add_noise(image, rng, thermal) for image in images]
         for crop, image in zip(shot.crops, images, strict=True):
-            crop.images[modality] = image
+            crop.images[stream] = image
 
-    def _lose(self, shot: Shot, modality: int) -> list[int]:
-        """Wash a modality out in some crops, or return it as missing from all."""
-        if self._draw(0.35):
-            return [modality]
-        washed = [[shot.search], shot.crops, [shot.first]][self.rng.choice(3, p=[0.5, 0.35, 0.15])]
+    def _lose(self, shot: Shot, modality: int) -> None:
+        """Wash one of two modalities out in some crops, down to faint or loud noise."""
+        washed = [[shot.search], shot.crops, [shot.first]][self.rng.choice(3, p=[0.45, 0.45, 0.1])]
+        noise = 80 if self._draw(0.3) else 4
         for crop in washed:
             faint = camera.wash_out(crop.images[modality], self.rng)
-            crop.images[modality] = camera.add_noise(faint, self.rng, modality == 1)
+            crop.images[modality] = camera.add_noise(faint, self.rng, modality == 1, noise)
         shot.seen[modality] &= washed[-1] is not shot.search
-        return []
 
     def _draw(self, probability: float) -> bool:
         return self.rng.random() < probability

@@ -44,9 +44,9 @@ def wash_out(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.GaussianBlur(faint, (0, 0), 2)
 
 
-def add_noise(image: np.ndarray, rng: np.random.Generator, thermal: bool) -> np.ndarray:
+def add_noise(image: np.ndarray, rng: np.random.Generator, thermal: bool, most: float = 4) -> np.ndarray:
     side = int(image.shape[0] / rng.uniform(1, 2.5))
-    grain = rng.standard_normal((side, side, 1 if thermal else 3), np.float32) * np.float32(rng.uniform(0, 4))
+    grain = rng.standard_normal((side, side, 1 if thermal else 3), np.float32) * np.float32(rng.uniform(0, most))
     return (image + np.atleast_3d(cv2.resize(grain, image.shape[:2]))).clip(0, 255).astype(np.uint8)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 @dataclass
 class Crop:
-    images: list[np.ndarray]  # visible and thermal, each side × side × 3 in uint8
+    images: list[np.ndarray]  # one a stream, each side × side × 3 in uint8
     box: np.ndarray  # x, y, w, h in the crop's pixels
 
     @property
@@ -31,3 +31,7 @@ class Crop:
     def flip(self) -> None:
         self.images = [cv2.flip(image, 1) for image in self.images]
         self.box[0] = self.side - self.box[0] - self.box[2]
+
+    def transpose(self) -> None:
+        self.images = [cv2.transpose(image) for image in self.images]
+        self.box = self.box[[1, 0, 3, 2]]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -12,14 +13,17 @@ from torch.utils.data import Dataset
 
 from pura.config import Config
 from pura.data.images import image_loader, image_size, resized
-from pura.data.tree import Entry
+from pura.data.sequence import Frame, read_frame
+from pura.data.video import VideoFrame
 from pura.errors import PuraError
+from pura.models.encoders.registry import encoder_named
 from pura.tracker.crops import Region
 from pura_train.data.augment import Augmenter, Shot
 from pura_train.data.crop import Crop
-from pura_train.data.sources import Clip, Pool, View
+from pura_train.data.items import Clip, Pool, View
 
 _TRIES = 50
+_LEAST_CONTRAST = 5  # grey levels of standard deviation in a still's target
 
 
 class Sample(NamedTuple):
@@ -32,6 +36,7 @@ class Sample(NamedTuple):
     search: Tensor
     box: Tensor
     seen: Tensor  # for each modality, whether it shows the target
+    present: Tensor  # for each modality, whether the sample has it at all
     clear: Tensor  # whether the target is clear enough to make a template of
 
 
@@ -40,6 +45,7 @@ class Sampler(Dataset[Sample]):
         self.pools, self.config, self.absent, self.seed = pools, config, absent, seed
         ratios = np.array([pool.ratio for pool in pools])
         self.fractions = ratios / ratios.sum()
+        self.lone_stream_first = encoder_named(config.model.encoder).takes_any_streams
         self.load = image_loader(config.data.image_loader)
 
     def __getitem__(self, index: int) -> Sample:
@@ -48,100 +54,134 @@ class Sampler(Dataset[Sample]):
         for _ in range(_TRIES):
             try:
                 clip = self._clip(rng, want_absent)
-                shot = self._shoot(clip, rng)
-                Augmenter(self.config.data.augment, rng, self._other_crop).apply(shot, clip.is_still, want_absent)
+                shot = self._shoot(clip, rng, want_absent)
+                if (
+                    clip.is_still
+                    and max(image[shot.first.inside_box].std((0, 1)).max() for image in shot.first.images)
+                    < _LEAST_CONTRAST
+                ):
+                    raise PuraError(f"{clip.first.paths[0] or clip.first.paths[1]}: the target is blank")
+                other_crop = functools.partial(self._other_crop, shot.modalities)
+                Augmenter(self.config.data.augment, rng, other_crop).apply(shot, clip.is_still, want_absent)
             except PuraError as error:
                 reason = error
             else:
-                return _to_sample(shot)
+                return _to_sample(shot, rng.normal(0, self.config.data.online_jitter), self.lone_stream_first)
         raise PuraError(f"no usable training sample in {_TRIES} tries; the last failed with: {reason}")
 
     def _clip(self, rng: np.random.Generator, want_absent: bool = False) -> Clip:
         items = self.pools[rng.choice(len(self.pools), p=self.fractions)].items
-        return items[rng.integers(len(items))].clip(rng, self.config.data.max_gap, want_absent)
+        return items[rng.integers(len(items))].clip(rng, self.config.data, want_absent)
 
-    def _shoot(self, clip: Clip, rng: np.random.Generator) -> Shot:
+    def _shoot(self, clip: Clip, rng: np.random.Generator, want_absent: bool) -> Shot:
         data, model = self.config.data, self.config.model
+        modalities = [modality for modality, path in enumerate(clip.search.paths) if path]
+        if rng.random() < data.augment.one_stream:
+            modalities = [int(rng.choice(modalities))]
         template = functools.partial(self._crop, size=model.template_size, factor=model.template_factor, rng=rng)
         jitter = data.online_jitter, data.online_jitter
-        if clip.is_still:
-            online = [template(clip.online[0], jitter=jitter)]
+        if clip.is_still or len(modalities) == 1:
+            online = [template(clip.online[0], modalities, jitter=jitter)]
         else:
-            online = [template(view, jitter=jitter, only=modality) for modality, view in enumerate(clip.online)]
+            online = [template(view, modalities, jitter=jitter, only=index) for index, view in enumerate(clip.online)]
+        view, absent = clip.search, clip.target_absent
+        if want_absent and rng.random() < data.augment.elsewhere:
+            view, absent = _elsewhere(view, model.search_factor / 2 + data.center_jitter, rng), True
         jitter = data.scale_jitter, data.center_jitter
-        search = self._crop(clip.search, model.search_size, model.search_factor, rng, jitter)
-        seen = [path is not None and not clip.target_absent for path in clip.search.paths]
-        return Shot(template(clip.first), online, search, np.array(seen))
+        search = self._crop(view, modalities, model.search_size, model.search_factor, rng, jitter)
+        seen = np.isin([0, 1], modalities) & (not absent)
+        return Shot(template(clip.first, modalities), online, search, modalities, seen)
 
-    def _other_crop(self, rng: np.random.Generator, size: int, on_target: bool) -> Crop:
+    def _other_crop(self, modalities: list[int], rng: np.random.Generator, size: int, on_target: bool) -> Crop:
         """Another target, or scenery from somewhere in its image."""
         view = self._clip(rng).search
         if not on_target:
             side = rng.uniform(0.03, 0.12)
             view = View(view.paths, np.array([*rng.uniform(0.2, 0.8 - side, 2), side, side]), True)
-        crop = self._crop(view, size, self.config.model.search_factor * size / self.config.model.search_size, rng)
-        shown = [image for image, path in zip(crop.images, view.paths, strict=True) if path]
-        crop.images = [shown[0], cv2.cvtColor(shown[-1][..., 1].copy(), cv2.COLOR_GRAY2RGB)]
+        factor = self.config.model.search_factor * size / self.config.model.search_size
+        crop = self._crop(view, [modality for modality, path in enumerate(view.paths) if path], size, factor, rng)
+        images = [crop.images[0], cv2.cvtColor(crop.images[-1][..., 1].copy(), cv2.COLOR_GRAY2RGB)]
+        crop.images = [images[modality] for modality in modalities]
         return crop
 
     def _crop(
         self,
         view: View,
+        modalities: list[int],
         size: int,
         factor: float,
         rng: np.random.Generator,
         jitter: tuple[float, float] = (0, 0),
         only: int | None = None,
     ) -> Crop:
-        wanted = [path if only in (None, modality) else None for modality, path in enumerate(view.paths)]
+        """With `only`, the other modality is left black, to spare decoding it."""
+        wanted = [
+            path if index in modalities and only in (None, index) else None for index, path in enumerate(view.paths)
+        ]
         images = [self._read(path) if path else None for path in wanted]
-        if images[1] is not None and view.paths[0] is not None:
+        if images[1] is not None and view.paths[0] is not None and (images[0] is not None or not view.box_is_relative):
             images[1] = resized(images[1], *self._frame_size(view.paths[0], images[0]))
-        box = view.box
-        loaded = next((image for image in images if image is not None), None)
-        if loaded is not None:
-            frame = np.array(loaded.shape[1::-1])
-            box = box * np.tile(frame, 2) if view.box_is_relative else box
-            if (box[:2] >= frame).any() or (box[:2] + box[2:] <= 0).any() or (box[2:] > 2 * frame).any():
-                raise PuraError(f"{view.paths[0] or view.paths[1]}: its box lies outside the image; check the labels")
+        frame = np.array(next(image for image in images if image is not None).shape[1::-1])
+        box = view.box * np.tile(frame, 2) if view.box_is_relative else view.box
+        if (box[:2] >= frame).any() or (box[:2] + box[2:] <= 0).any() or (box[2:] > 2 * frame).any():
+            raise PuraError(f"{view.paths[0] or view.paths[1]}: its box lies outside the image; check the labels")
         extent = box[2:] * np.exp(rng.normal(0, jitter[0], 2))
         center = box[:2] + box[2:] / 2 + rng.uniform(-jitter[1], jitter[1], 2) * np.sqrt(extent.prod())
         region = Region.around([*(center - extent / 2), *extent], factor)
-        cut = [np.zeros((size, size, 3), np.uint8) if image is None else region.cut(image, size) for image in images]
-        return Crop(cut, region.relative(box) * size)
+        cut = region.cut_smoothly if self.config.model.smooth_crops else region.cut
+        shown = [images[modality] for modality in modalities]
+        crops = [np.zeros((size, size, 3), np.uint8) if image is None else cut(image, size) for image in shown]
+        return Crop(crops, region.relative(box) * size)
 
-    def _read(self, path: Entry) -> np.ndarray:
+    def _read(self, path: Frame) -> np.ndarray:
         return _cache(self.config.data.cached_images)(self.load, path)
 
-    def _frame_size(self, visible: Entry, image: np.ndarray | None) -> tuple[int, int]:
+    def _frame_size(self, visible: Frame, image: np.ndarray | None) -> tuple[int, int]:
         """Labels are in the visible image's pixels, also when only the thermal one is decoded."""
-        return image_size(visible) if image is None else (image.shape[1], image.shape[0])
+        if image is None and not isinstance(visible, VideoFrame):
+            return image_size(visible)
+        height, width = (self._read(visible) if image is None else image).shape[:2]
+        return width, height
 
 
 @functools.cache
 def _cache(images: int) -> Callable[..., np.ndarray]:
     """Outside the sampler, which must pickle for workers that are spawned."""
-    return functools.lru_cache(images)(lambda load, path: load(path))
+    return functools.lru_cache(images)(lambda load, path: read_frame(path, load))
 
 
-def _to_sample(shot: Shot) -> Sample:
-    def joined(visible: Crop, thermal: Crop) -> Tensor:
-        return torch.from_numpy(cv2.merge([visible.images[0], thermal.images[1]]))
+def _elsewhere(view: View, distance: float, rng: np.random.Generator) -> View:
+    """The box moved so far that a search around it shows other parts of the scene, as when the target is lost."""
+    direction = rng.normal(size=2)
+    reach = rng.uniform(1.2, 2) * distance * np.sqrt(view.box[2:].prod()) + view.box[2:] / 2
+    return replace(view, box=view.box + [*(reach * direction / np.abs(direction).max()), 0, 0])
 
-    def sizes(*crops: Crop) -> Tensor:
-        # The tracker knows only the box that it cut around, so of a jittered box it would know just the shape.
-        shapes = [crop.box[2:] / np.sqrt(crop.box[2:].prod()) for crop in crops]
-        return torch.tensor(np.array(shapes) * np.sqrt(shot.first.box[2:].prod()) / shot.first.side).float()
 
-    first, online, search = (shot.first, shot.first), (shot.online[0], shot.online[-1]), shot.search
-    box = torch.tensor(np.concatenate([search.center, search.box[2:]]) / search.side).float()
+def _to_sample(shot: Shot, aspect_error: float, lone_stream_first: bool) -> Sample:
+    slots = [0] if lone_stream_first and len(shot.modalities) == 1 else shot.modalities
+
+    def joined(*crops: Crop) -> Tensor:
+        images = [np.zeros_like(crops[0].images[0])] * 2
+        for stream, slot in enumerate(slots):
+            images[slot] = crops[stream % len(crops)].images[stream]
+        return torch.from_numpy(cv2.merge(images))
+
+    def sizes(crops: list[Crop], error: float = 0) -> Tensor:
+        # The tracker knows only the box that it cut around: its area is fixed, and its shape may be off.
+        shapes = np.array([crop.box[2:] / np.sqrt(crop.box[2:].prod()) for crop in (crops[0], crops[-1])])
+        area = shot.first.box[2:].prod() / shot.first.side**2
+        return torch.tensor(shapes * np.exp([error, -error]) * np.sqrt(area)).float()
+
+    search, seen = shot.search, np.zeros(2, bool)
+    seen[slots] = shot.seen[shot.modalities]
     return Sample(
-        joined(*first),
-        sizes(*first),
-        joined(*online),
-        sizes(*online),
-        joined(search, search),
-        box,
-        torch.from_numpy(shot.seen),
+        joined(shot.first),
+        sizes([shot.first]),
+        joined(*shot.online),
+        sizes(shot.online, aspect_error),
+        joined(search),
+        torch.tensor(np.concatenate([search.center, search.box[2:]]) / search.side).float(),
+        torch.from_numpy(seen),
+        torch.from_numpy(np.isin([0, 1], slots)),
         torch.tensor(shot.clear),
     )

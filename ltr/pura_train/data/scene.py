@@ -22,6 +22,21 @@ def deform(crop: Crop, rng: np.random.Generator, strength: float) -> None:
     crop.box = np.concatenate([crop.center - size / 2, size])
 
 
+def rotate(crop: Crop, angle: float, stretch: float) -> None:
+    """Widen the crop by `stretch` at the same area, then turn it about its target by `angle` in radians."""
+    cos, sin = np.cos(angle), np.sin(angle)
+    linear = np.array([[cos, -sin], [sin, cos]]) * [stretch, 1 / stretch]
+    # The box of a turned ellipse: that of the turned box is too loose for nearly every target.
+    size = np.linalg.norm(linear * crop.box[2:], axis=1)
+    zoom = np.sqrt(crop.box[2:].prod() / size.prod())
+    center = crop.center
+    matrix = np.column_stack([zoom * linear, center - 0.5 - zoom * linear @ (center - 0.5)])
+    crop.images = [
+        cv2.warpAffine(image, matrix, image.shape[:2], borderMode=cv2.BORDER_REFLECT) for image in crop.images
+    ]
+    crop.box = np.concatenate([center - zoom * size / 2, zoom * size])
+
+
 def replace_background(crop: Crop, background: Crop, rng: np.random.Generator) -> None:
     _blend(crop, background.images, 1 - silhouette(crop, rng))
 
@@ -68,20 +83,21 @@ def hide(crop: Crop, scenery: Crop, rng: np.random.Generator) -> None:
 
 def silhouette(crop: Crop, rng: np.random.Generator) -> np.ndarray:
     """A soft mask of the target: its warm part where that stands out, else a rounded box."""
-    thermal, inside = crop.images[1][..., 0], crop.inside_box
-    around, warm = np.median(thermal[::4, ::4]), np.percentile(thermal[inside], 85)
-    if warm - around > 12 and rng.random() < 0.8:
-        mask = np.zeros(thermal.shape, np.uint8)
-        mask[inside] = thermal[inside] > around + 0.35 * (warm - around)
-        grown = cv2.dilate(
-            cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((5, 3), np.uint8)), np.ones((3, 3), np.uint8)
-        )
-        if grown[inside].mean() > 0.45:
-            return _soft(grown)
+    if len(crop.images) == 2 and rng.random() < 0.8:
+        warm = _warm_part(crop.images[1][..., 0], crop.inside_box)
+        if warm[crop.inside_box].mean() > 0.45:
+            return _soft(warm)
     x, y = _offsets(crop)
     power = rng.uniform(2.5, 6)
     radius = crop.box[2:] / 2 * rng.uniform(1, 1.2) + 0.5
     return _soft(np.abs(x / radius[0]) ** power + np.abs(y / radius[1]) ** power < 1, rng.uniform(0.7, 1.5))
+
+
+def _warm_part(thermal: np.ndarray, inside: tuple[slice, slice]) -> np.ndarray:
+    around, warm = np.median(thermal[::4, ::4]), np.percentile(thermal[inside], 85)
+    mask = np.zeros(thermal.shape, np.uint8)
+    mask[inside] = (warm - around > 12) & (thermal[inside] > around + 0.35 * (warm - around))
+    return cv2.dilate(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((5, 3), np.uint8)), np.ones((3, 3), np.uint8))
 
 
 def _moved(

@@ -9,8 +9,9 @@ import torch
 
 from pura.config import Config, Stage
 from pura.data.tree import Entry
+from pura.devices import provenance
 from pura.errors import PuraError
-from pura.models.checkpoint import load_weights, save_weights
+from pura.models.checkpoint import load_weights, read_record_of, save_weights
 from pura.models.network import Network
 from pura.parameter.pura import trained_checkpoint
 from pura.records import file_digest
@@ -18,7 +19,7 @@ from pura_train.actors.base import Actor
 from pura_train.actors.box import BoxActor
 from pura_train.actors.score import ScoreActor
 from pura_train.data.sampler import Sampler
-from pura_train.data.sources import gather
+from pura_train.data.sources import fingerprint, gather, sequences_in
 from pura_train.distributed import World
 from pura_train.starting_weights import load_starting_weights
 from pura_train.trainer import Trainer
@@ -33,23 +34,28 @@ class Settings:
     data: Entry
     save_dir: Path
     stages: tuple[int, ...] = (1, 2)
+    dataset: str | None = None
 
 
 def run(settings: Settings, world: World) -> Network:
     """Train the chosen stages, each from where it stopped, and write each one's weights."""
     config = settings.config
-    training, validation = gather(settings.data, config.data)
+    training, validation = gather(settings.data, config.data, settings.dataset)
+    data, trained_on = fingerprint(training), {one.name: one.labels.fingerprint() for one in sequences_in(training)}
     for number in settings.stages:
         torch.manual_seed(config.train.seed)
         network = Network(config.model)
         stage = config.train.stage1 if number == 1 else config.train.stage2
-        record = _what_shapes_the_result(config, stage) | {"items": [len(pool.items) for pool in training]}
+        record = _what_shapes_the_result(config, stage) | {
+            "items": [len(pool.items) for pool in training],
+            "fingerprint": data,
+        }
         loaded: set[str] = set()
+        start = Path(config.train.init or "") if number == 1 else _stage_one_weights(settings)
         if number == 1:
             loaded = load_starting_weights(network, config.train.init) if config.train.init else loaded
             actor: Actor = BoxActor(network, config.train.dense_boxes, config.train.own_statistics)
         else:
-            start = _stage_one_weights(settings)
             load_weights(network, start)
             record["stage1_weights"] = file_digest(start)
             actor = ScoreActor(network)
@@ -67,7 +73,9 @@ def run(settings: Settings, world: World) -> Network:
         board = settings.save_dir / "tensorboard" / "pura" / settings.name / f"stage{number}"
         trainer.run(weights.with_suffix(".resume"), board, record)
         if world.is_writer:
-            save_weights(network, weights)
+            earlier = read_record_of(start).get("trained_on", {}) if start.is_file() else {}
+            made_with = provenance(world.device, config.train.precision)
+            save_weights(network, weights, made_with=made_with, data=data, trained_on=earlier | trained_on)
             log.info("wrote %s", weights)
         world.wait()
     return network

@@ -1,6 +1,7 @@
 """The encoders, by the name that `model.encoder` gives."""
 
 from pura.errors import unknown
+from pura.models.encoders.gated import GatedEncoder
 from pura.models.encoders.matching import MatchingEncoder
 from pura.models.encoders.vit import VitEncoder
 from pura.models.features import Encoder
@@ -8,6 +9,7 @@ from pura.models.features import Encoder
 ENCODERS: dict[str, type[Encoder]] = {
     "vit": VitEncoder,
     "matching": MatchingEncoder,
+    "gated": GatedEncoder,
 }
 
 

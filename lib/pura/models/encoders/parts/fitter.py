@@ -8,6 +8,7 @@ from pura.models.features import unit_length
 
 FINE_CHANNELS = 16
 FILTERS = 3
+FIT_MAPS = 5
 _STRETCH = 1.3
 
 

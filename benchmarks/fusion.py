@@ -1,0 +1,52 @@
+"""MSR of `small` on RGB-T sequences: both streams, each alone, and each beside a ruined one."""
+
+import argparse
+from collections.abc import Callable
+
+import numpy as np
+from tabulate import tabulate
+
+import pura
+from pura.data.locate import open_data
+from pura.datasets.registry import BENCHMARKS
+from pura.experiments.test_sets import open_benchmark
+from pura.scoring.metrics import sequence_curves
+
+NOISE = np.random.default_rng(0)
+RUINS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "alone": np.zeros_like,
+    "beside a dark one": lambda image: image // 64 + NOISE.integers(0, 3, image.shape, np.uint8),
+    "beside noise": lambda image: NOISE.integers(0, 256, image.shape, np.uint8),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data_dir", required=True)
+    parser.add_argument("--dataset_name", nargs="+", default=["rgbt234", "gtot"])
+    arguments = parser.parse_args()
+    sets = (open_benchmark(open_data(arguments.data_dir, name), name)[0] for name in arguments.dataset_name)
+    sequences, tracker, rows = [one for found in sets for one in found], pura.load_tracker("small"), []
+    cases = [("both", slice(0), np.copy)]
+    for kept, ruined in (("visible", slice(3, 6)), ("thermal", slice(0, 3))):
+        cases += [(f"{kept} {name}", ruined, ruin) for name, ruin in RUINS.items()]  # type: ignore[misc]
+    for title, ruined, ruin in cases:
+        scores = []
+        for sequence in sequences:
+            boxes = [sequence.labels.boxes[0, 0]]
+            for index, frame in enumerate(sequence.frames()):
+                frame[..., ruined] = ruin(frame[..., ruined])
+                if index:
+                    boxes.append(tracker.track(frame)["target_bbox"])
+                else:
+                    tracker.initialize(frame, {"init_bbox": boxes[0]})
+            scores.append(
+                100
+                * sequence_curves(np.array(boxes), sequence.labels.boxes, BENCHMARKS["rgbt234"].rule)["success"].mean()
+            )
+        rows.append([title, *scores, np.mean(scores)])
+    print(tabulate(rows, ["streams", *(one.name for one in sequences), "mean"], "github", ".1f"))
+
+
+if __name__ == "__main__":
+    main()
