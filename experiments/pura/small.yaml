@@ -57,10 +57,10 @@ train:
 test:
   checkpoint: pretrained/small.safetensors
   window: 0.7
-  size_rate: 0.4
+  size_rate: 0.6
   min_size: 4
-  update_interval: 10
   cautious: true
+  lost_below: 0.5
 
 tta:
   method: auto

@@ -142,9 +142,10 @@ class Test(Section):
     update_threshold: Fraction = 0.9
     score_decay: Fraction = 0.999
     cautious: bool = False
-    calibration: tuple[Fraction, NonNegative] = (0.4, 10)
+    calibration: tuple[Fraction, NonNegative] = (0.5, 8)
     lost_below: Fraction = 0.75
-    found_above: Fraction = 0.9
+    hold_below: Fraction = 0.12
+    found_above: Fraction = 0.85
     camera_motion: NonNegative = 0.5
     redetect: bool = True
     # These two steered the first release's cautious loop. Files may still have them.

@@ -9,6 +9,9 @@ from typing import Any
 class PuraError(ValueError):
     """Bad input. The message is one line that names the file or option, and the fix."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__("\\n".join(message.splitlines()))  # it may quote what the user typed
+
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> PuraError:
     """The error for a misspelt name, with the nearest valid one."""

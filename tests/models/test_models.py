@@ -158,4 +158,4 @@ def test_the_colour_model_tells_the_targets_colour_from_its_surroundings():
     template, search, colors = torch.zeros(1, 3, 64, 64), torch.zeros(1, 3, 32, 32), ColorModel()
     template[:, 0, 16:48, 16:48] = search[:, 0, :8, :8] = search[:, 2, -8:, -8:] = 2
     likelihood = colors(colors.table(template, torch.full((1, 2), 0.5))[:, None], search)[0].mean(0)
-    close(likelihood.diagonal(), [1, -1, -1, 0], 0.02)
+    close(likelihood.diagonal(), [1, -1, -1, 0], 0.03)

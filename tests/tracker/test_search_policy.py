@@ -61,7 +61,7 @@ def test_a_lost_target_keeps_its_size_gives_no_template_and_is_found_anywhere(co
     for _ in range(10):
         result = tracker.track(frame())
     assert result["lost"] and not tracker.engine.templates and tracker.engine.looks == 20
-    close(result["target_bbox"][2:], [10, 10], 2)
+    close(result["target_bbox"], [150, 100, 10, 10])
     results = [tracker.track(frame(corner)) for _ in range(7)]
     assert not results[-1]["lost"]
     close(results[-1]["target_bbox"][:2], corner, 2)

@@ -193,6 +193,7 @@ def test_a_step_never_reads_from_the_device_and_always_does_the_same(tiny, stree
     tracker.initialize(street[0][0], {"init_bbox": street[1][0]})
     monkeypatch.setattr(torch.jit, "is_tracing", lambda: True)
     engine, side = tracker.engine, tracker.model.search_size
+    tracker.track(street[0][1])  # as before a capture
     for search in torch.randint(255, (4, 1, side, side, 6), dtype=torch.uint8):
         steps.append([])
         with torch.no_grad(), Operations():

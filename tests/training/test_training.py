@@ -235,4 +235,5 @@ def test_the_focal_loss_is_finite_in_half_precision():
 def test_a_turned_ellipse_still_fills_its_box(angle, stretch):
     image = cv2.ellipse(np.zeros((128, 128, 3), np.uint8), (60, 70), (24, 10), 0, 0, 360, (255,) * 3, -1)
     rotate(crop := Crop([image], np.array([36.0, 60, 49, 21])), angle, stretch)
-    close(cv2.boundingRect((crop.images[0][..., 0] > 127).astype(np.uint8)), crop.box, 1.6)
+    parts = cv2.connectedComponents((crop.images[0][..., 0] > 127).astype(np.uint8))[1]  # the border is mirrored
+    close(cv2.boundingRect((parts == parts[70, 60]).astype(np.uint8)), crop.box, 1.6)

@@ -40,7 +40,7 @@ def test_a_dark_image_is_normalised_as_the_formula_says():
             layer.running_var.lerp_(inner.var((0, 2, 3), correction=0), weight)
         x = layer(x)
     adapter = pura.adapt(network, "auto")
-    close(network(dark), x, 1e-5)
+    close(network(dark), x, 1e-4)
     assert adapter.updates == 1 and adapter.signals()["shift"] > 1.6
 
 

@@ -101,8 +101,15 @@ def _has_decimal_commas(text: str) -> bool:
 
 
 def _is_damaged_row(line: str) -> bool:
+    """Mostly numbers, or several of them where no word comes first, as one does in a title."""
     words = line.split()
-    return not line.lstrip().startswith("#") and 4 * sum(word[0].isdigit() for word in words) >= 3 * max(len(words), 4)
+    if not words or words[0].startswith("#"):
+        return False
+    mostly_numbers = 4 * sum(word[0].isdigit() for word in words) >= 3 * max(len(words), 4)
+    begins_with_word = re.match(r"(?!nan|inf|null)[^\W\d]{3}", words[0], re.IGNORECASE)
+    is_date = re.match(r"\s*\d{4}-\d\d-\d\d\b", line)
+    is_header = {"x", "y"} <= set(line.lower().split()) or all(re.fullmatch(r"[a-z]\d", word, re.I) for word in words)
+    return mostly_numbers or (len(re.findall(r"\d[\d.]*", line)) > 1 and not (begins_with_word or is_date or is_header))
 
 
 def _named_columns(table: np.ndarray, header: str) -> np.ndarray:

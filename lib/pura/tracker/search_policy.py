@@ -69,7 +69,8 @@ class CautiousPolicy(SearchPolicy):
                 if verified.confidence > test.found_above:
                     best, box = verified, verified.box
         lost = best.confidence < test.lost_below
-        box = self._moved(box, best.box, test.size_rate * best.confidence)
+        if best.confidence > test.hold_below:
+            box = self._moved(box, best.box, test.size_rate * best.confidence)
         if best.confidence > test.found_above:
             self.redetection.remember(image, box)
         return Decision(box, best.confidence, lost, best.scores * (not lost))

@@ -24,8 +24,8 @@ class ColorModel(nn.Module):
         """N × BINS: from −1 for a colour seen only around the template's box, to 1 for one seen only in it."""
         bins, side = self._bins(images), images.shape[-1] // 2
         x, y = (((torch.arange(side, device=size.device) + 0.5) / side - 0.5).abs() * 2 / size[..., None]).unbind(1)
-        inside = (1.2 - x[:, None].square() - y[..., None].square()).clamp(1e-3, 1)
-        outside = (torch.maximum(x[:, None], y[..., None]) - 1).mul(8).clamp(1e-3, 1)
+        inside = (1.2 - x[:, None].square() - y[..., None].square()).clamp(1e-3, 1.0)
+        outside = (torch.maximum(x[:, None], y[..., None]) - 1).mul(8).clamp(1e-3, 1.0)
         weights = torch.stack([inside, outside], 1).flatten(2)
         counts = weights.new_zeros(len(images), 2, BINS).scatter_add(
             2, bins[:, None].expand(-1, 2, -1), weights / weights.sum(2, keepdim=True)
@@ -44,4 +44,4 @@ class ColorModel(nn.Module):
 
     def _bins(self, images: Tensor) -> Tensor:
         levels = (images[..., ::2, ::2].flatten(2) - _LOWEST) * (_LEVELS / (_HIGHEST - _LOWEST))
-        return (levels.floor().clamp(0, _LEVELS - 1) * self.strides).sum(1).long()
+        return (levels.floor().clamp(0.0, _LEVELS - 1.0) * self.strides).sum(1).long()
