@@ -152,6 +152,7 @@ class Test(Section):
     widen_rate: NonNegative = 0.1
     widen_limit: Annotated[float, Field(ge=1, le=4)] = 1.5
     precision: Precision = "float32"
+    fast_backbone: bool = False
     cuda_graph: bool = False
 
 

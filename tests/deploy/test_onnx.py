@@ -39,7 +39,10 @@ def test_small_gives_the_same_boxes_on_both_runtimes_as_the_light_fails(exported
         [pura.join_modalities(visible, thermal if streams == 2 else None) for visible, thermal, _ in made],
         [],
     )
-    for tracker in (pura.load_onnx_tracker(exported, threads=1), pura.load_tracker("small", "auto", device="cpu")):
+    for tracker in (
+        pura.load_onnx_tracker(exported, threads=1),
+        pura.load_tracker("small", "auto", device="cpu", overrides=["test.fast_backbone=false"]),
+    ):
         tracker.initialize(frames[0], {"init_bbox": made[0][2]})
         results.append(
             [[*tracker.track(frame)["target_bbox"], tracker.adapter.signals()["shift"]] for frame in frames[1:]]

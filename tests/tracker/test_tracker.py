@@ -16,7 +16,7 @@ from pura.scoring.metrics import overlap
 from pura.tracker.crops import Region
 from pura.tracker.engine import Estimate
 from pura.tracker.loop import Tracker
-from pura.tracker.optimize import pack_convolutions
+from pura.tracker.optimize import cpu_has_bfloat16, pack_convolutions
 from pura.tta.registry import METHODS
 
 FRAME = np.zeros((200, 300, 6), np.uint8)
@@ -167,7 +167,8 @@ def test_eta_steps_only_on_a_map_under_its_published_entropy(tiny, street):
 def test_without_the_private_operators_the_plain_convolutions_stay(monkeypatch):
     monkeypatch.setattr(torch.ops, "mkldnn", object())
     pack_convolutions(network := torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3)))
-    assert type(network[0]) is torch.nn.Conv2d
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported", raising=False)
+    assert type(network[0]) is torch.nn.Conv2d and not cpu_has_bfloat16()
 
 
 def test_the_tuned_step_gives_the_plain_baselines_boxes(tiny, street):

@@ -4,6 +4,7 @@ import importlib.util
 import logging
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,14 +47,16 @@ def export_tracker(params: TrackerParams, folder: Path) -> None:
         raise PuraError("an export is in float32; leave test.precision at that")
     if importlib.util.find_spec("onnxscript") is None:
         raise PuraError("exporting needs the onnx extra; in the checkout, run pip install '.[onnx]'")
-    engine, bundle = build_engine(params, "cpu"), Bundle(folder)
+    config = params.config.model_copy(deep=True)
+    config.test.fast_backbone = False
+    engine, bundle = build_engine(replace(params, config=config), "cpu"), Bundle(folder)
     streams = [2, 1] if engine.takes_any_streams else [2]
     with one_writer(folder):
         for count in streams:
             state = _write_graphs(engine, count, *bundle.graphs(count))
         with atomic(bundle.state) as scratch:
             np.savez(scratch, **state)
-        model, test = params.config.model.model_dump(), params.config.test.model_dump(exclude={"checkpoint"})
+        model, test = config.model.model_dump(), config.test.model_dump(exclude={"checkpoint"})
         adaptation = {
             "tta": params.tta,
             "options": params.tta_options,

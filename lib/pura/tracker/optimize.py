@@ -52,6 +52,25 @@ def pack_convolutions(module: nn.Module) -> None:
                 setattr(parent, name, PackedConvolution(child))
 
 
+class InBfloat16(nn.Module):
+    """A frozen backbone at half the width, with its outputs widened again."""
+
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        self.backbone = backbone.bfloat16()
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return [features.float() for features in self.backbone(images.bfloat16())]
+
+
+def cpu_has_bfloat16() -> bool:
+    """Without its instructions it is emulated, and slower than float32."""
+    try:
+        return bool(torch.cpu._is_avx512_bf16_supported())
+    except AttributeError:
+        return False
+
+
 def _can_pack() -> bool:
     """Where this torch lacks the private operators, or has changed them, the plain convolutions serve."""
     try:

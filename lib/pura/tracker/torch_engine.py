@@ -10,7 +10,7 @@ from pura.models.box_head import BoxMaps
 from pura.models.network import Network
 from pura.tracker.adaptation import attach_to_tracker
 from pura.tracker.engine import Estimate
-from pura.tracker.optimize import CapturedStep, fold_batch_norm, pack_convolutions
+from pura.tracker.optimize import CapturedStep, InBfloat16, cpu_has_bfloat16, fold_batch_norm, pack_convolutions
 from pura.tracker.step import FrameStep
 from pura.tta.parts.augment import photometric
 from pura.tta.registry import method_named
@@ -29,6 +29,8 @@ class TorchEngine:
         fold_batch_norm(frozen)
         self.step = FrameStep(network, test.cautious).to(device)
         if device.type == "cpu" and test.precision == "float32" and network.encoder.packs_convolutions:
+            if test.fast_backbone and cpu_has_bfloat16():
+                network.encoder.backbone = InBfloat16(network.encoder.backbone)
             pack_convolutions(frozen)
         self.window = torch.zeros((), device=device)
         hooks = {"seed": seed, "augment": self._encode_perturbed, "labels": cells_inside_box}

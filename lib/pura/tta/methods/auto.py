@@ -67,8 +67,8 @@ class Auto(Adapter):
         low, high = self.shift_range
         self._strength = ((shift - low) / max(high - low, 1e-6)).clamp(0, 1)[:, None, None]
         if not is_template:
-            self.state["shift"].copy_(shift.amax().clamp_min(0))
-            self.state["updates"].add_(self._strength.amax() > 0)
+            self.state["shift"].copy_(shift.max().clamp_min(0))
+            self.state["updates"].add_(self._strength.max() > 0)
 
     def _remember(self, index: int, own: Tensor) -> None:
         seen = self.state[f"seen.{index}"]
