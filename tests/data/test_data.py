@@ -56,6 +56,8 @@ def test_a_table_as_people_save_it(tmp_path, text):
         (b"1,2,3,4\n(3.50),2,3,4\n", "line 2: .3.50. may be negative"),
         (b"1,2,3,4,car\n", "text beside"),
         (b"1,2,3,4,5\n", "5 numbers a row"),
+        (b'10.5,2,3,4\n"1,200",2,3,4\n', "decimal or thousands"),
+        (b"10,5;2;3;4\n1.200;2;3;4\n", "decimal or thousands"),
         (b"1,234 20 30 40\n", "decimal or thousands"),
         ("1,2,3,4".encode("utf-16"), "UTF-8"),
     ],

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from pura.files import one_writer
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--results_dir", type=Path, default=Path("output/demo"), help="default: %(default)s")
@@ -11,5 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pura.experiments.demo import run_demo
 
-    table = run_demo(arguments.results_dir)
+    with one_writer(arguments.results_dir):
+        table = run_demo(arguments.results_dir)
     print(f"{table.text()}\nresult files, tracking.mp4 and tracking.png in {arguments.results_dir}")

@@ -8,6 +8,7 @@ from pura.cli import flags
 from pura.cli.common import add_data_dir, at_least
 from pura.errors import PuraError
 from pura.experiments.tracker_specs import OwnTracker, TrackerSpec
+from pura.files import one_writer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,9 +44,10 @@ def run(arguments: argparse.Namespace) -> None:
         warn_if_trained_on(tracker.params.checkpoint, sequences)
     described = Run(tracker, dataset, corruption, arguments.seed, arguments.jitter)
     folder = RunFolder(arguments.results_dir or described.default_folder(arguments.runid), described)
-    failed += run_jobs(
-        [Job(folder, one) for one in sequences], arguments.overwrite, arguments.threads, arguments.num_gpus
-    )
+    with one_writer(folder.path):
+        failed += run_jobs(
+            [Job(folder, one) for one in sequences], arguments.overwrite, arguments.threads, arguments.num_gpus
+        )
     if failed:
         raise PuraError(failure_summary(failed))
     print(f"results in {folder.path}")

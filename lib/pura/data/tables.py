@@ -14,6 +14,7 @@ _SEPARATORS = str.maketrans(dict.fromkeys(",;|\t\"'[]()\xa0", " ") | {"\u2212": 
 _DATA_ROW = re.compile(r"\s*(?:[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan|inf)(?:\s+|$)){2,}", re.IGNORECASE)
 _COMMA_IN_NUMBER = re.compile(r"(?<=\d),(?=\d)")
 _QUOTED_COMMA = re.compile(r'"(-?\d+),(\d+)"')
+_THOUSANDS = re.compile(r'(?<=")-?\d{1,3},\d{3}(?=[".])|(?<![\d.])\d{1,3}\.\d{3}(?!\d)')
 _OTHER_SEPARATOR = re.compile(r"\d\"?[ \t]*[;|\t ][ \t]*\"?[-\d]")
 _ERROR_CELL = re.compile(r"#(?=N/A|[A-Z/0]+[!?])")  # a spreadsheet's, which must not pass for a comment
 _COLUMN_NAMES = {"left": "x", "top": "y", "width": "w", "height": "h"}
@@ -67,6 +68,10 @@ def _plain_lines(text: str, path: Entry) -> list[str]:
         raise PuraError(f"{path}: not UTF-8 text; save it as UTF-8")
     if "#" in text:
         text = _ERROR_CELL.sub("", text)
+    if _QUOTED_COMMA.search(text) or _has_decimal_commas(text):
+        rows = "\n".join(line for line in text.splitlines() if not re.search("[a-df-z]", line, re.I))
+        if re.search(r"\d\.\d", rows) and (thousands := _THOUSANDS.search(rows)):
+            raise PuraError(f"{path}: {thousands[0]} could be a decimal or thousands; write no thousands separators")
     if '"' in text:
         text = _QUOTED_COMMA.sub(r"\1.\2", text)
     if _has_decimal_commas(text):

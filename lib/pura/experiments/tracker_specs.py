@@ -49,6 +49,7 @@ class OwnTracker:
             "test": config.test.model_dump(exclude_defaults=True, exclude={"checkpoint"}),
             "tta": self.params.tta,
             "options": self.params.tta_options,
+            **_loop_version(config.test.cautious),
         }
 
     def build(self, device: str | None, seed: int) -> AnyTracker:
@@ -68,7 +69,9 @@ class ExportedTracker:
     def settings(self) -> dict[str, Any]:
         from pura.deploy.bundle import Bundle
 
-        return {"onnx": {path.name: file_digest(path) for path in Bundle(self.folder).checked_files()}}
+        bundle = Bundle(self.folder)
+        digests = {path.name: file_digest(path) for path in bundle.checked_files()}
+        return {"onnx": digests, **_loop_version(bundle.settings().get("test", {}).get("cautious", False))}
 
     def build(self, device: str | None, seed: int) -> AnyTracker:
         from pura.deploy.runtime import load_onnx_tracker
@@ -115,3 +118,8 @@ class ForeignTracker:
     def _split(self) -> tuple[str, str]:
         module, _, name = self.path.rpartition(":" if ":" in self.path else ".")
         return module, name
+
+
+def _loop_version(cautious: bool) -> dict[str, int]:
+    """The first release's cautious loop gave other boxes, which must not be mixed with these."""
+    return {"cautious_loop": 2} if cautious else {}

@@ -1,6 +1,5 @@
 """Spreading sequences over workers, GPUs and machines."""
 
-import contextlib
 import logging
 import multiprocessing
 import os
@@ -27,7 +26,6 @@ from pura.errors import PuraError, one_line
 from pura.experiments.foreign import import_users_module
 from pura.experiments.run import Run, RunFolder
 from pura.experiments.tracker_specs import TrackerSpec
-from pura.files import one_writer
 from pura.progress import progress
 from pura.tracker.loop import AnyTracker
 from pura.tta.registry import METHODS
@@ -103,16 +101,14 @@ def run_jobs(jobs: list[Job], overwrite: bool = False, workers: int = 0, gpus: i
         folders.setdefault(folder.path, (folder, []))[1].append(sequence.name)
     devices = _devices(workers or gpus or 1, gpus)
     here = Worker(_select(devices[0]))
-    with contextlib.ExitStack() as locks:
-        for folder, names in folders.values():
-            locks.enter_context(one_writer(folder.path))
-            if overwrite:
-                here.tracker(folder.run)  # nothing is removed unless the new run can start
-            else:
-                folder.check_is_free(names)
-        for folder, names in folders.values():
-            folder.claim(names, overwrite, devices[0])
-        return _track(_grouped(_unfinished(_own_part(jobs))), here, devices)
+    for folder, names in folders.values():
+        if overwrite:
+            here.tracker(folder.run)  # nothing is removed unless the new run can start
+        else:
+            folder.check_is_free(names)
+    for folder, names in folders.values():
+        folder.claim(names, overwrite, devices[0])
+    return _track(_grouped(_unfinished(_own_part(jobs))), here, devices)
 
 
 def _own_part(jobs: list[Job]) -> list[Job]:

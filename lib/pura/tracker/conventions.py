@@ -28,7 +28,9 @@ _CONVENTIONS = (
 
 
 def convention_of(tracker: Any) -> Convention:
-    for convention in _CONVENTIONS:
+    if callable(getattr(tracker, _CONVENTIONS[0].start, None)):
+        return _CONVENTIONS[0]
+    for convention in _CONVENTIONS[1:]:
         if all(callable(getattr(tracker, name, None)) for name in (convention.start, convention.step)):
             return convention
     raise PuraError(
@@ -45,7 +47,7 @@ class Host:
 
     @property
     def adapter(self) -> Any:
-        return vars(self.tracker).get("adapter")
+        return getattr(self.tracker, "adapter", None)
 
     @property
     def updates(self) -> int:

@@ -34,6 +34,7 @@ class Auto(Adapter):
 
     def start(self) -> None:
         self.state["shift"] = torch.zeros((), dtype=self.dtype, device=self.device)
+        self._nearest = torch.zeros(0, dtype=torch.int64, device=self.device)
         for index in self.early.found:
             self._forget(index)
 
