@@ -75,7 +75,13 @@ def results_of(folder):
 
 
 def adapt(module, method):
+    if method == "ttac":
+        first = next(part for part in module.modules() if hasattr(part, "weight"))
+        source = torch.linspace(0, 1, 432).view(4, 3, 6, 6) if first.weight.ndim > 1 else torch.eye(len(first.weight))
+        return pura.adapt(module, method, gaussians=pura.feature_gaussians(module, [source.to(first.weight)]), lr=1e-3)
+    weights = {name: value.detach() for name, value in module.named_parameters()}
     needs = {
+        "petal": {"draws": 2, "posterior": {name: torch.stack([value, value**2]) for name, value in weights.items()}},
         "eata": {"clean": [torch.linspace(0, 1, 432).view(4, 3, 6, 6)]},
         "cotta": {"draws": 2},
         "auto": {"shift_range": (0, 0.1)},

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from pura.tracker.adaptation import adapt_tracker
     from pura.tracker.factory import load_tracker
     from pura.tta.adapter import Adapter
+    from pura.tta.methods.petal import weight_posterior
+    from pura.tta.methods.ttac import feature_gaussians
     from pura.tta.registry import adapt, register_method
 
 __all__ = [
@@ -21,12 +23,16 @@ __all__ = [
     "PuraError",
     "adapt",
     "adapt_tracker",
+    "feature_gaussians",
     "join_modalities",
     "load_onnx_tracker",
     "load_tracker",
     "register_method",
+    "weight_posterior",
 ]
 _HOMES = {
+    "feature_gaussians": "pura.tta.methods.ttac",
+    "weight_posterior": "pura.tta.methods.petal",
     "Adapter": "pura.tta.adapter",
     "register_method": "pura.tta.registry",
     "adapt": "pura.tta.registry",

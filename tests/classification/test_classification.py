@@ -9,8 +9,9 @@ import torch
 from helpers import close
 
 from pura.classification import corruptions
+from pura.classification.cifar_networks import CifarResNet
 from pura.classification.images import open_images
-from pura.classification.networks import CifarResNet, load_classifier
+from pura.classification.networks import load_classifier
 from pura.classification.report import errors
 from pura.classification.runner import Experiment
 from pura.classification.streams import Stream
@@ -23,7 +24,7 @@ COUNTS = [1000, 599, 359, 215, 129, 77, 46, 27, 16, 10]
 @pytest.fixture
 def classify(pura_command, tmp_path):
     rng = np.random.default_rng(0)
-    np.savez("data.npz", images=rng.integers(0, 255, (40, 8, 8, 3), np.uint8), labels=LABELS[:40])
+    np.savez("data.npz", images=rng.integers(0, 255, (50, 8, 8, 3), np.uint8), labels=LABELS[:50])
     safetensors.torch.save_file(CifarResNet(3, 10).state_dict(), "net.safetensors")
     start = ["classify", "--model", "resnet20", "--checkpoint", "net.safetensors", "--data", "data.npz"]
     start += ["--imbalance", "2", "--batch_size", "16", "--domains", "fog", "--json", "errors.json"]
@@ -117,7 +118,7 @@ def test_image_folders_with_a_timm_model(classify, tmp_path, inner):
 def test_every_method_runs_and_the_report_is_written(classify, tmp_path):
     classify("--method", "all")
     found = json.loads((tmp_path / "errors.json").read_text())
-    assert len(found) == 14 and all(0 <= entry["domains"]["fog"]["class_error"] <= 1 for entry in found.values())
+    assert len(found) == 20 and all(0 <= entry["domains"]["fog"]["class_error"] <= 1 for entry in found.values())
     assert {"errors.csv", "over_time.png", "stream.png", "index.html"} <= {
         path.name for path in tmp_path.glob("output/classify/*")
     }
@@ -141,7 +142,7 @@ def test_finished_methods_survive_an_interruption_but_not_other_settings(classif
 @pytest.mark.parametrize(
     ("more", "message"),
     [
-        (["--domains", "frost"], "cannot be made here"),
+        (["--subset", "net.safetensors"], "arrays have no file names"),
         (["--domains", "shotnoise"], "did you mean 'shot_noise'"),
         (["--imbalance", "0.5"], "does not exist"),
         (["--model", "resnet32"], "another architecture"),

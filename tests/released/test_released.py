@@ -53,7 +53,7 @@ def test_every_flag_is_still_taken(command):
     actions = {name: action for action in parser._actions for name in action.option_strings or [action.dest]}
     released = INTERFACE["commands"][command]
     for name, flag in released.items():
-        assert actions[name].nargs == flag["nargs"]
+        assert actions[name].nargs in (flag["nargs"], flag["nargs"] is None and "+")  # one value is still taken
         assert actions[name].choices is None or set(flag["choices"]) <= set(actions[name].choices)
     assert all(released[name]["required"] for name, action in actions.items() if action.required)
 

@@ -4,7 +4,7 @@ import torch
 from helpers import REFERENCE, close, reference_layer
 
 import pura
-from pura.tta.methods.balanced_bn import Membership, balanced_update, pooled
+from pura.tta.parts.class_statistics import Membership, UpdateAndNormalize, balanced_update, pooled
 from pura.tta.parts.whole_module import Call
 
 
@@ -32,8 +32,8 @@ def test_matches_the_authors_layer_with_gradients(case):
 def test_a_frames_cells_weigh_one_sample_together():
     x, labels = torch.randn(1, 3, 4, 4).double(), (torch.arange(16) < 3).view(1, 4, 4).long()
     start = torch.stack([torch.zeros(2, 3), torch.ones(2, 3)]).double()
-    by_cell = balanced_update(start, x, Membership(labels, 2, 0.4, x.dtype), 0)
-    as_samples = balanced_update(start, x.flatten(2)[0].T, Membership(labels.flatten(), 2, 0.4 / 16, x.dtype), 0)
+    by_cell = balanced_update(start, x, Membership(labels, 2, 0.4, x.dtype), 0)[0]
+    as_samples = balanced_update(start, x.flatten(2)[0].T, Membership(labels.flatten(), 2, 0.4 / 16, x.dtype), 0)[0]
     close(by_cell, as_samples)
     close(by_cell[0, 1], 0.4 * 3 / 16 * x[0, :, 0, :3].mean(1))
 
@@ -44,7 +44,7 @@ def test_variances_are_never_negative(seed):
     statistics, (eta, gamma) = torch.rand(2, 5, 3), torch.rand(2).tolist()
     for _ in range(20):
         x = torch.randn(6, 3, 1, 1).expand(6, 3, 2, 2) * 10 ** torch.randint(-3, 3, ())
-        statistics = balanced_update(statistics, x, Membership(torch.randint(3, (6,)), 5, eta, x.dtype), gamma)
+        statistics = balanced_update(statistics, x, Membership(torch.randint(3, (6,)), 5, eta, x.dtype), gamma)[0]
         assert (statistics[1] >= 0).all()
 
 
@@ -62,3 +62,14 @@ def test_tribes_defaults_are_the_published_ones(classes, eta, gamma, share, lr):
         outputs.append(torch.stack([network(torch.randn(32, 8)) for _ in range(4)]))
         assert not torch.equal(adapter.state["weights.0.weight"], network[0].weight)
     assert torch.equal(*outputs)
+
+
+@pytest.mark.parametrize("gamma", [0, 0.3])
+@pytest.mark.parametrize(("shape", "labelled"), [((6, 3), 1), ((5, 2, 3, 2), 1), ((3, 40, 2), 1), ((2, 3, 2, 3), 3)])
+def test_the_hand_written_gradient_equals_finite_differences(shape, labelled, gamma):
+    x, weight, bias = (torch.randn(size).double().requires_grad_() for size in (shape, shape[1], shape[1]))
+    membership = Membership(torch.randint(3, (shape[0], *shape[2:])[:labelled]), 4, 0.3, x.dtype)
+    before = torch.rand(2, 4, shape[1]).double()
+    assert torch.autograd.gradcheck(
+        lambda *inputs: UpdateAndNormalize.apply(*inputs, before, membership, gamma, 1e-5)[0], (x, weight, bias)
+    )

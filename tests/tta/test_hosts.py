@@ -74,7 +74,11 @@ def test_weights_loaded_into_the_host_become_the_source(method):
     outputs(network, batches)
     network.load_state_dict(other.state_dict())
     adapt(other, method)
-    assert torch.equal(outputs(network, batches), outputs(other, batches))
+    if method in ("petal", "ttac"):  # what they were told of the source no longer holds
+        with pytest.raises(pura.PuraError, match="new weights"):
+            outputs(network, batches)
+    else:
+        assert torch.equal(outputs(network, batches), outputs(other, batches))
 
 
 @every_method

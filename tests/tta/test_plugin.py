@@ -134,7 +134,7 @@ def test_one_value_a_channel(method):
     adapt(network, method)
     first = network(x).softmax(1)
     assert all(network(torch.randn(1, 4)).isfinite().all() for _ in range(8))
-    if method != "cotta":  # which answers with its mean over augmented views
+    if method not in ("cotta", "petal"):  # which answer with their mean over augmented views
         close(first, plain, 1e-6)
 
 

@@ -3,6 +3,7 @@
 Each takes H × W × 3 from 0 to 1. The constants are in pixels, and are meant for 32 × 32.
 """
 
+import functools
 from collections.abc import Callable
 
 import cv2
@@ -69,6 +70,13 @@ def fog(x: np.ndarray, rng: Generator) -> np.ndarray:
     return (x + 1.5 * clouds) * x.max() / (x.max() + 1.5)
 
 
+def frost(x: np.ndarray, rng: Generator) -> np.ndarray:
+    """An approximation: the recipe blends in photographs of frost, and these panes are drawn."""
+    pane = _frosted_pane(int(rng.integers(5)))
+    rows, columns = ((rng.integers(len(pane)) + np.arange(side)) % len(pane) for side in x.shape[:2])
+    return 0.75 * x + 0.45 * pane[rows[:, None], columns]
+
+
 def brightness(x: np.ndarray, rng: Generator) -> np.ndarray:
     value = x.max(2, keepdims=True)
     return np.where(value > 0, x / value.clip(1e-9), 1) * np.minimum(value + 0.3, 1)
@@ -101,11 +109,10 @@ def jpeg_compression(x: np.ndarray, rng: Generator) -> np.ndarray:
     return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))[..., ::-1] / 255
 
 
-# Frost is missing: it blends in photographs that are not ours to ship.
 RECIPES: dict[str, Callable[[np.ndarray, Generator], np.ndarray]] = {
     recipe.__name__: recipe
     for recipe in (
-        *(motion_blur, snow, fog, shot_noise, defocus_blur, contrast, zoom_blur, brightness),
+        *(motion_blur, snow, fog, shot_noise, defocus_blur, contrast, zoom_blur, brightness, frost),
         *(elastic_transform, glass_blur, gaussian_noise, pixelate, jpeg_compression, impulse_noise),
     )
 }
@@ -132,6 +139,23 @@ def _streak(x: np.ndarray, radius: int, sigma: float, degrees: float) -> np.ndar
     rows, columns = (reach + np.round(steps * part).astype(int) for part in (np.sin(angle), np.cos(angle)))
     np.add.at(kernel, (rows, columns), np.exp(-(steps**2) / (2 * sigma**2)))
     return cv2.filter2D(x, -1, kernel / kernel.sum(), borderType=cv2.BORDER_REPLICATE)
+
+
+@functools.cache
+def _frosted_pane(seed: int, side: int = 128) -> np.ndarray:
+    """Feathery crystals on an uneven, bluish haze, drawn at four times the size."""
+    rng, crystals = np.random.default_rng(seed), np.zeros((4 * side, 4 * side))
+    for _ in range(3 * side):
+        root, angle, length = rng.uniform(0, 4 * side, 2), rng.uniform(0, 2 * np.pi), rng.uniform(15, 70)
+        stem, shade = length * np.array([np.cos(angle), np.sin(angle)]), rng.uniform(0.3, 1)
+        needles = [(root, root + stem)]
+        for along in rng.uniform(0, 1, 8):
+            turn, start = angle + rng.choice([-1, 1]) * np.pi / 3, root + along * stem
+            needles.append((start, start + (1 - along) * length / 3 * np.array([np.cos(turn), np.sin(turn)])))
+        cv2.polylines(crystals, list(np.array(needles, np.int32)), False, [shade], 2)
+    ice = cv2.resize(crystals, (side, side), interpolation=cv2.INTER_AREA)[..., None]
+    haze = (0.3 + 0.45 * _diamond_square(side, rng))[..., None] * [0.8, 0.92, 1]
+    return haze + (1 - haze) * ice
 
 
 def _diamond_square(side: int, rng: Generator) -> np.ndarray:

@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import cv2
@@ -12,10 +12,11 @@ import numpy as np
 from pura.classification.corruptions import DOMAINS, RECIPES, corrupt
 from pura.data.images import read_image
 from pura.data.tree import Entry, children, image_names, visible_entries
-from pura.errors import PuraError, unknown
+from pura.errors import PuraError, some, unknown
+from pura.files import read_text
 
 CLEAN = "clean"
-_SEVERITIES, _MAX_SIDE = 5, 2048
+_SEVERITIES, _MAX_SIDE, _MAX_LIST_BYTES = 5, 2048, 2**27
 _SHORT_NAMES = {"elastic": "elastic_transform", "jpeg": "jpeg_compression"}
 Reader = Callable[[int], np.ndarray]
 
@@ -30,24 +31,45 @@ class Images:
 
     @property
     def note(self) -> str:
-        made_here = (
-            "The corruptions were made here by the CIFAR-C recipe at severity 5; they are not the published files."
-        )
-        return made_here if self.clean else "The corrupted images were read from files."
+        if not self.clean:
+            return "The corrupted images were read from files."
+        frost = " Frost is an approximation, from drawn textures." if "frost" in self.domains else ""
+        made = "The corruptions were made here by the CIFAR-C recipe at severity 5; they are not the published files."
+        return made + frost
+
+    def take(self, chosen: np.ndarray) -> "Images":
+        def within(read: Reader) -> Reader:
+            return lambda index: read(chosen[index])
+
+        domains = {name: within(read) for name, read in self.domains.items()}
+        return Images(self.labels[chosen], domains, self.clean and within(self.clean))
+
+    def split(self) -> tuple["Images", "Images"]:
+        """Those for the stream, and every fifth of each class as source data."""
+        is_source = np.zeros(len(self.labels), bool)
+        for label in np.unique(self.labels):
+            is_source[np.flatnonzero(self.labels == label)[4::5]] = True
+        if not is_source.any():
+            raise PuraError("no class has 5 images, so none can be set aside as source data; give --clean_data")
+        return self.take(np.flatnonzero(~is_source)), self.take(np.flatnonzero(is_source))
 
 
-def open_images(path: Path, domains: Sequence[str] | None, side: int, seed: int = 0, severity: int = 5) -> Images:
-    """`side` is the size that image files are brought to; arrays stay as they are."""
+def open_images(
+    path: Path, domains: Sequence[str] | None, side: int, seed: int = 0, severity: int = 5, subset: Path | None = None
+) -> Images:
+    """`side` is the size that image files are brought to; arrays stay as they are. `subset` lists image files."""
     if side > _MAX_SIDE:
         raise PuraError(f"an image size of {side} is over the limit of {_MAX_SIDE}; lower --image_size")
     if not path.exists():
         raise PuraError(f"{path}: no such file or folder; check --data")
     entries = children(path) if path.is_dir() else {}
+    if subset and (not entries or "labels.npy" in entries):
+        raise PuraError(f"{path}: arrays have no file names to choose by; leave out --subset")
     if "labels.npy" in entries:
         return _from_arrays(path, domains, severity)
     if entries.keys() & set(DOMAINS):
-        return _from_domain_folders(entries, domains, side, severity)
-    labels, clean = _class_folders(path, side) if path.is_dir() else _archive(path)
+        return _from_domain_folders(entries, domains, side, severity, subset)
+    labels, clean = _class_folders(path, side, subset) if path.is_dir() else _archive(path)
     if severity != _SEVERITIES:
         raise PuraError(
             f"clean images are corrupted at severity {_SEVERITIES} only; for others, give the CIFAR-C files"
@@ -67,9 +89,7 @@ def _chosen(wanted: Sequence[str] | None, offered: list[str]) -> list[str]:
     names = [_SHORT_NAMES.get(name, name) for name in (typed.lower().replace("-", "_") for typed in wanted)]
     for name in names:
         if name in DOMAINS and name not in offered:
-            raise PuraError(
-                f"{name} is not in this data and cannot be made here; leave it out, or give the CIFAR-C files"
-            )
+            raise PuraError(f"{name} is not in this data; leave it out, or add its files")
         if name not in offered:
             raise unknown("domain", name, offered)
         if names.count(name) > 1:
@@ -91,12 +111,16 @@ def _from_arrays(folder: Path, domains: Sequence[str] | None, severity: int) -> 
     return Images(labels[rows], {name: array[rows].__getitem__ for name, array in arrays.items()}, None)
 
 
-def _from_domain_folders(entries: dict[str, Entry], domains: Sequence[str] | None, side: int, severity: int) -> Images:
+def _from_domain_folders(
+    entries: dict[str, Entry], domains: Sequence[str] | None, side: int, severity: int, subset: Path | None
+) -> Images:
     """ImageNet-C's layout: domain/severity/class/image, where the severity's folder may be left out."""
     readers, first = {}, None
     for name in _chosen(domains, [name for name, entry in entries.items() if entry.is_dir()]):
         inner = children(entries[name]).get(str(severity))
-        labels, readers[name] = _class_folders(inner if inner and not image_names(inner) else entries[name], side)
+        labels, readers[name] = _class_folders(
+            inner if inner and not image_names(inner) else entries[name], side, subset
+        )
         if first is not None and not np.array_equal(labels, first):
             raise PuraError(
                 f"{entries[name]}: its classes or their sizes differ from the other domains'; extract it again"
@@ -105,13 +129,15 @@ def _from_domain_folders(entries: dict[str, Entry], domains: Sequence[str] | Non
     return Images(labels, readers, None)
 
 
-def _class_folders(folder: Entry, side: int) -> tuple[np.ndarray, Reader]:
+def _class_folders(folder: Entry, side: int, subset: Path | None) -> tuple[np.ndarray, Reader]:
     classes = sorted((entry for entry in visible_entries(folder) if entry.is_dir()), key=lambda entry: entry.name)
     if all(entry.name.isdecimal() for entry in classes):
         classes.sort(key=lambda entry: int(entry.name))
     files = [(label, entry / name) for label, entry in enumerate(classes) for name in image_names(entry)]
     if not files:
         raise PuraError(f"{folder}: no labelled images; give a folder with one folder a class, or the CIFAR-C files")
+    if subset:
+        files = _listed(files, subset, folder)
 
     def read(index: int) -> np.ndarray:
         image = read_image(files[index][1])
@@ -120,6 +146,24 @@ def _class_folders(folder: Entry, side: int) -> tuple[np.ndarray, Reader]:
         return cv2.resize(image[top : top + short, left : left + short], (side, side), interpolation=cv2.INTER_AREA)
 
     return np.array([label for label, _ in files]), read
+
+
+def _listed(files: list[tuple[int, Entry]], subset: Path, folder: Entry) -> list[tuple[int, Entry]]:
+    """RobustBench's list has a line `class/image` for each."""
+
+    def key(text: str) -> tuple[str, str]:
+        path = PureWindowsPath(text.strip().lower())  # it takes either slash
+        return path.parent.name, path.stem
+
+    wanted = {key(line): line.strip() for line in read_text(subset, _MAX_LIST_BYTES).splitlines() if line.strip()}
+    found = {key(str(file)): (label, file) for label, file in files}
+    if missing := [line for name, line in wanted.items() if name not in found]:
+        raise PuraError(
+            f"{subset}: {folder} lacks {some(missing, 2)}; list one class/image a line, or extract it again"
+        )
+    if not wanted:
+        raise PuraError(f"{subset}: empty; list one class/image a line")
+    return [file for name, file in found.items() if name in wanted]
 
 
 def _archive(path: Path) -> tuple[np.ndarray, Reader]:

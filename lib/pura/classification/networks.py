@@ -1,22 +1,35 @@
-"""Classifiers that take images from 0 to 1: the CIFAR ResNets, and timm's models."""
+"""Classifiers that take images from 0 to 1: the CIFAR networks, and timm's models."""
 
 import re
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import timm
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from pura.classification.cifar_networks import CifarResNet, ResNeXt, WideResNet
 from pura.errors import PuraError, unknown
 from pura.models.checkpoint import load_exactly, read_safetensors
 from pura.models.published import read_pickled_weights
 
-CIFAR_RESNETS = {f"resnet{6 * blocks + 2}": blocks for blocks in (3, 5, 7, 9, 18)}
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Architecture(NamedTuple):
+    build: Callable[[int], nn.Module]  # from the number of classes
+    classifier: str
+    normalization: tuple[Sequence[float], Sequence[float]]
+
+
+CIFAR_MODELS = {
+    **{f"resnet{6 * n + 2}": Architecture(partial(CifarResNet, n), "linear", _IMAGENET) for n in (3, 5, 7, 9, 18)},
+    "wrn_28_10": Architecture(WideResNet, "fc", ([0.0] * 3, [1.0] * 3)),
+    "resnext29": Architecture(ResNeXt, "classifier", ([0.5] * 3, [0.5] * 3)),
+}
 
 
 class Standardize(nn.Module):
@@ -34,46 +47,17 @@ class Standardize(nn.Module):
         return (images - self.mean) / self.std
 
 
-class Block(nn.Module):
-    def __init__(self, inputs: int, width: int) -> None:
-        super().__init__()
-        self.added = width - inputs
-        self.conv1, self.bn1 = _convolution(inputs, width, width // inputs), nn.BatchNorm2d(width)
-        self.conv2, self.bn2 = _convolution(width, width), nn.BatchNorm2d(width)
-
-    def forward(self, x: Tensor) -> Tensor:
-        residual = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
-        if self.added:
-            x = functional.pad(x[:, :, ::2, ::2], (0, 0, 0, 0, self.added // 2, self.added // 2))
-        return (residual + x).relu_()
-
-
-class CifarResNet(nn.Module):
-    """He et al.'s network of depth 6n + 2, with shortcuts that have no parameters."""
-
-    def __init__(self, blocks: int, classes: int) -> None:
-        super().__init__()
-        self.conv1, self.bn1 = _convolution(3, 16), nn.BatchNorm2d(16)
-        self.layer1, self.layer2, self.layer3 = (
-            nn.Sequential(Block(inputs, width), *(Block(width, width) for _ in range(blocks - 1)))
-            for inputs, width in ((16, 16), (16, 32), (32, 64))
-        )
-        self.linear = nn.Linear(64, classes)
-
-    def forward(self, images: Tensor) -> Tensor:
-        x = self.layer3(self.layer2(self.layer1(self.bn1(self.conv1(images)).relu_())))
-        return self.linear(x.mean((2, 3)))
-
-
 def load_classifier(name: str, checkpoint: Path | None) -> nn.Module:
     """Without a checkpoint, a timm model comes with its published weights."""
     _check_name(name)
     weights = _read(checkpoint) if checkpoint else None
-    if name in CIFAR_RESNETS:
+    if name in CIFAR_MODELS:
         if weights is None:
             raise PuraError(f"{name} has no weights of its own; give --checkpoint")
-        network: Any = CifarResNet(CIFAR_RESNETS[name], len(weights.get("linear.bias", range(10))))
-        mean, std = _IMAGENET
+        build, classifier, (mean, std) = CIFAR_MODELS[name]
+        network: Any = build(len(weights.get(f"{classifier}.bias", range(10))))
+        if {"mu", "sigma"} <= weights.keys():  # RobustBench stores some models' normalisation with their weights
+            mean, std = (weights.pop(key).flatten().tolist() for key in ("mu", "sigma"))
     else:
         network = _timm_model(name, weights)
         mean, std = network.pretrained_cfg["mean"], network.pretrained_cfg["std"]
@@ -84,13 +68,13 @@ def load_classifier(name: str, checkpoint: Path | None) -> nn.Module:
 
 def input_side(name: str) -> int:
     _check_name(name)
-    published = None if name in CIFAR_RESNETS else timm.models.get_pretrained_cfg(name)
+    published = None if name in CIFAR_MODELS else timm.models.get_pretrained_cfg(name)
     return published.input_size[-1] if published else 32
 
 
 def _check_name(name: str) -> None:
-    if name not in CIFAR_RESNETS and not timm.is_model(name):
-        raise unknown("model", name, [*CIFAR_RESNETS, *timm.list_models()])
+    if name not in CIFAR_MODELS and not timm.is_model(name):
+        raise unknown("model", name, [*CIFAR_MODELS, *timm.list_models()])
 
 
 def _timm_model(name: str, weights: dict[str, Tensor] | None) -> Any:
@@ -109,8 +93,4 @@ def _read(path: Path) -> dict[str, Tensor]:
     if not path.is_file():
         raise PuraError(f"{path}: no such checkpoint; check --checkpoint")
     weights = read_safetensors(path) if path.suffix.lower() == ".safetensors" else read_pickled_weights(path)
-    return {re.sub(r"^module\.", "", key): value for key, value in weights.items()}
-
-
-def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
+    return {re.sub(r"^(module\.|model\.)+", "", key): value for key, value in weights.items()}

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pura.classification.images import Images, Reader
+from pura.classification.images import Images
+from pura.classification.source import Source, as_batch, needs_of
 from pura.classification.streams import Stream
 from pura.data.prefetch import prefetch
 from pura.errors import PuraError
@@ -22,7 +23,6 @@ from pura.tta.spec import MethodSpec
 
 log = logging.getLogger(__name__)
 FORMAT = 1
-_CLEAN_IMAGES = 2000
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,14 @@ class Experiment:
     images: Images
     stream: Stream
     seed: int = 0
-    clean: Images | None = None  # for eata, where `images` has no uncorrupted ones
+    source: Source | None = None
 
     def run_all(self, methods: list[MethodSpec], folder: Path) -> Iterator[tuple[str, Outcome]]:
-        if any(spec.method == "eata" for spec in methods):
-            self._clean_source()
         fingerprint = self._fingerprint()
         for spec in methods:
-            key = hashlib.sha256(json.dumps([fingerprint, spec.method, spec.options], sort_keys=True).encode())
+            sources = [self.source.fingerprint()] if self.source and needs_of(spec) else []
+            settings = [fingerprint, spec.method, spec.options, *sources]
+            key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
             path = folder / "runs" / f"{spec.file_name}_{key.hexdigest()[:10]}.json"
             if path.exists():
                 log.info("%s is already finished", spec.label)
@@ -56,7 +56,8 @@ class Experiment:
             yield spec.label, Outcome(np.array(kept["predictions"]), kept["seconds"], kept["updates"])
 
     def run(self, spec: MethodSpec) -> Outcome:
-        adapter, predictions, seconds = spec.attach(self.network, seed=self.seed, clean=self._clean_batches()), [], 0.0
+        offers = self.source.offers_to(spec) if self.source else {}
+        adapter, predictions, seconds = spec.attach(self.network, seed=self.seed, **offers), [], 0.0
         try:
             for batch in progress(prefetch(self._batches()), spec.label, len(self.stream), unit="batch"):
                 began = time.perf_counter()
@@ -74,32 +75,14 @@ class Experiment:
     def _batches(self) -> Iterator[Tensor]:
         readers = list(self.images.domains.values())
         for batch in self.stream:
-            yield self._stacked(
-                readers[domain](index) for domain, index in zip(batch.domains, batch.indices, strict=True)
-            )
-
-    def _clean_source(self) -> tuple[Reader, int]:
-        source = self.clean or self.images
-        if source.clean is None:
-            raise PuraError("eata needs uncorrupted images, and this data has none; give some with --clean_data")
-        return source.clean, len(source.labels)
-
-    def _clean_batches(self) -> Iterator[Tensor]:
-        read, count = self._clean_source()
-        chosen, size = np.random.default_rng(self.seed).permutation(count)[:_CLEAN_IMAGES], self.stream.batch_size
-        for start in range(0, len(chosen), size):
-            yield self._stacked(map(read, chosen[start : start + size]))
-
-    def _stacked(self, images: Iterable[np.ndarray]) -> Tensor:
-        batch = torch.from_numpy(np.stack(list(images))).to(next(self.network.parameters()).device)
-        return batch.permute(0, 3, 1, 2) / 255
+            places = zip(batch.domains, batch.indices, strict=True)
+            yield as_batch((readers[domain](index) for domain, index in places), self.network)
 
     def _fingerprint(self) -> str:
         """Of the weights, the stream, and a sample of each domain's pixels."""
         digest = hashlib.sha256(repr([self.seed, self.stream.batch_size, list(self.images.domains)]).encode())
         weights = [value.cpu().numpy() for value in self.network.state_dict().values()]
-        readers = [*self.images.domains.values(), *([self._clean_source()[0]] if self.clean else [])]
-        pixels = [read(0) for read in readers]
+        pixels = [read(0) for read in self.images.domains.values()]
         pixels += [read(index) for read in self.images.domains.values() for index in self.stream.indices[:8]]
         for array in (*weights, *pixels, self.stream.indices, self.stream.labels):
             digest.update(array.tobytes())

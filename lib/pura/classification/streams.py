@@ -17,7 +17,11 @@ class Batch:
 
 
 class Stream:
-    """The order in which labelled data is met, once in each domain. `varying` is GLI-TTA-V, else it is GLI-TTA-F."""
+    """The order in which labelled data is met, once in each domain. `varying` is GLI-TTA-V, else it is GLI-TTA-F.
+
+    With `capped`, unequal classes are treated as in the published ImageNet-C stream: the first one sets the scale, and
+    smaller ones give what they have.
+    """
 
     def __init__(
         self,
@@ -28,6 +32,7 @@ class Stream:
         batch_size: int = 64,
         seed: int = 425,
         concentration: float = 0.1,
+        capped: bool = False,
     ) -> None:
         if not 1 <= imbalance < np.inf:
             raise PuraError(
@@ -40,8 +45,9 @@ class Stream:
         rng = np.random.default_rng(seed)
         sizes, orders = np.array([len(indices) for indices in members]), []
         for _ in range(domains):
-            ranks = rng.permutation(len(sizes)) if varying else np.argsort(-sizes, kind="stable").argsort()
-            orders.append(_in_runs(members, class_counts(sizes, ranks, imbalance), concentration, rng))
+            assumed = np.full_like(sizes, sizes[0]) if capped else sizes
+            ranks = rng.permutation(len(sizes)) if varying else np.argsort(-assumed, kind="stable").argsort()
+            orders.append(_in_runs(members, class_counts(assumed, ranks, imbalance), concentration, rng))
         total = sum(map(len, orders))
         kept = total - (batch_size > 1 and total % batch_size == 1)  # one image alone has no batch statistics
         self.batch_size = batch_size

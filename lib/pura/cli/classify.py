@@ -1,61 +1,83 @@
 """`pura classify`"""
 
 import argparse
+import itertools
 from pathlib import Path
 
 from pura.cli import flags
 from pura.cli.common import at_least
-from pura.files import one_writer, write_json
 
-_ALL = ["none", "bn", "pl", "tent", "eta", "eata", "cotta", "lame", "note", "rotta", "pura"]
-_ALL += ["balanced_bn", "tribe_no_anchor", "tribe"]
+_GROUPS = {
+    "published": "none bn pl tent lame cotta note ttac petal rotta tribe",
+    "ablation": "none rotta robust_bn balanced_bn tribe_plain_bn_no_anchor tribe_no_anchor tribe_plain_bn "
+    "tribe_mean_teacher tribe",
+    "all": "none bn pl tent eta eata cotta petal lame note ttac rotta pura robust_bn balanced_bn "
+    "tribe_plain_bn_no_anchor tribe_no_anchor tribe_plain_bn tribe_mean_teacher tribe",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, help="resnet20, 32, 44, 56 or 110 for CIFAR, or a timm model")
+    parser.add_argument("--model", required=True, help="wrn_28_10, resnext29, resnet20 to 110, or a timm model")
     parser.add_argument("--checkpoint", type=Path, help="default: timm's published weights")
     parser.add_argument("--data", type=Path, required=True, help="a CIFAR-C folder, an image folder, or an .npz")
     parser.add_argument(
-        "--method", nargs="+", action="extend", help=f"each {flags.METHOD_SYNTAX}; or all (default: tribe)"
+        "--method",
+        nargs="+",
+        action="extend",
+        help=f"each {flags.METHOD_SYNTAX}; or {', '.join(_GROUPS)} (default: tribe)",
     )
     parser.add_argument(
-        "--imbalance", type=float, default=100, metavar="IF", help="largest class over smallest (default: 100)"
+        "--imbalance",
+        type=float,
+        nargs="+",
+        default=[100],
+        metavar="IF",
+        help="largest class over smallest (default: 100)",
     )
-    parser.add_argument("--varying", action="store_true", help="other classes are large in each domain (GLI-TTA-V)")
+    protocols = parser.add_mutually_exclusive_group()
+    protocols.add_argument(
+        "--protocol",
+        nargs="+",
+        type=str.upper,
+        choices=["F", "V"],
+        default=["F"],
+        help="in V, other classes are large in each domain",
+    )
+    protocols.add_argument("--varying", action="store_true", help="the same as --protocol V")
+    parser.add_argument(
+        "--subset", type=Path, metavar="FILE", help="use only these image files, one class/image a line"
+    )
     parser.add_argument("--domains", nargs="+", help="corruptions in their order, or clean (default: all)")
     parser.add_argument("--severity", type=int, choices=range(1, 6), default=5, help="of corrupted files (default: 5)")
     parser.add_argument("--batch_size", type=at_least(1), default=64)
     parser.add_argument("--image_size", type=at_least(8), help="for image files, up to 2048 (default: the model's)")
-    parser.add_argument("--clean_data", type=Path, help="uncorrupted images for eata, if --data has none")
-    parser.add_argument("--seed", type=flags.seed, default=425)
+    parser.add_argument("--clean_data", type=Path, help="source images for eata, ttac and petal")
+    parser.add_argument("--seed", "--seeds", type=flags.seed, nargs="+", default=[425], help="default: 425")
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     parser.add_argument("--results_dir", type=Path, default=Path("output/classify"), help="default: %(default)s")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the errors, as fractions")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from pura.classification.grid import Grid
     from pura.classification.images import CLEAN, open_images
     from pura.classification.networks import input_side, load_classifier
-    from pura.classification.report import Report
-    from pura.classification.runner import Experiment
-    from pura.classification.streams import Stream
+    from pura.classification.summary import Setting
     from pura.devices import choose_device
     from pura.tta.spec import parse_method
 
-    typed = [name for word in arguments.method or ["tribe"] for name in (_ALL if word.lower() == "all" else [word])]
+    typed = [name for word in arguments.method or ["tribe"] for name in _GROUPS.get(word.lower(), "").split() or [word]]
     methods = [parse_method(name) for name in dict.fromkeys(typed)]
-    side, seed = arguments.image_size or input_side(arguments.model), arguments.seed
-    images = open_images(arguments.data, arguments.domains, side, seed, arguments.severity)
-    clean = open_images(arguments.clean_data, [CLEAN], side) if arguments.clean_data else None
-    stream = Stream(
-        images.labels, len(images.domains), arguments.imbalance, arguments.varying, arguments.batch_size, seed
+    side = arguments.image_size or input_side(arguments.model)
+    protocols = ["V"] if arguments.varying else arguments.protocol
+    grid = Grid(
+        arguments.model,
+        load_classifier(arguments.model, arguments.checkpoint).to(choose_device(arguments.device)),
+        lambda seed: open_images(arguments.data, arguments.domains, side, seed, arguments.severity, arguments.subset),
+        open_images(arguments.clean_data, [CLEAN], side) if arguments.clean_data else None,
+        methods,
+        [Setting(*values) for values in itertools.product(protocols, arguments.imbalance, arguments.seed)],
+        arguments.batch_size,
+        capped=arguments.subset is not None,
     )
-    network = load_classifier(arguments.model, arguments.checkpoint).to(choose_device(arguments.device))
-    title = f"{arguments.model} on GLI-TTA-{'V' if arguments.varying else 'F'}, imbalance {arguments.imbalance:g}"
-    report = Report(title, [images.note], list(images.domains), stream, {})
-    with one_writer(arguments.results_dir):
-        for label, outcome in Experiment(network, images, stream, seed, clean).run_all(methods, arguments.results_dir):
-            report.outcomes[label] = outcome
-            if arguments.json:
-                write_json(arguments.json, report.as_json())
-        print(f"{report.table().text()}\nreport in {report.write(arguments.results_dir)}")
+    print(grid.run(arguments.results_dir, arguments.json))

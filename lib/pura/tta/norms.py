@@ -96,6 +96,8 @@ def normalize_with(layer: Layer, x: Tensor, mean: Tensor, variance: Tensor) -> T
     if mean.ndim == 1 and not (mean.requires_grad or variance.requires_grad):
         return torch.batch_norm(x, weight, bias, mean, variance, False, 0.0, epsilon(layer), False)
     scale, shift = scale_and_shift(layer, mean, variance)
+    if mean.ndim == 1:  # as BatchNorm's own scale and shift, whose gradients take one pass over the features
+        return torch.batch_norm(x, scale, shift, torch.zeros_like(mean), torch.ones_like(mean), False, 0.0, 0.0, False)
     spread = (..., *[None] * (x.ndim - 2))
     return torch.addcmul(shift[spread], x, scale[spread])
 

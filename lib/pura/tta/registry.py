@@ -20,11 +20,14 @@ from pura.tta.methods.eata import Eata
 from pura.tta.methods.eta import Eta
 from pura.tta.methods.lame import Lame
 from pura.tta.methods.note import Note
+from pura.tta.methods.petal import Petal
 from pura.tta.methods.pl import PseudoLabel
 from pura.tta.methods.pura import Pura
+from pura.tta.methods.robust_bn import RobustBN
 from pura.tta.methods.rotta import Rotta
 from pura.tta.methods.tent import Tent
-from pura.tta.methods.tribe import Tribe
+from pura.tta.methods.tribe import Tribe, TribeMeanTeacher
+from pura.tta.methods.ttac import Ttac
 
 Method = TypeVar("Method", bound=type[Adapter])
 METHODS: dict[str, type[Adapter]] = {
@@ -36,11 +39,15 @@ METHODS: dict[str, type[Adapter]] = {
     "eta": Eta,
     "eata": Eata,
     "cotta": Cotta,
+    "petal": Petal,
+    "ttac": Ttac,
     "lame": Lame,
     "note": Note,
     "rotta": Rotta,
+    "robust_bn": RobustBN,
     "balanced_bn": BalancedBN,
     "tribe": Tribe,
+    "tribe_mean_teacher": TribeMeanTeacher,
     "pura": Pura,
     "anchored": Anchored,
     "auto": Auto,

@@ -1,5 +1,6 @@
 """A method with its options as one word, such as `pura:momentum=0.05`. The one place where options are merged."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -34,13 +35,17 @@ class MethodSpec:
         return adapt(module, self.method, **self.over(taken).options)
 
 
-# The steps of the two papers' ablations.
+_IMAGENET_EATA: dict[str, Any] = {"margin": 0.4 * math.log(1000), "similarity": 0.05, "penalty": 2000}
+# The steps of the two papers' ablations, and EATA as TRIBE's authors ran it.
 ABLATIONS = {
     spec.label: spec
     for spec in (
         MethodSpec("pura_update", "pura", {"recovery": False}),
         MethodSpec("pura_recovery", "pura", {"scaling": False}),
         MethodSpec("tribe_no_anchor", "tribe", {"anchor_weight": 0}),
+        MethodSpec("tribe_plain_bn", "tribe", {"normalization": "plain"}),
+        MethodSpec("tribe_plain_bn_no_anchor", "tribe", {"normalization": "plain", "anchor_weight": 0}),
+        MethodSpec("eata_as_in_tribe", "eata", _IMAGENET_EATA | {"average": False, "clean_batches": None}),
     )
 }
 

@@ -30,7 +30,7 @@ class Cotta(SelfTraining):
 
     def step(self, call: Call) -> Any:
         with torch.no_grad():
-            source_output = self.run(call)
+            source_output = self.run(call, self.source)
             source = self.scores(source_output)
             classes = source.shape[1]
             if source.softmax(1).amax(1).mean() < by_classes(self.confidence, classes, (0.92, 0.72, 0.1)):
@@ -39,16 +39,23 @@ class Cotta(SelfTraining):
             else:
                 output = self.run(call, self.teacher)
         student = self.scores(self.run(call, self.weights))
-        if self.optimizer_step(functional.cross_entropy(student, self.scores(output).softmax(1)), classes):
+        if self.optimizer_step(self.loss(student, self.scores(output)), classes):
             self.ema_update(self.teacher, self.teacher_decay)
-            self._restore_some(by_classes(self.restore, classes, (0.01, 0.01, 0.001)))
+            self._restore(self.to_restore(classes))
         return output
 
+    def loss(self, student: Tensor, teacher: Tensor) -> Tensor:
+        return functional.cross_entropy(student, teacher.softmax(1))
+
+    def to_restore(self, classes: int) -> list[Tensor]:
+        """A mask for each weight."""
+        probability = by_classes(self.restore, classes, (0.01, 0.01, 0.001))
+        return [torch.rand(value.shape, generator=self.generator) < probability for value in self.weights.values()]
+
     @torch.no_grad()
-    def _restore_some(self, probability: float) -> None:
-        for name, value in self.weights.items():
-            chosen = torch.rand(value.shape, generator=self.generator).to(self.device) < probability
-            value.copy_(torch.where(chosen, self.source[name], value))
+    def _restore(self, masks: list[Tensor]) -> None:
+        for (name, value), mask in zip(self.weights.items(), masks, strict=True):
+            value.copy_(torch.where(mask.to(self.device), self.source[name], value))
 
 
 def _mean(*same: Tensor) -> Tensor:

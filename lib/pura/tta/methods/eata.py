@@ -1,5 +1,6 @@
 """EATA (Niu et al., ICML 2022): ETA, held near the weights that matter on clean data."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from torch import Tensor
 from pura.errors import PuraError
 from pura.tta.methods.eta import Eta
 from pura.tta.methods.pl import pseudo_label_loss
-from pura.tta.parts.options import NonNegative, by_classes
+from pura.tta.parts.options import Count, NonNegative, by_classes
 from pura.tta.parts.whole_module import Call
 
 
@@ -18,12 +19,14 @@ from pura.tta.parts.whole_module import Call
 class Eata(Eta):
     clean: SkipValidation[Iterable[Tensor]] = ()
     penalty: NonNegative | None = None
+    clean_batches: Count | None = None  # how many of them to use
+    average: bool = True
 
     for_trackers = False
 
     def attach(self) -> None:
         super().attach()
-        self.clean = list(self.clean)
+        self.clean = list(itertools.islice(self.clean, self.clean_batches))
         if not self.clean:
             raise PuraError("eata needs clean unlabelled inputs; pass clean=[batch, ...]")
         self._weigh_source()
@@ -42,7 +45,7 @@ class Eata(Eta):
             for batch in batches:
                 loss = pseudo_label_loss(self.scores(self.run(Call((batch,), {}).detach(), self.weights)))
                 for total, gradient in zip(self.importance.values(), self.gradients(loss), strict=True):
-                    total += 0 if gradient is None else gradient**2 / len(batches)
+                    total += 0 if gradient is None else gradient**2 / (len(batches) if self.average else 1)
 
     def loss(self, logits: Tensor) -> Tensor | None:
         loss = super().loss(logits)

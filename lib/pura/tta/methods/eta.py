@@ -1,7 +1,7 @@
 """ETA (Niu et al., ICML 2022): Tent on the samples that are confident and unlike those already used."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -16,10 +16,11 @@ from pura.tta.parts.whole_module import entropy
 class Eta(Tent):
     entropy_share: Fraction = 0.4
     similarity: NonNegative | None = None
+    margin: NonNegative | None = field(default=None, kw_only=True)  # E₀ itself, in place of a share of ln K
 
     def loss(self, logits: Tensor) -> Tensor | None:
         classes, probabilities, entropies = logits.shape[1], logits.detach().softmax(1), entropy(logits)
-        margin = self.entropy_share * math.log(classes)
+        margin = self.entropy_share * math.log(classes) if self.margin is None else self.margin
         kept = entropies < margin
         typical = self.state.get("typical")
         if typical is not None:

@@ -8,10 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pura.tta.norms import normalize_with
 from pura.tta.parts.memory import EMPTY, Remembering, of_largest_classes
 from pura.tta.parts.options import Count, Fraction
-from pura.tta.parts.sample_moments import batch_moments, sample_moments
 from pura.tta.parts.self_training import SelfTraining
 from pura.tta.parts.whole_module import Call, entropy
 
@@ -42,11 +40,7 @@ class Rotta(Remembering, SelfTraining):
         return output
 
     def normalize(self, index: int, x: Tensor) -> Tensor:
-        if self.updating:
-            statistics = self.move_running(index, *batch_moments(*sample_moments(x)), self.momentum)
-        else:
-            statistics = self.running(index)
-        return normalize_with(self.norms[index], x, *statistics)
+        return self.normalize_robustly(index, x, self.momentum)
 
     def _offer(self, sample: Tensor, logits: Tensor) -> None:
         label, stored, classes = int(logits.argmax()), self.state["classes"].tolist(), len(logits)

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -18,10 +18,16 @@ class Learner(WholeModule):
     lr: NonNegative | None = None
 
     trains_affine = True
+    knows_source: ClassVar[bool] = False  # whether it is given figures that hold for the module's present weights
+
+    def reset(self) -> None:
+        if self.knows_source and getattr(self, "_source_changed", False):
+            raise PuraError("the module has new weights; remove() the adapter, and compute its source figures again")
+        super().reset()
 
     def start(self) -> None:
         super().start()
-        self.source = {name: value.detach().to(self.dtype) for name, value in self.trainable().items()}
+        self.source = self.starting_weights()
         if not self.source:
             raise PuraError("these layers have no scale or shift to train; choose a method without gradients")
         self.weights = self.copy_of_source("weights")
@@ -41,6 +47,9 @@ class Learner(WholeModule):
             for part in ("weight", "bias")
             if getattr(layer, part, None) is not None
         }
+
+    def starting_weights(self) -> dict[str, Tensor]:
+        return {name: value.detach().to(self.dtype) for name, value in self.trainable().items()}
 
     def copy_of_source(self, role: str) -> dict[str, Tensor]:
         copies = {name: value.clone() for name, value in self.source.items()}

@@ -5,10 +5,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
+_FEW_CHANNELS = 32
+
 
 def sample_moments(x: Tensor) -> tuple[Tensor, Tensor]:
     """For N × C × positions..., the N × C means and biased variances over the positions."""
     return (x, torch.zeros_like(x)) if x.ndim == 2 else _Moments.apply(x)
+
+
+def raw_moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The N × C means of the values and of their squares, for code that needs no gradient."""
+    if x.ndim == 2:
+        return x, x.square()
+    values = x.flatten(2)
+    if values.shape[1] <= _FEW_CHANNELS:  # a product of matrices reads the features once, and writes no copy
+        return values.mean(2), (values @ values.mT).diagonal(0, 1, 2) / values.shape[2]
+    return values.mean(2), values.square().mean(2)
 
 
 def batch_moments(means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:
@@ -21,14 +33,14 @@ class _Moments(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor) -> tuple[Tensor, Tensor]:
-        positions = list(range(2, x.ndim))
-        mean = x.mean(positions)
+        with torch.autocast(x.device.type, enabled=False):
+            mean, square = raw_moments(x)
         context.save_for_backward(x, mean)
-        return mean, (x.square().mean(positions) - mean.square()).clamp_min(0)
+        return mean, (square - mean.square()).clamp_min(0)
 
     @staticmethod
     def backward(context: Any, to_mean: Tensor, to_variance: Tensor) -> Tensor:
         x, mean = context.saved_tensors
         count, spread = x[0, 0].numel(), (..., *[None] * (x.ndim - 2))
         slope = 2 * to_variance / count
-        return (x * slope[spread]).add_((to_mean / count - slope * mean)[spread])
+        return torch.addcmul((to_mean / count - slope * mean)[spread], x, slope[spread])

@@ -1,0 +1,73 @@
+"""One table's work: every method on every stream."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import nn
+
+from pura.classification.images import Images
+from pura.classification.report import Report
+from pura.classification.runner import Experiment
+from pura.classification.source import Source, needs_of
+from pura.classification.streams import Stream
+from pura.classification.summary import Setting, Summary
+from pura.errors import PuraError
+from pura.files import one_writer, write_json
+from pura.tta.spec import MethodSpec
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Grid:
+    model: str
+    network: nn.Module
+    open_images: Callable[[int], Images]  # from the seed
+    clean: Images | None
+    methods: list[MethodSpec]
+    settings: Sequence[Setting]
+    batch_size: int
+    capped: bool = False
+
+    def run(self, folder: Path, json_file: Path | None) -> str:
+        """Returns the tables as text. One stream's report goes into `folder` itself, and several into folders in it."""
+        prepared = {seed: self._images(seed) for seed in {setting.seed for setting in self.settings}}
+        streams = {setting: self._stream(prepared[setting.seed][0], setting) for setting in self.settings}
+        is_single, summary = len(streams) == 1, Summary(self.model, prepared[self.settings[0].seed][2])
+        with one_writer(folder):
+            for setting, stream in streams.items():
+                (protocol, imbalance, seed), (images, clean, notes) = setting, prepared[setting.seed]
+                title = f"{self.model} on GLI-TTA-{protocol}, imbalance {imbalance:g}, seed {seed}"
+                log.info("%s", title)
+                report = Report(title, notes, list(images.domains), stream, {})
+                source = clean and Source(self.network, clean, self.batch_size, folder / "source")
+                for label, outcome in Experiment(self.network, images, stream, seed, source).run_all(
+                    self.methods, folder
+                ):
+                    report.outcomes[label] = outcome
+                    summary.entries[setting] = report.as_json()
+                    if json_file:
+                        write_json(json_file, summary.entries[setting] if is_single else summary.as_json())
+                page = report.write(folder if is_single else folder / f"{protocol}_{imbalance:g}_seed{seed}")
+            tables = [report.table()] if is_single else summary.by_imbalance().values()
+            page = page if is_single else summary.write(folder)
+        return "\n\n".join(table.text() for table in tables) + f"\nreport in {page}"
+
+    def _images(self, seed: int) -> tuple[Images, Images | None, list[str]]:
+        """The stream's, the source's, and what a reader should know of them."""
+        images, needy = self.open_images(seed), [spec.method for spec in self.methods if needs_of(spec)]
+        if self.clean or not needy:
+            return images, self.clean, [images.note]
+        if images.clean is None:
+            raise PuraError(f"{needy[0]} needs uncorrupted images, and this data has none; give some with --clean_data")
+        streamed, source = images.split()
+        aside = f"{len(source.labels)} of the {len(images.labels)} images serve as source data, and are in no stream."
+        return streamed, source, [images.note, aside]
+
+    def _stream(self, images: Images, setting: Setting) -> Stream:
+        varying, domains = setting.protocol == "V", len(images.domains)
+        return Stream(
+            images.labels, domains, setting.imbalance, varying, self.batch_size, setting.seed, capped=self.capped
+        )

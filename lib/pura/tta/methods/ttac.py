@@ -1,0 +1,114 @@
+"""TTAC (Su, Xu and Jia, NeurIPS 2022), without its queue: align the features' Gaussians with the source's.
+
+A table of Gaussians has one for each predicted class, and last the one of all samples.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from pydantic import SkipValidation
+from torch import Tensor, nn
+
+from pura.errors import PuraError
+from pura.tta.norms import all_finite
+from pura.tta.parts.features import ReadsFeatures
+from pura.tta.parts.learner import Learner
+from pura.tta.parts.options import Count, Fraction, NonNegative
+from pura.tta.parts.whole_module import Call
+
+_GLOBAL_CAP, _LEAST_SEEN, _RIDGE_DIVISOR = 1280, 16, 30
+_MAX_ENTRIES = 2**28
+_KEYS = "means", "covariances"
+
+
+@dataclass(eq=False, repr=False)
+class Ttac(ReadsFeatures, Learner):
+    lr: NonNegative | None = 1e-5
+    gaussians: SkipValidation[Mapping[str, Tensor] | None] = None
+    confidence: Fraction = 0.9
+    class_cap: Count | None = None
+    classifier: str | None = None
+
+    knows_source = True
+
+    def trainable(self) -> dict[str, Tensor]:
+        parts = self.module.modules()
+        linear = {value for part in parts if isinstance(part, nn.Linear) for value in part.parameters()}
+        return {name: value for name, value in self.module.named_parameters() if value not in linear}
+
+    def start(self) -> None:
+        if self.gaussians is None:
+            raise PuraError("ttac needs the source's features; pass gaussians=pura.feature_gaussians(model, batches)")
+        super().start()
+        self.means, self.covariances = (self.gaussians[key].to(self.device, self.dtype) for key in _KEYS)
+        self.ridge = torch.eye(self.means.shape[1]).to(self.means) * self.covariances[-1].max() / _RIDGE_DIVISOR
+        self.state |= {"means": self.means.clone(), "covariances": self.covariances.clone()}
+        self.state["means"][-1], self.state["covariances"][-1] = 0, 0
+        self.state["seen"] = torch.zeros(len(self.means), dtype=torch.int64, device=self.device)
+
+    def step(self, call: Call) -> Any:
+        output = self.run(call, self.weights)
+        features, logits = self.take_features().to(self.dtype), self.scores(output).detach()
+        classes = logits.shape[1]
+        if self.means.shape != (classes + 1, features.shape[1]):
+            raise PuraError("these Gaussians are another model's; compute them again with feature_gaussians")
+        if not all_finite(features.square()):
+            return output
+        probabilities, labels = logits.softmax(1).max(1)
+        labels[probabilities <= self.confidence] = -1
+        with torch.autocast(self.device.type, enabled=False):
+            loss = self._divergence(classes, *self._update(classes, features, _GLOBAL_CAP)) / 2
+            for label in labels[labels >= 0].unique().tolist():
+                target = self._update(
+                    label, features[labels == label], self.class_cap or (128 if classes == 10 else 64)
+                )
+                if self.state["seen"][label] >= _LEAST_SEEN:
+                    loss = loss + self._divergence(label, *target) / (2 * classes)
+        self.optimizer_step(loss, classes)
+        return output
+
+    def _update(self, index: int, features: Tensor, cap: int) -> tuple[Tensor, Tensor]:
+        """A running Gaussian after these features, with their gradient."""
+        mean, covariance = self.state["means"][index].clone(), self.state["covariances"][index].clone()
+        # A batch larger than the cap would give the past a negative weight.
+        rate = 1 / min(int(self.state["seen"][index].add_(len(features))), max(cap, len(features)))
+        residuals = features - mean
+        step = rate * residuals.sum(0)
+        covariance = covariance + rate * (residuals.T @ residuals - len(features) * covariance) - step.outer(step)
+        self.state["means"][index], self.state["covariances"][index] = (mean + step).detach(), covariance.detach()
+        return mean + step, covariance
+
+    def _divergence(self, index: int, mean: Tensor, covariance: Tensor) -> Tensor:
+        """KL(source ‖ target) + KL(target ‖ source). The determinants cancel."""
+        source, target, gap = self.covariances[index] + self.ridge, covariance + self.ridge, mean - self.means[index]
+        to_source, to_target = (torch.linalg.inv_ex(one).inverse for one in (source, target))
+        return ((to_source * target + to_target * source).sum() + gap @ (to_source + to_target) @ gap) / 2 - len(gap)
+
+
+@dataclass(eq=False, repr=False)
+class _Probe(ReadsFeatures):
+    classifier: str | None = None
+
+
+@torch.no_grad()
+def feature_gaussians(module: nn.Module, batches: Iterable[Tensor], classifier: str | None = None) -> dict[str, Tensor]:
+    """For `ttac`, from shuffled batches of source images, which are normalised by batch as at test time."""
+    probe, features, labels = _Probe(module, classifier=classifier), [], []
+    try:
+        for batch in batches:
+            logits = probe.scores(probe.run(Call((batch,), {})))
+            features.append(probe.take_features().to(probe.dtype))
+            labels.append(logits.argmax(1))
+            if logits.shape[1] * features[0].shape[1] ** 2 > _MAX_ENTRIES:
+                raise PuraError("ttac's covariances for this many classes and features are over 1 GB; leave ttac out")
+    finally:
+        probe.remove()
+    if not features:
+        raise PuraError("there are no source images; give at least one batch")
+    everything, predicted = torch.cat(features), torch.cat(labels)
+    groups = [everything[predicted == label] for label in range(logits.shape[1])]
+    groups = [group if len(group) else everything for group in (*groups, everything)]
+    means, covariances = [group.mean(0) for group in groups], [group.T.cov(correction=0) for group in groups]
+    return dict(zip(_KEYS, map(torch.stack, (means, covariances)), strict=True))
