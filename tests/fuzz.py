@@ -17,7 +17,7 @@ from pura import PuraError
 from pura.config import config_path, load_config
 from pura.data.shifts import Shift
 from pura.data.tables import read_boxes
-from pura.footage.pairing import read_homography
+from pura.footage.alignment import read_homography
 from pura.tta.spec import parse_method
 
 PIECES = [

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -99,3 +100,18 @@ def video_of(folder, path, count=None, scale=1):
         for image in sorted(folder.iterdir())[:count]:
             write(cv2.resize(read_image(image), None, fx=scale, fy=scale))
     return path
+
+
+def lossless_video(path, images, rate=30, pixels="gray", first_frame=0):
+    """FFV1, or raw where that codec lacks the pixel format."""
+    codec = "ffv1" if str(path).endswith(".mkv") else "rawvideo"
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate)
+        stream.height, stream.width, stream.pix_fmt = *images[0].shape[:2], pixels
+        for number, image in enumerate(images, first_frame):
+            source = "rgb24" if image.ndim == 3 else "gray" if image.dtype == np.uint8 else "gray16le"
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), source)
+            frame.pts = number
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return str(path)

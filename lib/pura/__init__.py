@@ -11,6 +11,7 @@ from pura.errors import PuraError
 if TYPE_CHECKING:
     from pura.data.images import join_modalities
     from pura.deploy.runtime import load_onnx_tracker
+    from pura.footage.thermal import ThermalView
     from pura.tracker.adaptation import adapt_tracker
     from pura.tracker.factory import load_tracker
     from pura.tta.adapter import Adapter
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Adapter",
     "PuraError",
+    "ThermalView",
     "adapt",
     "adapt_tracker",
     "feature_gaussians",
@@ -31,6 +33,7 @@ __all__ = [
     "weight_posterior",
 ]
 _HOMES = {
+    "ThermalView": "pura.footage.thermal",
     "feature_gaussians": "pura.tta.methods.ttac",
     "weight_posterior": "pura.tta.methods.petal",
     "Adapter": "pura.tta.adapter",

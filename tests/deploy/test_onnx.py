@@ -1,7 +1,9 @@
+import importlib.metadata
+import re
 import shutil
 
 import pytest
-from helpers import close, python
+from helpers import ROOT, close, python
 
 import pura
 from pura.cli.main import main
@@ -51,10 +53,17 @@ def test_small_gives_the_same_boxes_on_both_runtimes_as_the_light_fails(exported
     close(*results, 0.2)
 
 
-def test_own_footage_on_onnx_runtime_needs_no_torch(exported, generated):
-    code = "import sys; from pura.cli.main import main; print(main(sys.argv[1:]), 'torch' in sys.modules)"
+def test_own_footage_on_onnx_runtime_needs_only_the_light_install(exported, generated):
+    def names(requirements):
+        return {re.match(r"[\w-]+", line)[0] for line in requirements if line[0] != "#"}
+
+    everything = names(line for line in importlib.metadata.requires("pura-rgbt") if "extra" not in line)
+    absent = sorted(everything - names((ROOT / "requirements-onnx.txt").read_text().splitlines()))
+    assert "torch" in absent
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); from pura.cli.main import main; "
+    code += "print(main(sys.argv[1:]))"
     footage = "--thermal", generated / "corner" / "infrared", "--box", "40,130,20,60"
-    assert python("-c", code, "track", "--onnx", exported, *footage).endswith("0 False\n")
+    assert python("-c", code, "track", "--onnx", exported, *footage).endswith("\n0\n")
 
 
 def test_what_cannot_be_exported_or_run_is_named(exported, tmp_path, pura_command):

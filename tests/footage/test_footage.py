@@ -1,16 +1,25 @@
+import csv
 import errno
+import json
+import logging
 import pathlib
 import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from xml.etree import ElementTree
 
+import av
 import cv2
 import numpy as np
 import pytest
 from helpers import close, video_of
 
 from pura.cli.main import main
-from pura.data.video import open_stream
 from pura.files import one_writer
+from pura.footage.alignment import Alignment, read_homography
 from pura.footage.pairing import Footage
+from pura.footage.picker import pick_boxes
 from pura.tracker.loop import Tracker
 
 
@@ -49,8 +58,9 @@ def test_a_homography_aligns_16_bit_thermal(tmp_path):
         (tmp_path / name).mkdir()
         cv2.imwrite(f"{name}/0.png", image)
     (tmp_path / "h.csv").write_text("2;0;30\r\n0;2;5\r\n0;0;1\r\n")
-    (frame,) = Footage(tmp_path / "v", tmp_path / "t", tmp_path / "h.csv")
-    close(np.argwhere(frame[..., 3] > 127).mean(0), [34, 59], 0.5)
+    (pair,) = Footage("v", "t").pairs()
+    warped = Alignment(read_homography(tmp_path / "h.csv")).warp(pair.thermal, 100, 80)
+    close(np.argwhere(warped > 7100).mean(0), [34, 59], 0.5)
 
 
 def test_a_16_bit_video_keeps_its_lower_bits(tmp_path):
@@ -58,7 +68,7 @@ def test_a_16_bit_video_keeps_its_lower_bits(tmp_path):
     writer = cv2.VideoWriter("raw.mkv", cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"FFV1"), 25, (64, 48), settings)
     writer.write(np.tile(np.arange(7000, 7064, dtype=np.uint16), (48, 1)))
     writer.release()
-    assert len(np.unique(next(open_stream(tmp_path / "raw.mkv").frames))) > 60
+    assert len(np.unique(next(Footage(None, "raw.mkv").pairs()).thermal)) > 60
 
 
 def test_an_interrupted_run_keeps_what_it_has(generated, tiny, monkeypatch):
@@ -112,10 +122,10 @@ def test_bad_footage_is_named(track, generated, tmp_path):
 
 def test_a_missing_image_does_not_shift_the_later_pairs(dataset):
     folders = dataset / "alley" / "visible", dataset / "alley" / "infrared"
-    whole = list(Footage(*folders))
+    whole = [pair.thermal for pair in Footage(*folders).pairs()]
     (folders[1] / "00003i.jpg").unlink()
-    found = list(Footage(*folders))
-    assert np.array_equal(found[4:], whole[4:]) and np.array_equal(found[3][..., 3:], whole[2][..., 3:])
+    found = [pair.thermal for pair in Footage(*folders).pairs()]
+    assert np.array_equal(found[4:], whole[4:]) and np.array_equal(found[3], whole[2])
 
 
 def test_a_damaged_video_frame_does_not_shift_the_later_pairs(tmp_path):
@@ -128,7 +138,7 @@ def test_a_damaged_video_frame_does_not_shift_the_later_pairs(tmp_path):
     start, stop = [found.start() for found in re.finditer(b"\xff\xd8", content)][3:5]
     content[start : stop - 10] = bytes(stop - 10 - start)
     (tmp_path / "t.avi").write_bytes(content)
-    levels = np.array([frame[0, 0, ::3] for frame in Footage(tmp_path / "v.avi", tmp_path / "t.avi")]) / 30
+    levels = np.array([[image[0, 0, 0] for image in pair[2:]] for pair in Footage("v.avi", "t.avi").pairs()]) / 30
     assert levels.round().T.tolist() == [[0, 1, 2, 3, 4, 5, 6, 7], [0, 1, 2, 2, 4, 5, 6, 7]]
 
 
@@ -139,3 +149,56 @@ def test_a_second_writer_is_told_and_nothing_stray_stays(track, generated, tmp_p
         track(*footage, fails="another command is writing here")
     track(*footage, "--tta", "auto")
     assert not list(folder.glob("*part*")) and np.loadtxt(folder / "shift.txt").shape == (6,)
+
+
+def test_two_targets_in_every_format_between_a_start_and_an_end(track, generated, tmp_path):
+    more = "--box", "100,100,30,30", "--fps", 10, "--start", "0:00.3", "--end", 0.8, "--jsonl"
+    lines = track("--visible", generated / "bridge" / "visible", *more).out.splitlines()
+    folder = tmp_path / "résultats 1"
+    header, *rows = csv.reader((folder / "tracks.csv").read_text().splitlines())
+    rows = np.array(rows, float)
+    assert ",".join(header) == "frame,time,id,x,y,w,h,confidence,lost"
+    close(rows[:, :3], [[frame, (frame - 1) / 10, target] for frame in range(4, 9) for target in (1, 2)])
+    close([[json.loads(line)[name] for name in header] for line in lines], rows)
+    close(written()[0], rows[::2, 3:8])
+    close(np.loadtxt(folder / "mot.txt", delimiter=",")[:, :7], rows[:, [0, 2, 3, 4, 5, 6, 7]] + [0, 0, 1, 1, 0, 0, 0])
+    second = ElementTree.parse(folder / "cvat.xml").findall("track")[1][0].attrib
+    assert [float(second[key]) for key in ("frame", "xtl", "ybr", "outside")] == [3, 100, 130, 0]
+    with av.open(str(folder / "overlay.mp4")) as overlay:
+        codec = overlay.streams.video[0].codec_context
+        assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
+        close([frame.time for frame in overlay.decode()], np.arange(5) / 10, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        (["--start", 9], "lower --start"),
+        (["--start", 2, "--end", 1], "not after --start"),
+        (["--start", "soon"], "is no time"),
+        (["--split", "side"], "go together"),
+        (["--align", "auto"], "needs two streams"),
+        (["--offset", 1], "give both"),
+        (["--thermal", "rtsp://127.0.0.1:1/a"], "cannot be paired with a recording"),
+    ],
+)
+def test_flags_that_cannot_work_are_named(track, generated, more, message):
+    track("--visible", generated / "corner" / "visible", *more, fails=message)
+
+
+def test_boxes_come_from_the_page_and_only_with_its_secret(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("pura"), "propagate", True)
+    with caplog.at_level(logging.INFO, "pura"), ThreadPoolExecutor(1) as thread:
+        picked = thread.submit(pick_boxes, np.zeros((40, 60, 3), np.uint8))
+        while not (found := re.search(r"http://127.0.0.1:(\d+)(/\S+)", caplog.text)):
+            time.sleep(0.01)
+
+        def answer(path, body=None):
+            connection = HTTPConnection("127.0.0.1", int(found[1]))
+            connection.request("POST" if body else "GET", path, body)
+            return connection.getresponse().status
+
+        good, outside = "[[1, 2, 10, 20], [5, 5, 8, 8]]", "[[99, 2, 10, 20]]"
+        asked = ("/",), (found[2],), ("/", good), (found[2], outside), (found[2], "{"), (found[2], good)
+        assert [answer(*one) for one in asked] == [404, 200, 404, 400, 400, 200]
+        assert picked.result() == json.loads(good)

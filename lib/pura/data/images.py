@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,7 +21,12 @@ ImageLoader = Callable[[Entry], np.ndarray]
 
 def read_image(path: Entry) -> np.ndarray:
     """H × W × 3 RGB in uint8, from a colour, grey or 16-bit file."""
-    return _decode_with_opencv(_checked_bytes(path), path)
+    return to_rgb(read_deep_image(path))
+
+
+def read_deep_image(path: Entry) -> np.ndarray:
+    """As it is stored: grey or RGB, at any depth."""
+    return _decode_as_stored(_checked_bytes(path), path)
 
 
 def read_image_jpeg4py(path: Entry) -> np.ndarray:
@@ -28,7 +34,7 @@ def read_image_jpeg4py(path: Entry) -> np.ndarray:
 
     content = _checked_bytes(path)
     if not content.startswith(b"\xff\xd8"):
-        return _decode_with_opencv(content, path)
+        return to_rgb(_decode_as_stored(content, path))
     try:
         return jpeg4py.JPEG(np.frombuffer(content, np.uint8)).decode()
     except jpeg4py.JPEGRuntimeError:
@@ -60,17 +66,36 @@ def to_uint8(image: np.ndarray) -> np.ndarray:
     return np.nan_to_num(stretched).clip(0, 255).round().astype(np.uint8)
 
 
-def join_modalities(visible: np.ndarray | None, thermal: np.ndarray | None) -> np.ndarray:
+def as_array(image: Any) -> np.ndarray:
+    """H × W or H × W × 3 at its own depth, from an array, a tensor or a PIL image, with channels first or last."""
+    if isinstance(image, Image.Image) and image.mode not in ("L", "I", "F") and not image.mode.startswith("I;"):
+        image = image.convert("RGB")
+    pixels = np.asarray(image.detach().cpu() if hasattr(image, "detach") else image)
+    if pixels.ndim == 3 and pixels.shape[2] > 4 >= len(pixels):
+        pixels = pixels.transpose(1, 2, 0)
+    if pixels.dtype.kind not in "buif" or not pixels.size or pixels.ndim not in (2, 3) or pixels.shape[2:] > (4,):
+        found = f"{pixels.shape} {pixels.dtype}" if pixels.ndim else type(image).__name__
+        raise PuraError(
+            f"an image is H x W, or has 1 to 4 channels first or last, not {found}; pass one image's pixels"
+        )
+    if pixels.ndim == 3:
+        pixels = pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0]  # without alpha
+    return np.ascontiguousarray(pixels, np.float32 if pixels.dtype == bool else pixels.dtype.newbyteorder("="))
+
+
+def to_rgb(image: np.ndarray) -> np.ndarray:
+    image = to_uint8(image)
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
+
+
+def join_modalities(visible: Any, thermal: Any) -> np.ndarray:
     """An H × W × 6 frame at the visible image's size. A missing modality is black."""
-    present = visible if visible is not None else thermal
+    halves = [None if image is None else to_rgb(as_array(image)) for image in (visible, thermal)]
+    present = next((half for half in halves if half is not None), None)
     if present is None:
         raise PuraError("a frame needs a visible or a thermal image")
     height, width = present.shape[:2]
-    halves = []
-    for image in (visible, thermal):
-        image = np.zeros((height, width, 3), np.uint8) if image is None else resized(to_uint8(image), width, height)
-        halves.append(image if image.ndim == 3 and image.shape[2] == 3 else cv2.cvtColor(image, cv2.COLOR_GRAY2RGB))
-    return cv2.merge(halves)
+    return cv2.merge([np.zeros_like(present) if half is None else resized(half, width, height) for half in halves])
 
 
 def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -90,7 +115,7 @@ def image_size(path: Entry) -> tuple[int, int]:
 def check_image(path: Entry) -> None:
     """Decode it. A JPEG that lacks part of its data runs into what follows, so it depends on any padding there."""
     content = _checked_bytes(path)
-    _decode_with_opencv(content, path)
+    _decode_as_stored(content, path)
     if content.startswith(b"\xff\xd8"):
         data = content[: content.rfind(b"\xff\xd9")]
         if len({_jpeg_thumbnail(data + padding * 256 + b"\xff\xd9", path) for padding in (b"\x00", b"\x6b")}) > 1:
@@ -128,14 +153,11 @@ def _checked_bytes(path: Entry) -> bytes:
     return content
 
 
-def _decode_with_opencv(content: bytes, path: Entry) -> np.ndarray:
+def _decode_as_stored(content: bytes, path: Entry) -> np.ndarray:
     image = cv2.imdecode(np.frombuffer(content, np.uint8), _AS_STORED)
     if image is None:
         raise _damaged(path)
-    image = to_uint8(image)
-    if image.ndim == 2:
-        return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB)
-    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image)
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image)
 
 
 def _damaged(path: Entry) -> PuraError:

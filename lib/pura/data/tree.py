@@ -33,10 +33,14 @@ def image_names(folder: Entry) -> list[str]:
     return sorted(names, key=lambda name: ([int(digits) for digits in re.findall(r"\d+", name)], name))
 
 
+def frame_numbers(names: list[str]) -> list[int]:
+    """The last number in each name."""
+    return [int(([0] + re.findall(r"\d+", name.rpartition(".")[0]))[-1]) for name in names]
+
+
 def gaps_in(names: list[str]) -> list[str]:
     """For each number missing from images that are otherwise counted one by one, the name before it."""
-    numbers = [int(([0] + re.findall(r"\d+", name.rpartition(".")[0]))[-1]) for name in names]
-    steps = [later - earlier for earlier, later in pairwise(numbers)]
+    steps = [later - earlier for earlier, later in pairwise(frame_numbers(names))]
     if not steps or min(steps) != 1 or sum(steps) > 1.5 * len(steps):
         return []
     return [name for name, step in zip(names, steps, strict=False) for _ in range(step - 1)]

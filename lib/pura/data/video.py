@@ -1,57 +1,70 @@
-"""Streams of images in and out: video files, and folders of frames."""
+"""Video in and out, through PyAV."""
 
+import bisect
 import contextlib
 import functools
 import itertools
-import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
-import cv2
+import av
 import numpy as np
 
-from pura.data.images import check_frame_size, read_image, resized, to_uint8
-from pura.data.tree import gaps_in, image_names
+from pura.data.images import check_frame_size, resized, to_rgb
 from pura.errors import PuraError
 from pura.files import atomic
 
-log = logging.getLogger(__name__)
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".mpg", ".m4v")
 DEFAULT_RATE = 25.0
-_MOST_DAMAGED_IN_A_ROW = 30
 _MAX_WRITTEN_SIDE = 3840
-_GREY16 = int.from_bytes(b"Y1\0\x10", "little")
+_TICKS = 90_000  # a second's, in what we write
 
 
-@dataclass(frozen=True)
-class Stream:
-    path: Path
-    frames: Iterator[np.ndarray]  # RGB in uint8
-    length: int | None  # what a video's header claims, which may be off
-    rate: float | None
+def open_video(source: Any, name: object, **options: Any) -> Any:
+    """A container that has a video stream. `source` is a path, an address or a file."""
+    try:
+        # An absolute path cannot be taken for an address.
+        location = str(source.absolute()) if isinstance(source, Path) else source
+        container = av.open(location, metadata_errors="replace", **options)
+    except av.FFmpegError as error:
+        if isinstance(source, Path):
+            raise unreadable(name) from None
+        raise PuraError(f"{name}: cannot be opened ({error.strerror}); check that it delivers video") from None
+    if not container.streams.video or not container.streams.video[0].codec_context:
+        container.close()
+        raise unreadable(name)
+    context = container.streams.video[0].codec_context
+    check_frame_size(context.width, context.height, name)
+    return container
 
 
-def open_stream(path: Path, fill_gaps: bool = False) -> Stream:
-    """With `fill_gaps`, a frame whose number or time is missing is replaced by the one before it."""
-    if path.is_dir():
-        names = image_names(path)
-        if not names:
-            raise PuraError(f"{path}: no images in this folder; give a folder of frames or a video file")
-        for gap in gaps_in(names) if fill_gaps else ():
-            log.warning("%s: an image is missing after %s, so that one stands in for it", path, gap)
-            names.insert(names.index(gap), gap)
-        return Stream(path, (read_image(path / name) for name in names), len(names), None)
-    if not path.exists():
-        raise PuraError(f"{path}: no such file or folder; give a video file or a folder of frames")
-    capture = _capture(path)
-    length, rate = int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), capture.get(cv2.CAP_PROP_FPS)
-    frames = _decoded(capture, path, rate if fill_gaps else 0)
-    first = next(frames, None)
-    if first is None:
-        raise PuraError(f"{path}: cut short or not a video; copy it again, or convert it to MP4")
-    return Stream(path, itertools.chain([first], frames), length if length > 0 else None, rate if rate > 0 else None)
+def unreadable(name: object) -> PuraError:
+    return PuraError(f"{name}: cut short or not a video; copy it again, or convert it to MP4")
+
+
+def decoded(container: Any) -> Iterator[Any]:
+    """Its frames, with None for each that is damaged. A read that fails is the end."""
+    with contextlib.suppress(av.FFmpegError):
+        for packet in container.demux(video=0):
+            try:
+                yield from packet.decode()
+            except av.InvalidDataError:
+                yield None
+
+
+def pixels_of(frame: Any, deep_color: bool = False) -> np.ndarray:
+    """Upright RGB in uint8. Grey of more than 8 bits keeps them all, and so does colour with `deep_color`."""
+    layout = frame.format
+    is_deep = max(component.bits for component in layout.components) > 8 and not layout.has_palette
+    if is_deep and layout.name.startswith(("gray", "ya")):
+        pixels = frame.to_ndarray(format="grayf32le" if layout.name.startswith("grayf") else "gray16le")
+    else:
+        pixels = frame.to_ndarray(format="rgb48le" if is_deep and deep_color else "rgb24")
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
 
 @dataclass(frozen=True)
@@ -61,13 +74,10 @@ class VideoFrame:
 
     def read(self) -> np.ndarray:
         """The next frame of the same video is cheap; any other takes a seek."""
-        capture = _open_capture(self.path, os.getpid())
-        if capture.get(cv2.CAP_PROP_POS_FRAMES) != self.index:
-            capture.set(cv2.CAP_PROP_POS_FRAMES, self.index)
-        image = capture.read()[1]
-        if image is None:
+        frame = _seeker(self.path, os.getpid()).frame(self.index)
+        if frame is None:
             raise PuraError(f"{self}: cannot be decoded; copy the video again")
-        return _to_rgb(image)
+        return to_rgb(pixels_of(frame))
 
     def __str__(self) -> str:
         return f"{self.path}, frame {self.index}"
@@ -82,8 +92,11 @@ class Video:
 
     @classmethod
     def open(cls, path: Path) -> "Video":
-        length = open_stream(path).length
-        return cls(path, length or sum(1 for _ in open_stream(path).frames))
+        with open_video(path, path) as container:
+            length = container.streams.video[0].frames or len(_timestamps(container))
+        if not length:
+            raise unreadable(path)
+        return cls(path, length)
 
     def __len__(self) -> int:
         return self.length
@@ -97,85 +110,79 @@ class Video:
     def images(self, load: object, start: int) -> Iterator[np.ndarray]:
         """No frame may be missing, since each has its row of labels."""
         count = 0
-        for count, image in enumerate(itertools.islice(open_stream(self.path).frames, self.length), 1):
-            if count > start:
-                yield image
+        with open_video(self.path, self.path) as container:
+            for count, frame in enumerate(itertools.islice(filter(None, decoded(container)), self.length), 1):
+                if count > start:
+                    yield to_rgb(pixels_of(frame))
         if count < self.length:
             raise PuraError(f"{self.path}: only {count} of {self.length} frames can be decoded; copy it again")
 
 
-@contextlib.contextmanager
-def video_writer(path: Path, rate: float = DEFAULT_RATE) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yield a function that appends an RGB image. The video is kept also if the block is interrupted."""
-    writer, size, count, stopped = cv2.VideoWriter(), (0, 0), 0, None
+class _Seeker:
+    def __init__(self, path: Path) -> None:
+        self.path, self.container = path, open_video(path, path)
+        self.timestamps = _timestamps(self.container)
+        self.frames: Iterator[Any] = iter(())
+        self.next_index = -1
 
-    def write(image: np.ndarray) -> None:
-        nonlocal size, count
+    def frame(self, index: int) -> Any:
+        if index >= len(self.timestamps):
+            return None
+        if index != self.next_index:
+            self._seek(index)
+        self.next_index = index + 1
+        return next(self.frames, None)
+
+    def _seek(self, index: int) -> None:
+        if self.container.format.name.startswith(("mov", "matroska")):
+            self.container.seek(self.timestamps[index], stream=self.container.streams.video[0])
+            self.frames = itertools.dropwhile(
+                lambda frame: bisect.bisect_left(self.timestamps, frame.pts) < index,
+                filter(None, decoded(self.container)),
+            )
+        else:  # their timestamps or their seeking are not exact, so frames are counted
+            self.container = open_video(self.path, self.path)
+            self.frames = itertools.islice(decoded(self.container), index, None)
+
+
+@functools.lru_cache(4)
+def _seeker(path: Path, process: int) -> _Seeker:
+    return _Seeker(path)
+
+
+def _timestamps(container: Any) -> list[int]:
+    return sorted(packet.pts or 0 for packet in container.demux(video=0) if packet.size and not packet.is_discard)
+
+
+@contextlib.contextmanager
+def video_writer(path: Path, rate: float = DEFAULT_RATE) -> Iterator[Callable[..., None]]:
+    """Yield a function that appends an RGB image, at a time in seconds if one is given.
+
+    The video is H.264 as browsers play it, and is kept also if the block is interrupted.
+    """
+    count, tick, stopped = 0, -1, None
+
+    def write(image: np.ndarray, time: float | None = None) -> None:
+        nonlocal count, tick
         if not count:
             scale = min(_MAX_WRITTEN_SIDE / max(image.shape[:2]), 1)
-            width, height = (max(round(side * scale / 2), 1) * 2 for side in image.shape[1::-1])
-            size = width, height
-            writer.open(str(scratch.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), round(min(rate, 1000), 2), size)
-        writer.write(cv2.cvtColor(resized(image, *size), cv2.COLOR_RGB2BGR))
+            stream.width, stream.height = (max(round(side * scale / 2), 1) * 2 for side in image.shape[1::-1])
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(resized(image, stream.width, stream.height)), "rgb24")
+        tick = max(round(_TICKS * (count / rate if time is None else time)), tick + 1)
+        frame.pts, frame.time_base = tick, Fraction(1, _TICKS)
+        container.mux(stream.encode(frame))
         count += 1
 
-    _silence_codecs()
-    with atomic(path) as scratch:
+    with atomic(path) as scratch, av.open(str(scratch.absolute()), "w", options={"movflags": "faststart"}) as container:
+        nominal = Fraction(min(rate, 1000)).limit_denominator(1001)
+        stream: Any = container.add_stream("libx264", nominal, {"preset": "ultrafast", "crf": "23"})
+        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", Fraction(1, _TICKS)
         try:
             yield write
         except BaseException as error:
             if not count:
                 raise
             stopped = error
-        finally:
-            writer.release()
-        # OpenCV does not report a failed write.
-        if _capture(scratch).get(cv2.CAP_PROP_FRAME_COUNT) < max(count, 1):
-            raise stopped or PuraError(f"{path}: cannot write the video; free some space or choose another folder")
+        container.mux(stream.encode())
     if stopped:
         raise stopped
-
-
-def _capture(path: Path) -> cv2.VideoCapture:
-    _silence_codecs()
-    # An absolute path cannot be taken for an address.
-    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
-    check_frame_size(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)), path)
-    if capture.get(cv2.CAP_PROP_CODEC_PIXEL_FORMAT) == _GREY16:
-        # The usual conversion keeps the upper 8 bits, and thermal sensors use the lower ones.
-        capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)
-    return capture
-
-
-def _silence_codecs() -> None:
-    """Their own lines would bury ours."""
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    if hasattr(cv2.utils, "logging"):
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-
-
-@functools.lru_cache(4)
-def _open_capture(path: Path, process: int) -> cv2.VideoCapture:
-    return _capture(path)
-
-
-def _decoded(capture: cv2.VideoCapture, path: Path, rate: float) -> Iterator[np.ndarray]:
-    count, previous, first_time, failures = 0, None, 0.0, 0
-    # A damaged frame fails one read, and the end fails all.
-    while failures < _MOST_DAMAGED_IN_A_ROW:
-        image = capture.read()[1]
-        failures = failures + 1 if image is None else 0
-        if image is None:
-            continue
-        time = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-        first_time = time if previous is None else first_time
-        while previous is not None and (time - first_time) * rate > count + 0.75:
-            log.warning("%s: frame %d is missing or damaged, so the one before it stands in", path, count)
-            count += 1
-            yield previous
-        count, previous = count + 1, _to_rgb(image)
-        yield previous
-
-
-def _to_rgb(image: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(to_uint8(image), cv2.COLOR_GRAY2RGB if image.ndim == 2 else cv2.COLOR_BGR2RGB)

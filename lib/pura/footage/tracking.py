@@ -1,78 +1,79 @@
-"""Tracking users' own recordings."""
+"""Tracking users' own footage."""
 
 import contextlib
 import itertools
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
+from pura.data.images import join_modalities, resized, to_rgb
 from pura.data.prefetch import prefetch
-from pura.data.video import video_writer
 from pura.errors import PuraError
-from pura.files import atomic, cannot_write, one_writer, write_text
-from pura.footage.pairing import Footage
+from pura.files import one_writer
+from pura.footage.alignment import Alignment, estimate_alignment, warn_if_unaligned
+from pura.footage.outputs import Outputs, refuse_earlier_run
+from pura.footage.pairing import Footage, Pair
+from pura.footage.picker import pick_boxes
+from pura.footage.thermal import ThermalView
 from pura.progress import progress
-from pura.report.drawing import COLORS, panel
-from pura.report.shift_plot import shift_plot
-from pura.tracker.loop import AnyTracker, signals_of
-
-_PANEL_WIDTH = 960
-_LOST_COLOR = (170, 170, 170)
+from pura.tracker.group import TrackerGroup
+from pura.tracker.inputs import checked_first_box
+from pura.tracker.loop import Tracker, signals_of
 
 
-def track_footage(tracker: AnyTracker, footage: Footage, box: list[float], folder: Path, overwrite: bool) -> int:
-    """Write boxes.txt and overlay.mp4, also when stopped part-way. Returns the number of frames."""
-    frames = prefetch(footage)
-    first = next(frames)
-    tracker.initialize(first, {"init_bbox": box})
-    shown = [slice(3 * modality, 3 * modality + 3) for modality, stream in enumerate(footage.streams) if stream]
-    width, number = min(first.shape[1], _PANEL_WIDTH), 0
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(one_writer(folder))
-        _clear(folder, overwrite)
-        write = stack.enter_context(video_writer(folder / "overlay.mp4", footage.rate))
-        rows, shifts = stack.enter_context(_growing_file(folder / "boxes.txt")), array("f")
-        stack.callback(_write_shifts, shifts, folder)
-        for number, frame in enumerate(progress(itertools.chain([first], frames), "tracking", footage.length), 1):
-            result = tracker.track(frame) if number > 1 else {"target_bbox": box, "confidence": 1, "lost": False}
-            found, confidence = np.array(result["target_bbox"]), result["confidence"]
-            rows.write("\t".join([*(f"{value:.2f}" for value in found), f"{confidence:.3f}"]) + "\n")
-            if "shift" in (signals := signals_of(tracker)):
-                shifts.append(signals["shift"])
-            boxes = [(found, _LOST_COLOR if result["lost"] else COLORS[0])]
-            caption = f"#{number}  {confidence:.2f}" + ("  lost" if result["lost"] else "")
-            write(np.hstack([panel(frame[..., channels], boxes, caption, width) for channels in shown]))
-    return number
+@dataclass
+class Tracking:
+    footage: Footage
+    folder: Path
+    homography: np.ndarray | None = None
+    align: bool = False
+    polarity: str = "auto"
+    overlay: bool = True
+    lines: TextIO | None = None  # for JSON lines
 
+    def run(self, build: Callable[[], Tracker], boxes: list[list[float]], overwrite: bool) -> int:
+        """Without `boxes`, the user picks them. Returns the number of frames."""
+        footage = self.footage
+        if (self.align or self.homography is not None) and not all(footage.has):
+            raise PuraError("an alignment needs two streams; give both --visible and --thermal")
+        if not overwrite:
+            refuse_earlier_run(self.folder)
+        group, self.view = TrackerGroup(build), ThermalView(self.polarity)  # first, while no live frame grows stale
+        with contextlib.ExitStack() as stack:
+            pairs = stack.enter_context(contextlib.closing(footage.pairs()))
+            first = next(pairs)
+            leading = to_rgb(next(image for image in first[2:] if image is not None))
+            self.size = leading.shape[1], len(leading)
+            boxes = [checked_first_box(box, *self.size).tolist() for box in boxes or pick_boxes(leading)]
+            stack.enter_context(one_writer(self.folder))
+            self.alignment = self._alignment(first, boxes[0])
+            outputs = stack.enter_context(Outputs(self.folder, footage.rate, footage.has, self.overlay, self.lines))
+            # Reading ahead would add to a live stream's delay.
+            rest = pairs if footage.live else stack.enter_context(contextlib.closing(prefetch(pairs)))
+            results: list[dict[str, Any]] = [{"target_bbox": box, "confidence": 1, "lost": False} for box in boxes]
+            for pair in progress(itertools.chain([first], rest), "tracking", footage.length):
+                frame = self._frame(pair, [result["target_bbox"] for result in results])
+                if pair is first:
+                    group.initialize(frame, boxes)
+                else:
+                    results = group.track(frame)
+                outputs.add(pair, frame, results, signals_of(group.trackers[0]).get("shift"))
+        return outputs.count
 
-def _clear(folder: Path, overwrite: bool) -> None:
-    earlier = next(folder.glob("boxes*.txt"), None)
-    if earlier and not overwrite:
-        raise PuraError(f"{earlier}: holds an earlier run; choose another --results_dir, or add --overwrite")
-    for stale in (*folder.glob(".overlay.*.part.mp4"), folder / "shift.txt", folder / "shift.png"):
-        stale.unlink(missing_ok=True)
+    def _alignment(self, first: Pair, box: list[float]) -> Alignment:
+        if self.align:
+            return estimate_alignment(self.footage, first, box, self.folder)
+        if self.homography is None and all(self.footage.has):
+            warn_if_unaligned(self.footage, first)
+        return Alignment(self.homography)
 
-
-def _write_shifts(shifts: Sequence[float], folder: Path) -> None:
-    if shifts:
-        write_text(folder / "shift.txt", "".join(f"{value:.3f}\n" for value in shifts))
-        with atomic(folder / "shift.png") as scratch:
-            shift_plot({"search region": shifts}, "How far the input has shifted").savefig(scratch)
-
-
-@contextlib.contextmanager
-def _growing_file(path: Path) -> Iterator[TextIO]:
-    """Rows go to disk one by one under another name, so even a killed process leaves them behind."""
-    growing = path.with_suffix(".partial.txt")
-    try:
-        with growing.open("w", buffering=1) as file:
-            yield file
-    except OSError as error:
-        raise cannot_write(growing, error) from None
-    except BaseException:
-        growing.replace(path)
-        raise
-    growing.replace(path)
+    def _frame(self, pair: Pair, boxes: list[list[float]]) -> np.ndarray:
+        visible, thermal = (image if used else None for image, used in zip(pair[2:], self.alignment.uses, strict=True))
+        if thermal is not None:
+            thermal = self.view.shown(self.alignment.warp(thermal, *self.size), boxes)
+        elif visible is None:
+            return np.zeros((*self.size[::-1], 6), np.uint8)
+        return join_modalities(None if visible is None else resized(to_rgb(visible), *self.size), thermal)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import cv2
 import numpy as np
 
 from pura.config import Model, Test
@@ -53,10 +54,8 @@ class Tracker:
         """Begin a sequence. `image` is H × W × 6 in uint8, and `info["init_bbox"]` is x, y, w, h."""
         check_frame(image)
         self.box = checked_first_box(info.get("init_bbox", ()), image.shape[1], image.shape[0])
-        self.channels = self._channels_in_use(image)
-        self.engine.start(
-            *self._template(image), self._search(image, Region.around(self.box, self.model.search_factor))
-        )
+        self.channels, self.frame_size = self._channels_in_use(image), image.shape[1::-1]
+        self.engine.start(*self._template(image), self.first_search(image))
         self.candidates = [Candidate() for _ in range(6)[self.channels][::3]]
         policy = CautiousPolicy if self.test.cautious else SearchPolicy
         self.policy = policy(self.test, self.model, image, self.box, self.channels)
@@ -67,14 +66,31 @@ class Tracker:
         if not self.candidates:
             raise PuraError("call initialize(frame, {'init_bbox': [x, y, w, h]}) before track")
         check_frame(image)
+        # Without its visible image, a joined frame has the thermal one's size.
+        if image.shape[1::-1] != self.frame_size and (self.channels.start or not image[..., :3].any()):
+            image = cv2.resize(image, self.frame_size)
+        return self.follow(image)
+
+    def first_search(self, image: np.ndarray) -> np.ndarray:
+        """The crop at which every search policy looks first."""
+        return self._search(image, Region.around(self.box, self.model.search_factor))
+
+    def follow(self, image: np.ndarray, first_estimate: Estimate | None = None) -> dict[str, Any]:
+        """`track`, where the network's answer on the first search may be known already."""
         self.frame_number += 1
         try:
-            decision = self.policy.decide(image, self.box, functools.partial(self._look, image))
+            known = [first_estimate] if first_estimate else []
+            decision = self.policy.decide(image, self.box, functools.partial(self._look, image, known))
         except FloatingPointError:
             return {"target_bbox": self.box.tolist(), "confidence": 0.0, "lost": True}
         self.box = self._clipped(decision.box, image)
         self._update_templates(image, decision.template_scores)
+        if len(self.candidates) == 1 and decision.confidence > self.test.found_above and self._has_both_streams(image):
+            self.initialize(image, {"init_bbox": self.box})  # the missing stream has come, and needs a template
         return {"target_bbox": self.box.tolist(), "confidence": decision.confidence, "lost": decision.lost}
+
+    def _has_both_streams(self, image: np.ndarray) -> bool:
+        return bool(image[::16, ::16, 3:].any() and image[::16, ::16, :3].any())
 
     def _channels_in_use(self, image: np.ndarray) -> slice:
         """A stream that is black in the first frame is taken to be missing."""
@@ -84,8 +100,8 @@ class Tracker:
                     return other
         return slice(0, 6)
 
-    def _look(self, image: np.ndarray, region: Region, window: float) -> Estimate:
-        estimate = self.engine.locate(self._search(image, region), window)
+    def _look(self, image: np.ndarray, known: list[Estimate], region: Region, window: float) -> Estimate:
+        estimate = known.pop() if known else self.engine.locate(self._search(image, region), window)
         if not np.isfinite([*estimate.box, estimate.peak, *estimate.scores]).all():
             raise FloatingPointError
         return estimate

@@ -22,11 +22,15 @@ class FrameStep(nn.Module):
         return self.network.encoder.embed(self.normalize(crop), size).tokens
 
     def encode(self, tokens: Tensor, sizes: Tensor, search: Tensor) -> Features:
-        first, online = (Template(tokens[row : row + 1], sizes[row : row + 1]) for row in range(2))
+        count = search.shape[0]
+        first, online = (Template(tokens[row : row + count], sizes[row : row + count]) for row in (0, count))
         return self.network.encoder(first, online, self.normalize(search))
 
     def forward(self, tokens: Tensor, sizes: Tensor, search: Tensor, window: Tensor) -> Tensor:
-        """Rows 0 and 1 of `tokens` and `sizes` are the first and the online template.
+        return self.batch(tokens, sizes, search, window)[0]
+
+    def batch(self, tokens: Tensor, sizes: Tensor, search: Tensor, window: Tensor) -> Tensor:
+        """`tokens` and `sizes` hold each search crop's first template, and then each one's online template.
 
         Returns the box (cx, cy, w, h relative to the crop), the score map's value there, and the score heads' answers.
         """
@@ -42,7 +46,7 @@ class FrameStep(nn.Module):
         else:
             asked = at_highest(boxes, score)
         answers = self.network.score(features, asked).float().sigmoid()
-        return torch.cat([chosen, answers], 1)[0]
+        return torch.cat([chosen, answers], 1)
 
 
 def _consensus(boxes: Tensor, score: Tensor, chosen: Tensor, side: int) -> Tensor:

@@ -1,5 +1,7 @@
 """The network and its adaptation, run by torch."""
 
+import copy
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -32,6 +34,8 @@ class TorchEngine:
             if test.fast_backbone and cpu_has_bfloat16():
                 network.encoder.backbone = InBfloat16(network.encoder.backbone)
             pack_convolutions(frozen)
+        self.can_share = kind.static_step and not test.cuda_graph
+        self._latest_of: list[TorchEngine | None] = [None]  # whose search the adapter saw last; siblings share the list
         self.window = torch.zeros((), device=device)
         hooks = {"seed": seed, "augment": self._encode_perturbed, "labels": cells_inside_box}
         self.adapter = attach_to_tracker(network if kind.whole_network else network.box_head, spec, **hooks)
@@ -52,16 +56,35 @@ class TorchEngine:
 
     @torch.inference_mode()
     def set_online(self, modality: int, template: np.ndarray, size: np.ndarray) -> None:
+        if self.adapter.needs_first_search and self._latest_of[0] is not self:
+            self._run(self.search)  # a template is normalised like its own target's search region
         tokens, sizes = self._embed(template, size)
         self.tokens[1, modality], self.sizes[1, modality] = tokens[0, modality], sizes[0, modality]
 
     @torch.inference_mode()
     def locate(self, search: np.ndarray, window: float) -> Estimate:
         self.window.fill_(window)
-        self.search = torch.from_numpy(search)[None].to(self.device)
+        self.search, self._latest_of[0] = torch.from_numpy(search)[None].to(self.device), self
         if self.test.cuda_graph and not (self._captured and self._captured.is_current()):
             self._captured = CapturedStep(self._run, self.search, self.adapter)
         return Estimate.from_step((self._captured or self._run)(self.search).cpu().numpy())
+
+    def sibling(self) -> "TorchEngine":
+        """For another target, with the same network and adapter. `start` gives it templates of its own."""
+        return copy.copy(self)
+
+    @torch.inference_mode()
+    def locate_together(
+        self, engines: list["TorchEngine"], searches: list[np.ndarray], window: float
+    ) -> list[Estimate]:
+        batch, self._latest_of[0] = torch.from_numpy(np.stack(searches)).to(self.device), None
+        for engine, search in zip(engines, batch, strict=True):
+            engine.search = search[None]
+        tokens = torch.stack([engine.tokens for engine in engines], 1).flatten(0, 1)
+        sizes = torch.stack([engine.sizes for engine in engines], 1).flatten(0, 1)
+        with self._precision():
+            answers = self.step.batch(tokens, sizes, batch, self.window.fill_(window))
+        return [Estimate.from_step(answer) for answer in answers.cpu().numpy()]
 
     def _set_both_templates(self, template: np.ndarray, size: np.ndarray) -> None:
         tokens, sizes = self._embed(template, size)

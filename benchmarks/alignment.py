@@ -1,0 +1,45 @@
+"""`--align auto` on aligned pairs whose thermal image is warped at random: its error, and whether it knows a miss."""
+
+import argparse
+import itertools
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pura.data.tree import visible_entries
+from pura.footage.pairing import Footage
+from pura.footage.registration import Images, corner_error, find_mapping
+
+WIDTH, MISS = 640, 12  # pixels
+
+
+def warped(images: Images, rng: np.random.Generator) -> tuple[Images, np.ndarray]:
+    """The pairs at 640 px with thermal moved, and the mapping that undoes it."""
+    size = WIDTH, round(WIDTH * len(images[0][0]) / images[0][0].shape[1])
+    warp = cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), rng.uniform(-3, 3), rng.uniform(0.6, 1.4))
+    warp[:, 2] += rng.uniform(-0.15, 0.15, 2) * size
+    moved = [(cv2.resize(one, size), cv2.warpAffine(cv2.resize(other, size), warp, size)) for one, other in images]
+    return moved, np.linalg.inv(np.vstack([warp, [0, 0, 1]]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", type=Path, nargs="+", help="each with visible/ and infrared/, of images or videos")
+    parser.add_argument("--count", type=int, default=40, help="of warps for each folder")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    rng = np.random.default_rng(arguments.seed)
+    for folder in arguments.folders:
+        names, errors = sorted(entry.name for entry in visible_entries(folder / "visible")), []
+        for name in rng.choice(names, arguments.count, replace=len(names) < arguments.count):
+            pairs = Footage(str(folder / "visible" / name), str(folder / "infrared" / name)).pairs(12)
+            images, truth = warped([pair[2:] for pair in itertools.islice(pairs, 24)], rng)  # type: ignore[misc]
+            found = find_mapping(images)
+            errors.append(np.inf if found is None else corner_error(found, truth, images[0][0]))
+        refused, wrong = np.isinf(errors).sum(), (np.isfinite(errors) & (np.array(errors) > MISS)).sum()
+        print(f"{folder}: median {np.median(errors):.1f} px; {refused} refused and {wrong} wrong of {len(errors)}")
+
+
+if __name__ == "__main__":
+    main()

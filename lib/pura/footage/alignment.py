@@ -1,0 +1,110 @@
+"""How the thermal stream is laid over the visible one: as given, as estimated, or not at all."""
+
+import contextlib
+import itertools
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pura.data.images import resized, to_rgb, write_image
+from pura.data.tables import read_numbers
+from pura.errors import PuraError
+from pura.files import write_text
+from pura.footage.pairing import Footage, Pair
+from pura.footage.registration import Images, corner_error, find_mapping, fit_near, stretch
+from pura.footage.thermal import ThermalView
+from pura.tracker.crops import Region
+
+log = logging.getLogger(__name__)
+_SAMPLES, _SAMPLE_STEP = 24, 12
+_TOLERATED = 0.025  # of the frame's width, at its corners
+_BLANK = 2  # grey levels of contrast
+
+
+@dataclass(frozen=True)
+class Alignment:
+    mapping: np.ndarray | None = None  # from thermal to visible pixels; without one, thermal is stretched
+    uses: tuple[bool, bool] = (True, True)
+
+    def warp(self, thermal: np.ndarray, width: int, height: int) -> np.ndarray:
+        if self.mapping is None:
+            return resized(thermal, width, height)
+        usual = np.nan_to_num(np.nanmedian(thermal[::16, ::16]))  # repeating the edge would draw streaks
+        return cv2.warpPerspective(thermal, self.mapping, (width, height), borderValue=[float(usual)] * 3)
+
+
+def read_homography(path: Path) -> np.ndarray:
+    numbers = read_numbers(path)
+    if len(numbers) != 9 or not np.isfinite(numbers).all() or np.linalg.matrix_rank(numbers.reshape(3, 3)) < 3:
+        raise PuraError(f"{path}: not a homography; write an invertible 3 x 3 matrix, from thermal to visible pixels")
+    return numbers.reshape(3, 3)
+
+
+def estimate_alignment(footage: Footage, first: Pair, box: list[float], folder: Path) -> Alignment:
+    """Also writes the mapping, and a picture of the fit."""
+    log.info("aligning the streams")
+    images = _samples(footage, first, _SAMPLES)
+    mapping = find_mapping(images) if images else None
+    if mapping is None:
+        assert first.visible is not None
+        around = cv2.blur(Region.around(box, 2).cut_smoothly(to_rgb(first.visible), 64), (5, 5))
+        sees = bool(around.std((0, 1)).max() > _BLANK)
+        alone = "the visible stream" if sees else "thermal, stretched, since the visible stream shows nothing there,"
+        log.warning("found no alignment, so %s is tracked alone; to use both, give --homography", alone)
+        return Alignment(uses=(sees, not sees))
+    write_text(folder / "homography.txt", "".join(" ".join(f"{value:.8g}" for value in row) + "\n" for row in mapping))
+    write_image(folder / "alignment.png", _picture(*images[0], mapping))
+    log.info("aligned: see %s, and reuse it with --homography %s", folder / "alignment.png", folder / "homography.txt")
+    return Alignment(mapping)
+
+
+def warn_if_unaligned(footage: Footage, first: Pair) -> None:
+    if images := _samples(footage, first, 3):
+        assumed, visible = stretch(*images[0]), images[0][0]
+        fit = fit_near(images, assumed)
+        if not fit.is_plausible or corner_error(fit.mapping, assumed, visible) > _TOLERATED * visible.shape[1]:
+            log.warning("the streams look unaligned, or show too little in common to tell; try --align auto")
+
+
+def _samples(footage: Footage, first: Pair, count: int) -> Images:
+    images = []
+    with _quietly():
+        for pair in itertools.islice(replace(footage).pairs(_SAMPLE_STEP), count) if footage.can_rewind else [first]:
+            if pair.visible is not None and pair.thermal is not None:
+                images.append((pair.visible, _equalized(pair.thermal)))
+    return images
+
+
+def _equalized(thermal: np.ndarray) -> np.ndarray:
+    """A fire must not flatten a deep image's edges."""
+    if thermal.dtype == np.uint8:
+        return thermal
+    return thermal.clip(*np.nanpercentile(thermal[::4, ::4], [2, 98]))
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """What is amiss in the footage is said once, when it is tracked."""
+    logger = logging.getLogger("pura.footage")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with contextlib.suppress(PuraError):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _picture(visible: np.ndarray, thermal: np.ndarray, mapping: np.ndarray) -> np.ndarray:
+    """Thermal's edges on the visible image: on the left as they came, and on the right as fitted."""
+    panels = []
+    for alignment in (Alignment(), Alignment(mapping)):
+        panel = to_rgb(visible).copy()
+        warped = alignment.warp(to_rgb(thermal), panel.shape[1], len(panel))
+        panel[cv2.Canny(cv2.GaussianBlur(warped, (0, 0), 1.5), 20, 50) > 0] = (255, 60, 60)
+        panels.append(panel)
+    return np.hstack(panels)

@@ -1,0 +1,232 @@
+"""Finding the mapping from thermal to visible pixels in the footage itself.
+
+Brightness means different things in the two streams, but edges lie alike. So images become fields of edge directions,
+in which an edge and its negative are equal. Where a scene has no edges, what moves in it may still tell.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from pura.data.images import to_rgb
+
+Images = Sequence[tuple[np.ndarray, np.ndarray]]  # visible and thermal, of the same moments
+_COARSE, _FINE = 128, 512  # the longer side
+_SCALES = np.geomspace(0.5, 2, 41)
+_DEGREES = (-2.5, 0, 2.5)
+_EDGE_IMAGES, _CANDIDATES = 3, 3
+_LEAST_BLOCKS, _LEAST_SHARE, _LEAST_SPREAD = 16, 0.2, 0.1
+
+
+class Fit(NamedTuple):
+    mapping: np.ndarray  # 3 × 3
+    agreeing: int  # blocks of the image
+    share: float  # of the blocks that both streams cover
+    spread: float  # of those blocks, in their narrower direction, as a fraction of the image
+
+    @property
+    def is_plausible(self) -> bool:
+        """Enough where the mapping was given, and not the best of many tried."""
+        return self.share >= 0.75 * _LEAST_SHARE
+
+    @property
+    def is_sure(self) -> bool:
+        return self.agreeing >= _LEAST_BLOCKS and self.share >= _LEAST_SHARE and self.spread >= _LEAST_SPREAD
+
+
+def stretch(visible: np.ndarray, thermal: np.ndarray) -> np.ndarray:
+    """The mapping that is assumed where none is known."""
+    return _scaling(np.divide(visible.shape[1::-1], thermal.shape[1::-1]))
+
+
+def corner_error(first: np.ndarray, second: np.ndarray, visible: np.ndarray) -> float:
+    """The mean distance, in visible pixels, between where two mappings put the visible image's corners."""
+    corners = np.array([[[0, 0], [1, 0], [0, 1], [1, 1]]], float) * visible.shape[1::-1]
+    return float(
+        np.linalg.norm(cv2.perspectiveTransform(corners, first @ np.linalg.inv(second)) - corners, axis=2).mean()
+    )
+
+
+def find_mapping(images: Images) -> np.ndarray | None:
+    grey = [(_grey(visible), _grey(thermal)) for visible, thermal in images]
+    few = grey[:: -(-len(grey) // _EDGE_IMAGES)]
+    fits = [_refined(few, mapping) for mapping in _candidates(few)]
+    best = max((fit for fit in fits if fit.is_sure), key=lambda fit: fit.agreeing, default=None)
+    return _from_motion(grey) if best is None else best.mapping
+
+
+def fit_near(images: Images, mapping: np.ndarray) -> Fit:
+    return _refined([(_grey(visible), _grey(thermal)) for visible, thermal in images], mapping)
+
+
+def _candidates(images: Images) -> list[np.ndarray]:
+    """The best shift at each scale and angle, by correlation, and of those the best few that differ."""
+    visible, thermal = images[0]
+    shrink = _shrinking(visible, _COARSE)
+    size = _size(visible, shrink)
+    padded = [cv2.getOptimalDFTSize(round(1.5 * side)) for side in size]
+    spectra = [_spectrum(_directions(_warped(one, shrink, size)), padded) for one, _ in images]
+    # Thermal is made small once. Its pixels are square, unless the footage was stretched to the visible's shape.
+    reduce = _shrinking(thermal, 2 * _COARSE)
+    small = [cv2.GaussianBlur(_warped(one, reduce, _size(thermal, reduce)), (0, 0), 0.6) for _, one in images]
+    bases = [shrink @ stretch(visible, thermal) @ np.linalg.inv(reduce)]
+    if abs(np.log(ratio := bases[0][0, 0] / bases[0][1, 1])) > 0.03:
+        center = np.array(size) / 2
+        bases.append(_scaling([ratio**-0.5, ratio**0.5], center) @ bases[0])
+    scored = []
+    for base, scale, degrees in ((base, scale, degrees) for base in bases for scale in _SCALES for degrees in _DEGREES):
+        turn = np.vstack([cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), degrees, float(scale)), [0, 0, 1]]) @ base
+        fields = [_directions(_warped(one, turn, size), _coverage(small[0], turn, size)) for one in small]
+        product = sum(
+            cv2.mulSpectrums(ours, _spectrum(theirs, padded), 0, conjB=True)
+            for ours, theirs in zip(spectra, fields, strict=True)
+        )
+        response = np.fft.fftshift(cv2.idft(np.asarray(product))[..., 0])
+        reach = np.array(size) * 3 // 10
+        left, top = np.array(padded) // 2 - reach
+        response = response[top : top + 2 * reach[1] + 1, left : left + 2 * reach[0] + 1]
+        # Long straight edges agree at many shifts. Only a sharp peak tells a place.
+        response = response - cv2.blur(response, (7, 7))
+        _, peak, _, place = cv2.minMaxLoc(response)
+        turn[:2, 2] += np.array(place) - reach
+        scored.append((peak / (response.std() + 1e-9), np.linalg.inv(shrink) @ turn @ reduce))
+    chosen: list[np.ndarray] = []
+    for _, mapping in sorted(scored, key=lambda one: -one[0]):
+        if len(chosen) < _CANDIDATES and all(
+            corner_error(mapping, other, visible) > 0.05 * max(visible.shape) for other in chosen
+        ):
+            chosen.append(mapping)
+    return chosen
+
+
+def _refined(images: Images, mapping: np.ndarray) -> Fit:
+    for side in (_FINE // 2, _FINE):
+        fit = _by_blocks(images, mapping, side)
+        mapping = fit.mapping
+    return fit
+
+
+def _by_blocks(images: Images, mapping: np.ndarray, side: int, reach: int = 10) -> Fit:
+    """Each block finds its own shift. The fit is what most of them agree on."""
+    shrink = _shrinking(images[0][0], side)
+    size, block = _size(images[0][0], shrink), side // 8
+    covered = _coverage(images[0][1], shrink @ mapping, size)
+    fields = [
+        (_directions(_warped(visible, shrink, size)), _directions(_warped(thermal, shrink @ mapping, size), covered))
+        for visible, thermal in images
+    ]
+    starts, shifts = [], []
+    for y in range(reach, size[1] - block - reach + 1, block // 2):
+        for x in range(reach, size[0] - block - reach + 1, block // 2):
+            inner, outer = (
+                np.s_[y : y + block, x : x + block],
+                np.s_[y - reach : y + block + reach, x - reach : x + block + reach],
+            )
+            if covered[inner].mean() > 0.7:
+                response = np.sum(
+                    [cv2.matchTemplate(ours[outer], theirs[inner], cv2.TM_CCORR) for ours, theirs in fields], 0
+                )
+                starts.append(np.array([x, y]) + (block - 1) / 2)
+                shifts.append(_peak(response) - reach)
+    usable = np.isfinite(shifts).all(1) if shifts else np.zeros(0, bool)
+    if usable.sum() < 4:
+        return Fit(mapping, 0, 0, 0)
+    origins, targets = np.array(starts)[usable], np.add(starts, shifts)[usable]
+    similar, affine = (
+        (estimator, *estimator(origins, targets, ransacReprojThreshold=1.5, confidence=0.999))
+        for estimator in (cv2.estimateAffinePartial2D, cv2.estimateAffine2D)
+    )
+    estimator, correction, agrees = affine if affine[2].sum() > 1.25 * similar[2].sum() else similar
+    if correction is None:
+        return Fit(mapping, 0, 0, 0)
+    agreeing = origins[agrees.ravel() > 0] / size
+    spread = np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(agreeing.T))[0]))
+    # Lenses bend and near things shift, so the last word goes to all blocks that nearly agree, not the closest few.
+    for _ in range(3):
+        near = np.linalg.norm(cv2.transform(origins[None], correction)[0] - targets, axis=1) < side / 100
+        correction = estimator(origins[near], targets[near], ransacReprojThreshold=side)[0]
+    corrected = np.linalg.inv(shrink) @ np.vstack([correction, [0, 0, 1]]) @ shrink @ mapping
+    return Fit(corrected, len(agreeing), len(agreeing) / len(starts), spread)
+
+
+def _peak(response: np.ndarray) -> np.ndarray:
+    """x and y between pixels; NaN at the border, where the true one may lie beyond."""
+    x, y = cv2.minMaxLoc(response)[3]
+    if not (0 < x < response.shape[1] - 1 and 0 < y < len(response) - 1):
+        return np.full(2, np.nan)
+    before, at, after = np.array([response[y, x - 1 : x + 2], response[y - 1 : y + 2, x]]).T
+    return np.array([x, y]) + (before - after) / np.minimum(2 * (before - 2 * at + after), -1e-9)
+
+
+def _from_motion(images: Images) -> np.ndarray | None:
+    """From the place that differs most from its usual look, in each stream and moment."""
+    if len(images) < 12:
+        return None
+    visible, thermal = (_moving_places([pair[stream] for pair in images]) for stream in range(2))
+    side = max(images[0][0].shape)
+    mapping, agrees = cv2.estimateAffinePartial2D(thermal, visible, ransacReprojThreshold=0.015 * side)
+    if (
+        mapping is None
+        or agrees.sum() < max(8, len(agrees) / 3)
+        or visible[agrees.ravel() > 0].std(0).max() < 0.04 * side
+    ):
+        return None
+    relative = np.hypot(*mapping[:, 0]) * max(images[0][1].shape) / side
+    is_plausible = _SCALES[0] < relative < _SCALES[-1] and abs(np.arctan2(mapping[1, 0], mapping[0, 0])) < 0.15
+    return np.vstack([mapping, [0, 0, 1]]) if is_plausible else None
+
+
+def _moving_places(images: list[np.ndarray]) -> np.ndarray:
+    shrink = _shrinking(images[0], _FINE // 2)
+    small = np.array([_warped(image, shrink, _size(images[0], shrink)) for image in images])
+    details = np.array([image - cv2.GaussianBlur(image, (0, 0), 6) for image in small])
+    changes = np.square(details - np.median(details, 0))
+    changes /= changes.mean(0) + 10 * changes.mean() + 1e-9  # a clock in the picture changes in one place all the time
+    places = [cv2.minMaxLoc(cv2.GaussianBlur(change, (0, 0), 4))[3] for change in changes]
+    return cv2.perspectiveTransform(np.array([places], float), np.linalg.inv(shrink))[0]
+
+
+def _directions(image: np.ndarray, covered: np.ndarray | None = None) -> np.ndarray:
+    """H × W × 2: the gradient with its angle doubled, at nearly unit length wherever there is an edge."""
+    smooth = cv2.GaussianBlur(image, (0, 0), 0.8)
+    x, y = cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1)
+    energy = x * x + y * y
+    weight = (1 if covered is None else covered) / (energy + cv2.blur(energy, (15, 15)) / 2 + 8)
+    return cv2.merge([(x * x - y * y) * weight, 2 * x * y * weight])
+
+
+def _spectrum(field: np.ndarray, padded: list[int]) -> np.ndarray:
+    return cv2.dft(
+        cv2.copyMakeBorder(field, 0, padded[1] - len(field), 0, padded[0] - field.shape[1], cv2.BORDER_CONSTANT)
+    )
+
+
+def _grey(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(to_rgb(image), cv2.COLOR_RGB2GRAY).astype(np.float32)
+
+
+def _scaling(factors: Sequence[float] | np.ndarray, center: np.ndarray | float = -0.5) -> np.ndarray:
+    mapping = np.diag([*factors, 1.0])
+    mapping[:2, 2] = center * (1 - np.array(factors))
+    return mapping
+
+
+def _shrinking(image: np.ndarray, side: int) -> np.ndarray:
+    return _scaling([side / max(image.shape)] * 2)
+
+
+def _size(image: np.ndarray, scaling: np.ndarray) -> tuple[int, int]:
+    return max(round(image.shape[1] * scaling[0, 0]), 8), max(round(len(image) * scaling[1, 1]), 8)
+
+
+def _warped(image: np.ndarray, mapping: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    if (scale := np.sqrt(abs(np.linalg.det(mapping[:2, :2])))) < 0.5:  # against aliasing
+        image = cv2.blur(image, [round(0.5 / scale) * 2 - 1] * 2)
+    return cv2.warpPerspective(image, mapping, size, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _coverage(image: np.ndarray, mapping: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    inside = cv2.warpPerspective(np.ones(image.shape, np.uint8), mapping, size, flags=cv2.INTER_NEAREST)
+    return cv2.erode(inside, np.ones((5, 5), np.uint8)).astype(np.float32)

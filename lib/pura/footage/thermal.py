@@ -1,0 +1,75 @@
+"""A thermal stream as it comes, made into the 8-bit, white-hot images that trackers are trained on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pura.data.images import as_array
+from pura.errors import unknown
+from pura.footage.palettes import PaletteUndoer
+from pura.tracker.crops import Region
+
+POLARITIES = ("auto", "white_hot", "black_hot")
+_SURROUNDINGS = 4  # times the target's side
+_REACH = 4  # deviations of the surroundings, beyond which a fire or the sky is clipped
+_MARGIN = 0.25
+_RATE = 0.05
+
+
+class ThermalView:
+    """Call it with each image of one stream and the targets' latest boxes, in that image's pixels."""
+
+    def __init__(self, polarity: str = "auto") -> None:
+        if polarity not in POLARITIES:
+            raise unknown("polarity", polarity, POLARITIES)
+        self.inverts = None if polarity == "auto" else polarity == "black_hot"
+        self.undo_palette = PaletteUndoer()
+        self.window: np.ndarray | None = None  # the values that become black and white
+
+    def __call__(self, image: Any, boxes: ArrayLike) -> np.ndarray:
+        return self.shown(self.undo_palette(as_array(image)), boxes)
+
+    def shown(self, image: np.ndarray, boxes: ArrayLike) -> np.ndarray:
+        if image.dtype == np.uint8 and self.inverts is not None:
+            return 255 - image if self.inverts else image
+        views = [view for box in np.reshape(boxes, (-1, 4)) if (view := _target_and_surroundings(image, box))]
+        if self.inverts is None and (lead := sum(inside.mean() - around.mean() for inside, around in views)):
+            self.inverts = bool(lead < 0)
+        if image.dtype != np.uint8:
+            low, high = self._follow(views or [(np.nan_to_num(image[::8, ::8]),) * 2])
+            stretched = (image - np.float32(low)) * np.float32(255 / max(high - low, 1e-12))
+            image = cv2.convertScaleAbs(np.fmax(stretched, 0).clip(max=255))
+        return 255 - image if self.inverts else image
+
+    def _follow(self, views: Sequence[tuple[np.ndarray, ...]]) -> np.ndarray:
+        ranges = np.array([_range_of(*view) for view in views])
+        wanted = np.array([ranges.min(), ranges.max()])
+        wanted += _MARGIN * np.ptp(wanted) * np.array([-1, 1])
+        # A sensor that recalibrates may leave the window at once. Otherwise it moves slowly, however hot the news.
+        if self.window is None or not self.window[0] < np.median(views[0][1]) < self.window[1]:
+            self.window = wanted
+        span = np.ptp(self.window)
+        self.window = self.window + _RATE * (wanted - self.window).clip(-span, span)
+        return self.window
+
+
+def _target_and_surroundings(image: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    region = Region.around(box, _SURROUNDINGS)
+    inside, around = _values(image, *box), _values(image, region.left, region.top, region.side, region.side)
+    return (inside, around) if inside.size and around.size else None
+
+
+def _values(image: np.ndarray, x: float, y: float, w: float, h: float) -> np.ndarray:
+    left, top, right, bottom = (max(round(edge), 0) for edge in (x, y, x + w, y + h))
+    values = image[top : bottom : int(h) // 64 + 1, left : right : int(w) // 64 + 1]
+    return values[np.isfinite(values)]
+
+
+def _range_of(inside: np.ndarray, around: np.ndarray) -> tuple[float, float]:
+    lowest, middle, highest = np.percentile(around, [1, 50, 99])
+    reach = _REACH * 1.48 * np.median(np.abs(around - middle))
+    dark, bright = np.percentile(inside, [3, 97])
+    return min(max(lowest, middle - reach), dark), max(min(highest, middle + reach), bright)

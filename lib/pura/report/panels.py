@@ -1,0 +1,35 @@
+"""Boxes and text on an image."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from pura.data.layouts import has_target
+
+Color = tuple[int, int, int]
+LABEL_COLOR: Color = (40, 230, 70)
+COLORS: list[Color] = [(255, 60, 60), (70, 160, 255), (255, 210, 40), (240, 90, 240), (50, 230, 230), (255, 150, 60)]
+LINE_HEIGHT = 20
+
+
+def panel(image: np.ndarray, boxes: Iterable[tuple[np.ndarray, Color]], caption: str, width: int) -> np.ndarray:
+    """One modality at the given width, with boxes and a caption."""
+    scale = width / image.shape[1]
+    drawn: np.ndarray = cv2.resize(image, (width, max(round(image.shape[0] * scale), 1)), interpolation=cv2.INTER_AREA)
+    for box, color in boxes:
+        if has_target(box):
+            x, y, w, h = (box * scale).clip(-1e5, 1e5)
+            cv2.rectangle(drawn, (round(x), round(y)), (round(x + w), round(y + h)), color, 1 + width // 480)
+    if caption:
+        drawn[:LINE_HEIGHT, : text_width(caption) + 12] //= 3
+        draw_text(drawn, caption, (6, 14), (255, 255, 255))
+    return drawn
+
+
+def draw_text(image: np.ndarray, text: str, origin: tuple[int, int], color: Color) -> None:
+    cv2.putText(image, text, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.5, color, 1, cv2.LINE_AA)
+
+
+def text_width(text: str) -> int:
+    return cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 1)[0][0]
