@@ -67,6 +67,7 @@ class Augmentation(Section):
 class Data(Section):
     sources: Annotated[list[Source], Field(min_length=1)] = [Source()]
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.02
+    validate_on_test: bool = False
     max_gap: Count = 200
     online_gap: Count | None = None
     scale_jitter: NonNegative = 0.25
@@ -115,6 +116,7 @@ class ScoreStage(Stage):
     micro_batch: Count = 64
     drop_after_epoch: Count = 3
     absent: Fraction = 0.25
+    one_box: bool = False
 
 
 class Train(Section):
@@ -128,6 +130,8 @@ class Train(Section):
     precision: Precision = "float32"
     workers: Annotated[int, Field(ge=0)] = 8
     validation_samples: Annotated[int, Field(ge=0)] = 2000
+    tracked_frames: Annotated[int, Field(ge=0)] = 0
+    frozen_statistics: bool = False
     checkpoint_steps: Count = 200
     stage1: Stage = Stage()
     stage2: ScoreStage = ScoreStage()
@@ -135,6 +139,7 @@ class Train(Section):
 
 class Test(Section):
     checkpoint: str | None = None
+    first_box: Literal["label", "init"] = "label"
     window: Fraction = 1
     size_rate: Fraction = 1
     min_size: Annotated[float, Field(ge=1)] = 10
@@ -168,11 +173,24 @@ class Config(Section):
     train: Train = Train()
     test: Test = Test()
     tta: Tta = Tta()
+    finetune: dict[str, Any] = {}  # values by dotted name, for training that starts from a trained tracker
+
+    @model_validator(mode="after")
+    def test_split_chooses_nothing(self) -> "Config":
+        if self.data.validate_on_test and self.train.tracked_frames:
+            raise ValueError(
+                "train.tracked_frames would choose weights on the test split; turn off data.validate_on_test"
+            )
+        return self
+
+
+def shipped_experiments() -> dict[str, Path]:
+    return {path.stem: path for path in bundled("experiments/pura").glob("*.yaml")}
 
 
 def config_path(name: str | Path) -> Path:
     """A bundled experiment by name, or a file."""
-    shipped = {path.stem: path for path in bundled("experiments/pura").glob("*.yaml")}
+    shipped = shipped_experiments()
     if str(name).lower() in shipped:
         return shipped[str(name).lower()]
     if Path(name).is_file():

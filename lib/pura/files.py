@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import os
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # The suffix stays, since video and plot writers choose their format by it.
-    scratch = path.with_name(f".{path.stem}.{os.getpid()}.part{path.suffix}")
+    scratch = path.with_name(f".{path.stem}.{secrets.token_hex(4)}.part{path.suffix}")
     try:
         yield scratch
         scratch.replace(path)

@@ -1,7 +1,6 @@
 """The `pura-train` command."""
 
 import argparse
-import json
 import os
 import sys
 from pathlib import Path
@@ -23,14 +22,16 @@ def main(argv: list[str] | None = None) -> int:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--script", choices=["pura"], default="pura")
-    parser.add_argument("--config", default="vitb_256", help="vitb_256, small or a YAML file (default: %(default)s)")
+    parser.add_argument(
+        "--config", help="an experiment or a YAML file (default: that of --init's weights, or vitb_256)"
+    )
     parser.add_argument("--stage", type=int, choices=[1, 2], help="only this stage (default: both)")
     add_data_dir(parser)
     parser.add_argument(
         "--dataset_name", type=str.lower, choices=list(BENCHMARKS), help="only this one (default: any layout)"
     )
     parser.add_argument("--save_dir", type=Path, default=Path("output"), help="default: %(default)s")
-    parser.add_argument("--init", help="a checkpoint or timm model to start from, or 'none' (default: the config's)")
+    parser.add_argument("--init", help="small, a checkpoint, a timm model, or none (default: the config's)")
     parser.add_argument("--mode", choices=["single", "multiple"], default="single")
     parser.add_argument("--nproc_per_node", type=at_least(1), help="with --mode multiple (default: one a GPU)")
     parser.add_argument("--use_lmdb", type=int, choices=[0, 1], default=0, help="read what `pura pack` wrote")
@@ -38,13 +39,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _train(arguments: argparse.Namespace, argv: list[str]) -> int | None:
-    from pura.config import load_config
     from pura.data.locate import open_data
+    from pura_train.experiment import load_experiment
 
-    overrides = list(arguments.set)
-    if arguments.init:
-        overrides.append(f"train.init={json.dumps(None if arguments.init == 'none' else arguments.init)}")
-    config = load_config(arguments.config, overrides)
+    name, config = load_experiment(arguments.config, arguments.init, arguments.set)
     usual = None if any(source.path for source in config.data.sources) else os.environ.get("PURA_LASHER_DIR")
     folder = arguments.data_dir or (None if arguments.dataset_name else usual)
     data = open_data(folder, arguments.dataset_name, bool(arguments.use_lmdb))
@@ -57,7 +55,7 @@ def _train(arguments: argparse.Namespace, argv: list[str]) -> int | None:
     from pura_train.train_settings.pura import Settings, run
 
     stages = (arguments.stage,) if arguments.stage else (1, 2)
-    settings = Settings(config, Path(arguments.config).stem, data, arguments.save_dir, stages, arguments.dataset_name)
+    settings = Settings(config, name, data, arguments.save_dir, stages, arguments.dataset_name)
     with one_writer(trained_checkpoint(settings.name, settings.save_dir, 1).parent), join_world() as world:
         run(settings, world)
     return None

@@ -19,6 +19,7 @@ from pura.config import Stage, Train
 from pura.errors import PuraError
 from pura.progress import progress
 from pura_train.actors.base import Actor, Outcome
+from pura_train.best_weights import BestWeights
 from pura_train.board import Board
 from pura_train.data.sampler import Sample, Sampler
 from pura_train.distributed import World
@@ -47,6 +48,7 @@ class Trainer:
     config: Train
     stage: Stage
     world: World
+    best: BestWeights | None = None  # in the process that writes
 
     def __post_init__(self) -> None:
         self.batching = Batching(self.stage, self.world)
@@ -60,6 +62,8 @@ class Trainer:
         parts: dict[str, Stateful] = {"network": self.actor.network, "optimizer": self.optimizer}
         if self.scaler.is_enabled():
             parts["scaler"] = self.scaler
+        if self.best:
+            parts["best"] = self.best
         done, total = restore_progress(progress_file, settings, parts), self.stage.epochs * self.steps_per_epoch
         if done:
             log.info("%s: %d of %d steps are already done", self.name, done, total)
@@ -70,6 +74,8 @@ class Trainer:
             bar = stack.enter_context(
                 progress(desc=self.name, initial=done, total=total, unit="step", disable=not board)
             )
+            if not done:
+                self._track(0, board)
             batches = load_batches(self.training, self.batching.indices(range(done, total)), self.workers, self.world)
             recent = []
             for step in range(done + 1, total + 1):
@@ -87,8 +93,23 @@ class Trainer:
                     if board:
                         board.images("train", batch, outcome.boxes, step)
                     self._validate(step, board)
+                    self._track(step, board)
                 if board and (epoch_ends or step % self.config.checkpoint_steps == 0):
                     save_progress(progress_file, settings, step, parts)
+        if self.best:
+            self.best.restore()
+
+    def _track(self, step: int, board: Board | None) -> None:
+        if self.best and board:
+            success = self.best.consider(epoch := step // self.steps_per_epoch)
+            board.scalars("validation", {"success": success}, step)
+            log.info("%s, epoch %d, tracking: success %.1f", self.name, epoch, 100 * success)
+
+    def _start_training(self) -> None:
+        self.actor.train()
+        for layer in self.actor.modules():
+            if self.config.frozen_statistics and isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
 
     def _schedule(self, done: int) -> LambdaLR:
         """A function of the step alone, so the progress file need not hold it."""
@@ -103,7 +124,7 @@ class Trainer:
         resting = [value for value in self.actor.parameters() if value.requires_grad and value not in trained]
         for value in resting:
             value.requires_grad_(False)
-        self.actor.train()
+        self._start_training()
         yield DistributedDataParallel(self.actor) if self.world.size > 1 else self.actor
         for value in resting:
             value.requires_grad_(True)
@@ -140,7 +161,7 @@ class Trainer:
             outcome = self._act(self.actor, batch)
             measures.append(_measures(outcome))
         means = self._means(measures)
-        self.actor.train()
+        self._start_training()
         if board:
             board.scalars("validation", means, step)
             board.images("validation", batch, outcome.boxes, step)

@@ -167,3 +167,36 @@ def test_unequal_classes_give_the_asked_imbalance_with_as_many_samples_as_they_a
     labels = np.repeat([0, 1, 2], [50, 1000, 1000])
     assert np.bincount(Stream(labels, imbalance=100, batch_size=1).labels).tolist() == [10, 1000, 100]
     assert np.bincount(Stream(labels, imbalance=4, batch_size=1).labels).tolist() == [50, 200, 100]
+
+
+def test_one_command_makes_a_table_over_imbalances_protocols_and_seeds(classify, tmp_path):
+    grid = "--method", "none", "bn", "--imbalance", 1, 3, "--protocol", "f", "v", "--seeds", 1, 2
+    printed = classify(*grid).out
+    streams = json.loads((tmp_path / "errors.json").read_text())["streams"]
+    chosen = [100 * one["methods"]["bn"]["error"] for one in streams if (one["protocol"], one["imbalance"]) == ("V", 3)]
+    assert (
+        len(streams) == 8 and f"{np.mean(chosen):.1f} ± {np.std(chosen, ddof=1):.1f}" in printed.split("GLI-TTA-V")[1]
+    )
+    written = {path.name for path in tmp_path.glob("output/classify/*")}
+    assert {"errors_F.tex", "domains_V_3.csv", "F_1_seed2", "index.html"} <= written
+    assert classify(*grid).err.count("already finished") == 16
+
+
+def test_no_image_is_both_source_and_streamed_and_the_source_is_cached(classify, tmp_path):
+    first = classify("--method", "ttac", "--imbalance", 1)
+    assert "10 of the 50 images serve as source" in first.out and "computing the gaussians" in first.err
+    assert "computing" not in classify("--method", "ttac", "--imbalance", 2).err
+    parts = open_images(tmp_path / "data.npz", ["clean"], 8).split()
+    streamed, source = ({part.clean(index).tobytes() for index in range(len(part.labels))} for part in parts)
+    assert (len(streamed), len(source), len(streamed & source)) == (40, 10, 0)
+
+
+def test_a_list_chooses_a_subset_and_every_class_keeps_its_number(tmp_path):
+    for name in ("n01", "n02", "n03"):
+        (tmp_path / "c" / "fog" / "5" / name).mkdir(parents=True)
+        for number in range(2):
+            cv2.imwrite(f"c/fog/5/{name}/val_{number}.JPEG", np.zeros((8, 8, 3), np.uint8))
+    (tmp_path / "ids.txt").write_text("n03/val_0.JPEG\r\n\r\nn01\\VAL_1.jpeg\r\nn03/val_1.JPEG")
+    assert open_images(tmp_path / "c", None, 8, subset=tmp_path / "ids.txt").labels.tolist() == [0, 2, 2]
+    labels = np.repeat([0, 1, 2], [4, 9, 2])
+    assert np.bincount(Stream(labels, imbalance=1, capped=True).labels).tolist() == [4, 4, 2]

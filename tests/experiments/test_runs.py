@@ -4,8 +4,11 @@ import pathlib
 import shutil
 import subprocess
 import sys
+import threading
 import time
+from pathlib import Path
 
+import filelock
 import numpy as np
 import pytest
 import torch
@@ -78,10 +81,22 @@ def test_workers_machines_and_lmdb_give_the_same_files(run, pura_command, datase
     shutil.rmtree(dataset)
     run(*settings, "--use_lmdb", 1, "--threads", 2, into="two")
     monkeypatch.setenv("WORLD_SIZE", "2")
-    for rank, total in ((1, 1), (0, 3)):
-        monkeypatch.setenv("RANK", str(rank))
-        run(*settings, "--use_lmdb", 1, into="ranks")
-        assert len(results_of("ranks")) == total
+    monkeypatch.setenv("RANK", "1")
+    # Another process holds the longest sequence, and is lost once this one has done all the rest.
+    Path("ranks/.claims").mkdir(parents=True)
+    held = filelock.FileLock("ranks/.claims/bridge.lock", thread_local=False)
+    held.acquire()
+    seen = []
+
+    def be_lost():
+        while len(results_of("ranks")) < 2:
+            time.sleep(0.01)
+        seen.extend(results_of("ranks"))
+        held.release()
+
+    threading.Thread(target=be_lost, daemon=True).start()
+    run(*settings, "--use_lmdb", 1, into="ranks")
+    assert sorted(seen) == ["alley.txt", "corner.txt"]
     assert results_of("one") == results_of("two") == results_of("ranks")
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import classifier, close, images
+from torch.distributions import MultivariateNormal, kl_divergence
 from torch.nn import functional
 
 import pura
@@ -272,3 +273,137 @@ def test_tribe_with_no_confident_sample_stays_finite_and_learns_nothing(network,
     adapter = pura.adapt(network, "tribe", entropy_share=0)
     assert all(network(x).isfinite().all() for x in batches)
     assert torch.equal(adapter.state["weights.1.weight"], network[1].weight)
+
+
+class Running:
+    """Robust BatchNorm normalises with the statistics that a batch has moved, and plain BatchNorm with the batch's."""
+
+    def __init__(self, layer, is_robust):
+        self.kept, self.is_robust = (layer.running_mean, layer.running_var), is_robust
+
+    def using(self, labels=None):
+        def statistics(features):
+            if labels is None:
+                return self.kept
+            (mean, variance), rate = batch_statistics(features), 0.05 if self.is_robust else 0.1
+            seen = mean, variance if self.is_robust else features.var((0, 2, 3))
+            moved = [(1 - rate) * old + rate * new for old, new in zip(self.kept, seen, strict=True)]
+            self.kept = [value.detach() for value in moved]
+            return moved if self.is_robust else (mean, variance)
+
+        return statistics
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("robust_bn", {}),
+        ("tribe_mean_teacher", {"teacher_decay": 0.7}),
+        ("tribe", {"normalization": "plain"}),
+        ("tribe", {"normalization": "robust", "anchor_weight": 0}),
+        ("tribe", {"self_training": False, "anchor_weight": 0}),
+    ],
+)
+def test_the_rows_of_tribes_ablation(network, batches, method, options):
+    kind = options.get("normalization", "robust" if method == "robust_bn" else "balanced")
+    teacher, student, anchor = (
+        Balanced(network[1], 0.01) if kind == "balanced" else Running(network[1], kind == "robust") for _ in range(3)
+    )
+    weights, source, decay = copies(network), copies(network), options.get("teacher_decay")
+    optimizer, teaching = torch.optim.SGD(affine(weights), 0.05, momentum=0.9), source if decay else weights
+    learning = {} if method == "robust_bn" else {"lr": 0.05, "optimizer": "sgd", "entropy_share": 1, "augment": mirror}
+    pura.adapt(network, method, **learning, **options)
+    for x in batches:
+        reported = forward(teaching, x, teacher.using())
+        close(network(x), reported)
+        labels = reported.argmax(1)
+        taught = forward(teaching, x, teacher.using(labels))
+        if learning and options.get("self_training", True):
+            loss = functional.cross_entropy(forward(weights, mirror(x), student.using(labels)), taught.argmax(1))
+            if kind == "plain":
+                loss = loss + functional.mse_loss(taught, forward(source, x, anchor.using(labels)).detach()) / 2
+            step(optimizer, loss)
+        if decay:
+            teaching = {
+                name: (decay * value + (1 - decay) * weights[name]).detach() for name, value in teaching.items()
+            }
+
+
+def test_ttac_aligns_running_gaussians_with_the_sources(network, batches):
+    def features_of(weights, x):
+        return forward(weights | {"4.weight": torch.eye(64).double(), "4.bias": 0}, x)
+
+    def moved(gaussian, seen, features, cap):
+        rate, residuals = 1 / min(seen, cap), features - gaussian[0]
+        shift = rate * residuals.sum(0)
+        spread = sum(torch.outer(row, row) - gaussian[1] for row in residuals)
+        return gaussian[0] + shift, gaussian[1] + rate * spread - torch.outer(shift, shift)
+
+    def divergence(*pair):
+        first, second = (MultivariateNormal(mean, covariance + ridge) for mean, covariance in pair)
+        return kl_divergence(first, second) + kl_divergence(second, first)
+
+    weights, clean = copies(network), [images(40, torch.float64) for _ in range(2)]
+    known = torch.cat([features_of(weights, x) for x in clean]).detach()
+    classes = torch.cat([forward(weights, x) for x in clean]).argmax(1)
+    groups = [*(known[classes == label] for label in range(3)), known]
+    source = [(group.mean(0), torch.from_numpy(np.cov(group.numpy().T, bias=True))) for group in groups]
+    ridge, target = torch.eye(64) * source[3][1].max() / 30, [*source[:3], [0 * value for value in source[3]]]
+    optimizer = torch.optim.SGD([value for name, value in weights.items() if name[0] != "4"], 1e-4, momentum=0.9)
+    options = {"optimizer": "sgd", "lr": 1e-4, "confidence": 0.6, "class_cap": 18}
+    pura.adapt(network, "ttac", gaussians=pura.feature_gaussians(network, clean), **options)
+    seen = np.zeros(4, int)
+    for x in batches * 2:
+        logits, features, loss = forward(weights, x), features_of(weights, x), 0
+        close(network(x), logits, 1e-7)
+        probabilities, labels = logits.softmax(1).max(1)
+        for index, part in enumerate([*(features[(labels == k) & (probabilities > 0.6)] for k in range(3)), features]):
+            if len(part):
+                seen[index] += len(part)
+                new = moved(target[index], seen[index], part, 1280 if index == 3 else 18)
+                target[index] = [value.detach() for value in new]
+                loss = loss + divergence(source[index], new) * (1 / 2 if index == 3 else (seen[index] >= 16) / 6)
+        step(optimizer, loss)
+    assert seen[:3].max() > 18 and seen[:3].sum() < seen[3]
+
+
+def test_petal_starts_from_the_posterior_and_restores_what_matters_least(network, batches):
+    posterior = {name: torch.stack([1.1 * value, value**2]).detach() for name, value in copies(network).items()}
+    student, teacher = ({name: both[0].clone().requires_grad_() for name, both in posterior.items()} for _ in range(2))
+    optimizer = torch.optim.SGD(student.values(), 0.05, momentum=0.9)
+    options = {"confidence": 1, "draws": 1, "teacher_decay": 0.5, "prior_weight": 1e-4, "restore": 0.2}
+    pura.adapt(network, "petal", posterior=posterior, lr=0.05, optimizer="sgd", augment=mirror, **options)
+    for x in batches:
+        target = forward(teacher, mirror(x)).detach()
+        close(network(x), target)
+        prior = sum(((student[name] - both[0]) ** 2 / (both[1] + 1e-6)).sum() for name, both in posterior.items())
+        step(optimizer, -(target.softmax(1) * forward(student, x).log_softmax(1)).sum(1).mean() + 1e-4 * prior / 2)
+        threshold = torch.cat([value.grad.flatten() ** 2 for value in student.values()]).quantile(0.2)
+        for name, value in student.items():
+            teacher[name] = (teacher[name] + value).detach() / 2
+            value.data = torch.where(value.grad**2 < threshold, posterior[name][0], value.data)
+
+
+def test_the_posterior_is_that_of_the_weights_at_the_ends_of_epochs(network, batches):
+    epoch, weights, ends = [(x, torch.arange(8) % 3) for x in batches[:2]], copies(network), []
+    before, optimizer = network[4].weight.clone(), torch.optim.SGD(weights.values(), 0.1, 0.9, weight_decay=5e-4)
+    for _ in range(3):
+        for x, labels in epoch:
+            step(optimizer, functional.cross_entropy(forward(weights, x), labels))
+        ends.append(weights["4.weight"].detach().numpy().copy())
+    close(pura.weight_posterior(network, lambda: epoch, 3, 0.1)["4.weight"], [np.mean(ends, 0), np.var(ends, 0)])
+    assert torch.equal(network[4].weight, before)
+
+
+def test_adabn_as_puras_authors_have_it(network, batches):
+    weights, kept = copies(network), [network[1].running_mean, network[1].running_var]
+    pura.adapt(network, "adabn", as_in_pura=True)
+    for t, x in enumerate(batches, 1):
+
+        def statistics(features, t=t):
+            mean, v = batch_statistics(features)
+            d = mean - kept[0]
+            kept[:] = kept[0] + d / t, (t * kept[1] + v) / (t + 1) + d**2 * t / (t + 1) ** 2
+            return kept
+
+        close(network(x), forward(weights, x, statistics))

@@ -42,7 +42,7 @@ class Grid:
                 title = f"{self.model} on GLI-TTA-{protocol}, imbalance {imbalance:g}, seed {seed}"
                 log.info("%s", title)
                 report = Report(title, notes, list(images.domains), stream, {})
-                source = clean and Source(self.network, clean, self.batch_size, folder / "source")
+                source = Source(self.network, clean, self.batch_size, folder / "source") if clean else None
                 for label, outcome in Experiment(self.network, images, stream, seed, source).run_all(
                     self.methods, folder
                 ):

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from pura.classification.runner import Outcome
 from pura.classification.streams import Stream
-from pura.report.page import line_style, write_report
+from pura.report.page import write_report
+from pura.report.styles import line_style
 from pura.report.table import Cell, Column, Number, Table, ranked
 
 _KEYS = ("error", "class_error")

@@ -1,6 +1,7 @@
 """`pura compare`"""
 
 import argparse
+import os
 from pathlib import Path
 
 from pura.cli import flags
@@ -86,6 +87,8 @@ def run(arguments: argparse.Namespace) -> None:
     with one_writer(comparison.folder):
         if failed := run_jobs(comparison.jobs(), arguments.overwrite, arguments.threads, arguments.num_gpus):
             raise PuraError(failure_summary(failed))
+        if int(os.environ.get("RANK", 0)):  # the first process writes the report
+            return
         tables, page = write_comparison(comparison, "cpu" if arguments.num_gpus == 0 else None)
     print("\n\n".join(table.text() for table in tables), f"report in {page}", sep="\n")
 

@@ -23,6 +23,19 @@ def add_dataset(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dataset_name", type=str.lower, choices=list(BENCHMARKS), required=True)
 
 
+def add_names(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--names", nargs="+", metavar="NAME", help="what to call the trackers: one for each folder")
+
+
+def names_of(arguments: argparse.Namespace) -> dict[Path, str]:
+    names, folders = arguments.names, arguments.results_dir
+    if names and len(names) != len(folders):
+        raise PuraError(
+            f"--names has {len(names)} for {len(folders)} folders; give one each, in quotes if it has spaces"
+        )
+    return dict(zip(folders, names or [], strict=False))
+
+
 def add_tracker(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--checkpoint", type=Path, help="ours, or a published .pth.tar (default: the config's)")
     parser.add_argument("--tta", metavar="METHOD", help=f"{METHOD_SYNTAX}; none turns it off (default: the config's)")
@@ -38,6 +51,10 @@ def add_onnx(parser: argparse.ArgumentParser) -> None:
 
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "For several processes or machines, as under Slurm, start it with torchrun and one --results_dir that all of "
+        "them see. They share out the sequences, longest first. If one is lost, run the command again."
+    )
     parser.add_argument("--threads", type=at_least(0), default=0, help="worker processes (default: one)")
     parser.add_argument("--num_gpus", type=at_least(0), help="GPUs to spread the workers over; 0 for the CPU")
     parser.add_argument("--use_lmdb", type=int, choices=[0, 1], default=0, help="read what `pura pack` wrote")

@@ -9,7 +9,9 @@ from pura.data.layouts import sequence_named
 from pura.data.locate import open_data
 from pura.datasets.ground_truth import GroundTruth
 from pura.datasets.registry import benchmark_named
-from pura.report.drawing import write_strip, write_video
+from pura.errors import PuraError, unknown
+from pura.report.drawing import write_video
+from pura.report.strip import most_different_frames, write_strip
 from pura.scoring.analysis import tracker_titles
 from pura.scoring.results import load_results
 
@@ -19,9 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_dataset(parser)
     add_data_dir(parser)
     parser.add_argument("--sequence", required=True, metavar="NAME")
-    parser.add_argument(
+    frames = parser.add_mutually_exclusive_group()
+    frames.add_argument(
         "--frames", type=at_least(1), nargs="+", help="those of the strip, from 1 (default: six, spread)"
     )
+    frames.add_argument(
+        "--differ", nargs="*", metavar="TRACKER", help="the frames where two differ most (default: the first two)"
+    )
+    parser.add_argument("--zoom", type=at_least(1), default=1, help="enlarge the strip around the label, so many times")
+    flags.add_names(parser)
     parser.add_argument("--output_dir", type=Path, default=Path("output/pictures"), help="default: %(default)s")
     parser.add_argument("--prefix", help="the file prefix, where a folder holds several trackers")
     flags.add_corruption(parser)
@@ -33,9 +41,17 @@ def run(arguments: argparse.Namespace) -> None:
     name = sequence_named(arguments.sequence, list(folders))
     sequence = benchmark_named(dataset).open(folders[name])
     truth = GroundTruth(dataset, {name: sequence.labels}, {})
-    titles = tracker_titles(arguments.results_dir, dataset)
+    titles = tracker_titles(arguments.results_dir, dataset, flags.names_of(arguments))
     trackers = {title: load_results(folder, truth, arguments.prefix).boxes[name] for folder, title in titles.items()}
-    strip, video = (arguments.output_dir / f"{name}.{suffix}" for suffix in ("png", "mp4"))
-    write_strip(sequence, trackers, strip, arguments.frames, corruption)
-    write_video(sequence, trackers, video, corruption)
-    print(f"wrote {strip} and {video}")
+    numbers = arguments.frames
+    if arguments.differ is not None:
+        pair = arguments.differ or list(trackers)[:2]
+        if len(pair) != 2:
+            raise PuraError("--differ compares two trackers; give two result folders, and name two or none")
+        for title in set(pair) - trackers.keys():
+            raise unknown("tracker", title, trackers)
+        numbers = most_different_frames(sequence, trackers[pair[0]], trackers[pair[1]])
+    stem = arguments.output_dir / name
+    write_strip(sequence, trackers, stem, numbers, corruption, arguments.zoom)
+    write_video(sequence, trackers, stem.with_name(f"{name}.mp4"), corruption)
+    print(f"wrote {stem}.png, {stem}.pdf and {stem}.mp4")

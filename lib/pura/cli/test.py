@@ -1,7 +1,6 @@
 """`pura test`"""
 
 import argparse
-import os
 from pathlib import Path
 
 from pura.cli import flags
@@ -35,8 +34,6 @@ def run(arguments: argparse.Namespace) -> None:
     from pura.experiments.test_sets import failure_summary, open_benchmark, warn_if_trained_on
     from pura.experiments.workers import Job, run_jobs
 
-    if arguments.overwrite and int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        raise PuraError("under torchrun, --overwrite would delete other processes' results; empty the folder first")
     dataset, corruption, tracker = arguments.dataset_name, flags.corruption_of(arguments), _tracker_spec(arguments)
     root = open_data(arguments.data_dir, dataset, arguments.use_lmdb)
     sequences, failed = open_benchmark(root, dataset, arguments.sequence)

@@ -1,5 +1,6 @@
 """A benchmark's labels and attributes, from a data folder or from the `rgbt` package."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -56,20 +57,20 @@ class GroundTruth:
         return notes
 
 
-def load_ground_truth(dataset: str, data_dir: str | Path | None = None) -> GroundTruth:
+def load_ground_truth(dataset: str, data_dir: str | Path | None = None, toolkits: Sequence[Path] = ()) -> GroundTruth:
     benchmark = benchmark_named(dataset)
+    entries = {name: entry for toolkit in toolkits for name, entry in children(toolkit).items()}
     if data_dir is not None or benchmark.packaged is None:
-        return ground_truth_in(open_data(data_dir, benchmark.name), dataset)
+        return ground_truth_in(open_data(data_dir, benchmark.name), dataset, entries)
     folder = rgbt_files() / benchmark.packaged[1]
-    return _with_attributes(
-        benchmark, {name: benchmark.packaged_labels(folder, name) for name in benchmark.official_names()}, {}
-    )
+    labels = {name: benchmark.packaged_labels(folder, name) for name in benchmark.official_names()}
+    return _with_attributes(benchmark, labels, entries)
 
 
-def ground_truth_in(root: Entry, dataset: str) -> GroundTruth:
+def ground_truth_in(root: Entry, dataset: str, toolkit: dict[str, Entry] | None = None) -> GroundTruth:
     benchmark = benchmark_named(dataset)
     labels = {name: benchmark.labels(folder) for name, folder in benchmark.folders(root).items()}
-    return _with_attributes(benchmark, labels, children(root))
+    return _with_attributes(benchmark, labels, children(root) | (toolkit or {}))
 
 
 def _with_attributes(benchmark: Benchmark, labels: dict[str, Labels], own: dict[str, Entry]) -> GroundTruth:

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from pura.data.layouts import Layout
+from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Benchmark
+from pura.datasets.matlab import read_attributes
 from pura.datasets.rules import MPR, MSR, Rule
 
 
@@ -16,3 +18,7 @@ class Gtot(Benchmark):
     toolkit_file = "BBresults/{tracker}/{tracker}_{sequence}.txt"
     toolkit_corners = True
     packaged = "GTOT/SequencesName.txt", "GTOT/groundtruth"
+
+    def attributes(self, names: list[str], own: dict[str, Entry]) -> dict[str, set[str]]:
+        path = (children(own["sequencesattr"]) if "sequencesattr" in own else own).get("attrmat.mat")
+        return read_attributes(path, "seqName", ("OCC", "LSV", "FM", "LI", "TC", "SO", "DEF"), names) if path else {}

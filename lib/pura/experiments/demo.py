@@ -12,7 +12,8 @@ from pura.experiments.tracker_specs import OwnTracker
 from pura.experiments.workers import Job, run_jobs
 from pura.parameter.pura import parameters
 from pura.report.analysis_tables import overall_table
-from pura.report.drawing import write_strip, write_video
+from pura.report.drawing import write_video
+from pura.report.strip import write_strip
 from pura.report.table import Table
 from pura.scoring.analysis import analyze
 from pura.scoring.results import load_results
@@ -33,7 +34,7 @@ def run_demo(folder: Path) -> Table:
         raise PuraError(failure_summary(failed))
     boxes = {method: load_results(run.path, truth).boxes[_NAME] for method, run in runs.items()}
     write_video(sequence, boxes, folder / "tracking.mp4")
-    write_strip(sequence, boxes, folder / "tracking.png")
+    write_strip(sequence, boxes, folder / "tracking")
     table = overall_table(analyze([run.path for run in runs.values()], truth))
     note = "This shows that the installation works. It says nothing about real cameras."
     return dataclasses.replace(table, title="One synthetic sequence, scored by RGBT234's rule", notes=[note])

@@ -18,6 +18,7 @@ import torch
 from pura.data.corruption import CLEAN, Corruption
 from pura.data.sequence import Sequence
 from pura.data.tables import read_boxes
+from pura.data.tree import children
 from pura.devices import provenance
 from pura.errors import PuraError
 from pura.experiments.tracker_specs import OwnTracker, TrackerSpec
@@ -52,6 +53,10 @@ class Run:
 
     def first_box(self, sequence: Sequence) -> np.ndarray:
         box = sequence.labels.boxes[0, 0]
+        if self.settings.get("test", {}).get("first_box") == "init" and (
+            own := children(sequence.folder).get("init.txt")
+        ):
+            box = read_boxes(own)[0]
         if not self.jitter:
             return box
         key = f"{self.jitter}/{sequence.name}".encode(errors="surrogateescape")

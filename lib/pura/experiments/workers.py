@@ -1,5 +1,6 @@
 """Spreading sequences over workers, GPUs and machines."""
 
+import contextlib
 import logging
 import multiprocessing
 import os
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
+import filelock
 import numpy as np
 import torch
 from tqdm import tqdm
@@ -40,6 +42,14 @@ Outcome = tuple[Sequence, str | None]  # with why it failed, if it did
 class Job(NamedTuple):
     folder: RunFolder
     sequence: Sequence
+
+
+class Task(NamedTuple):
+    """Jobs on the same frames."""
+
+    jobs: list[Job]
+    claim: Path | None  # under torchrun, the lock that tells the other processes who has them
+    waits: bool = False  # for that lock
 
 
 class Frames:
@@ -78,8 +88,17 @@ class Worker:
         self.built = [(run.tracker, run.seed, run.tracker.build(self.device, run.seed)), *self.built][:_KEPT_TRACKERS]
         return self.built[0][2]
 
-    def do(self, jobs: list[Job], on_frame: Callable[[], object] = lambda: None) -> Iterator[Outcome]:
-        """Jobs on the same frames. A tracker that cannot be built raises."""
+    def take(self, task: Task, on_frame: Callable[[], object] = lambda: None) -> Iterator[Outcome]:
+        """A tracker that cannot be built raises."""
+        if task.claim is None:
+            yield from self._do(task.jobs, on_frame)
+            return
+        task.claim.parent.mkdir(exist_ok=True)
+        with contextlib.suppress(filelock.Timeout), filelock.FileLock(task.claim).acquire(blocking=task.waits):
+            if jobs := [job for job in task.jobs if not job.folder.is_finished(job.sequence)]:
+                yield from self._do(jobs, on_frame)
+
+    def _do(self, jobs: list[Job], on_frame: Callable[[], object]) -> Iterator[Outcome]:
         frames = Frames(jobs[0], len(jobs) > 1, on_frame)
         for folder, sequence in jobs:
             tracker, problem = self.tracker(folder.run), None
@@ -96,6 +115,8 @@ _worker = Worker()
 
 def run_jobs(jobs: list[Job], overwrite: bool = False, workers: int = 0, gpus: int | None = None) -> list[str]:
     """Claim the jobs' folders and track what is not finished yet. Returns the names of the sequences that failed."""
+    if overwrite and _is_shared():
+        raise PuraError("under torchrun, --overwrite would delete other processes' results; empty the folder first")
     folders: dict[Path, tuple[RunFolder, list[str]]] = {}
     for folder, sequence in jobs:
         folders.setdefault(folder.path, (folder, []))[1].append(sequence.name)
@@ -108,39 +129,40 @@ def run_jobs(jobs: list[Job], overwrite: bool = False, workers: int = 0, gpus: i
             folder.check_is_free(names)
     for folder, names in folders.values():
         folder.claim(names, overwrite, devices[0])
-    return _track(_grouped(_unfinished(_own_part(jobs))), here, devices)
-
-
-def _own_part(jobs: list[Job]) -> list[Job]:
-    """Under torchrun, this process's."""
-    return jobs[int(os.environ.get("RANK", 0)) :: int(os.environ.get("WORLD_SIZE", 1))]
-
-
-def _unfinished(jobs: list[Job]) -> list[Job]:
-    waiting = [job for job in jobs if not job.folder.is_finished(job.sequence)]
+    waiting = {id(job) for job in jobs if not job.folder.is_finished(job.sequence)}
     if len(waiting) < len(jobs):
         log.info("%d of %d sequences are already finished", len(jobs) - len(waiting), len(jobs))
-    return waiting
+    return _track(_tasks(jobs, waiting), here, devices)
 
 
-def _grouped(jobs: list[Job]) -> list[list[Job]]:
+def _tasks(jobs: list[Job], waiting: set[int]) -> list[Task]:
+    """The waiting jobs, grouped by their frames, longest first."""
     groups = defaultdict(list)
     for job in jobs:
         groups[id(job.sequence), job.folder.run.corruption].append(job)
-    return list(groups.values())
+    tasks = []
+    for group in sorted(groups.values(), key=lambda group: -len(group[0].sequence)):
+        claim = group[0].folder.path / ".claims" / f"{group[0].sequence.name}.lock" if _is_shared() else None
+        tasks.append(Task([job for job in group if id(job) in waiting], claim))
+    return [task for task in tasks if task.jobs]
 
 
-def _track(groups: list[list[Job]], here: Worker, devices: list[str]) -> list[str]:
-    failed, devices = [], devices[: len(groups)]
-    with progress(
-        desc="tracking", total=sum(len(job.sequence) for jobs in groups for job in jobs), unit="frame"
-    ) as bar:
-        outcomes = (outcome for jobs in groups for outcome in here.do(jobs, bar.update))
-        for sequence, problem in _in_processes(groups, devices, bar) if len(devices) > 1 else outcomes:
-            if problem:
+def _is_shared() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def _track(tasks: list[Task], here: Worker, devices: list[str]) -> list[str]:
+    problems: dict[tuple[str, str], None] = {}
+    devices, total = devices[: len(tasks)], sum(len(job.sequence) for task in tasks for job in task.jobs)
+    # Under torchrun, the second round waits for what others hold, and takes over from any that was lost.
+    tasks = tasks + [task._replace(waits=True) for task in tasks if task.claim]
+    with progress(desc="tracking", total=None if _is_shared() else total, unit="frame") as bar:
+        outcomes = (outcome for task in tasks for outcome in here.take(task, bar.update))
+        for sequence, problem in _in_processes(tasks, devices, bar) if len(devices) > 1 else outcomes:
+            if problem and (sequence.name, problem) not in problems:
                 log.error("%s: %s", sequence.name, problem)
-                failed.append(sequence.name)
-    return failed
+                problems[sequence.name, problem] = None
+    return [name for name, _ in problems]
 
 
 def _devices(workers: int, gpus: int | None) -> list[str]:
@@ -152,7 +174,7 @@ def _devices(workers: int, gpus: int | None) -> list[str]:
     return [f"cuda:{(first + index) % usable}" if usable else "cpu" for index in range(workers)]
 
 
-def _in_processes(groups: list[list[Job]], devices: list[str], bar: "tqdm[Any]") -> Iterator[Outcome]:
+def _in_processes(tasks: list[Task], devices: list[str], bar: "tqdm[Any]") -> Iterator[Outcome]:
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     free_devices = context.SimpleQueue()
     for device in devices:
@@ -162,7 +184,7 @@ def _in_processes(groups: list[list[Job]], devices: list[str], bar: "tqdm[Any]")
     plugins = sorted({method.__module__ for method in METHODS.values()} - {"__main__"})
     with ProcessPoolExecutor(len(devices), context, _start_worker, (free_devices, threads, plugins)) as pool:
         try:
-            for future in as_completed([pool.submit(_do, jobs) for jobs in groups]):
+            for future in as_completed([pool.submit(_take, task) for task in tasks]):
                 for sequence, problem in future.result():
                     bar.update(len(sequence))
                     yield sequence, problem
@@ -203,5 +225,5 @@ def _select(device: str) -> str:
     return device
 
 
-def _do(jobs: list[Job]) -> list[Outcome]:
-    return list(_worker.do(jobs))
+def _take(task: Task) -> list[Outcome]:
+    return list(_worker.take(task))

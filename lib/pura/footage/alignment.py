@@ -16,7 +16,6 @@ from pura.errors import PuraError
 from pura.files import write_text
 from pura.footage.pairing import Footage, Pair
 from pura.footage.registration import Images, corner_error, find_mapping, fit_near, stretch
-from pura.footage.thermal import ThermalView
 from pura.tracker.crops import Region
 
 log = logging.getLogger(__name__)

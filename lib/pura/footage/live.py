@@ -61,7 +61,7 @@ class LiveSource:
 
     def _open(self) -> Any:
         if self.location == STANDARD_INPUT:
-            return open_video(sys.stdin.buffer.raw, "standard input")  # type: ignore[attr-defined]
+            return open_video(sys.stdin.buffer.raw, "standard input")  # type: ignore[union-attr]
         if not is_live(self.location):
             return open_video(Path(self.location), self.name)
         if "://" in self.location:

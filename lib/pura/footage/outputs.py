@@ -14,7 +14,8 @@ from pura.data.video import video_writer
 from pura.errors import PuraError
 from pura.files import atomic, cannot_write, write_text
 from pura.footage.pairing import Pair
-from pura.report.panels import COLORS, panel
+from pura.report.panels import panel
+from pura.report.styles import color_of
 
 COLUMNS = ("frame", "time", "id", "x", "y", "w", "h", "confidence", "lost")
 _PANEL_WIDTH = 960
@@ -69,7 +70,7 @@ class Outputs(contextlib.ExitStack):
 
     def _drawn(self, number: int, frame: np.ndarray, results: Results) -> np.ndarray:
         boxes = [
-            (np.array(result["target_bbox"]), _LOST_COLOR if result["lost"] else COLORS[index % len(COLORS)])
+            (np.array(result["target_bbox"]), _LOST_COLOR if result["lost"] else color_of(index))
             for index, result in enumerate(results)
         ]
         caption = f"#{number}" + "".join(f"  {one['confidence']:.2f}" + " lost" * one["lost"] for one in results)

@@ -104,7 +104,11 @@ class Footage:
             return image[:, : image.shape[1] // 2], self.undo_palette(image[:, image.shape[1] // 2 :])
         if self.split == "stacked":
             return image[: len(image) // 2], self.undo_palette(image[len(image) // 2 :])
-        return (None, self.undo_palette(image)) if self.visible is None else (image, moment.thermal and moment.thermal.read())
+        return (
+            (None, self.undo_palette(image))
+            if self.visible is None
+            else (image, moment.thermal and moment.thermal.read())
+        )
 
     def _live_moments(self) -> Generator[Moment, None, None]:
         with contextlib.ExitStack() as stack:
@@ -119,7 +123,9 @@ class Footage:
                 began, wanted = shot.time if began is None else began, shot.time - self.offset
                 partner = others[0].nearest(wanted) if others else None
                 is_fresh = partner and abs(partner.time - wanted) <= max(_MOST_APART, 1 / others[0].rate)
-                yield Moment(number, shot.time - began, shot, self._without_palette(partner) if partner and is_fresh else None)
+                yield Moment(
+                    number, shot.time - began, shot, self._without_palette(partner) if partner and is_fresh else None
+                )
 
     def _recorded_moments(self) -> Generator[Moment, None, None]:
         opened = [open_recording(location, location == self.thermal) for location in self.locations]

@@ -9,7 +9,7 @@ _MOVERS = 5
 
 
 def overall_table(analysis: Analysis) -> Table:
-    methods, baseline = analysis.methods, analysis.baseline
+    methods, baseline = analysis.ranking, analysis.baseline
     seeded = any(len(method.runs) > 1 for method in methods)
     columns = [Column("tracker"), *[Column("runs")] * seeded]
     rows: list[list[Cell]] = [[method.name, *[str(len(method.runs))] * seeded] for method in methods]
@@ -30,6 +30,25 @@ def overall_table(analysis: Analysis) -> Table:
     return Table(title, columns, rows, analysis.notes)
 
 
+def benchmarks_table(analyses: list[Analysis]) -> Table:
+    """Trackers against benchmarks, in the order of their mean lead in success over the others on each."""
+    leads: dict[str, list[float]] = {}
+    for analysis in analyses:
+        scores = np.array([method.score(analysis.success) for method in analysis.methods])
+        for method, lead in zip(analysis.methods, scores - scores.mean(), strict=True):
+            leads.setdefault(method.name, []).append(lead)
+    names = sorted(leads, key=lambda name: -np.mean(leads[name]))
+    columns, rows = [Column("tracker")], list[list[Cell]]([name] for name in names)
+    for analysis in analyses:
+        for measure in analysis.measures:
+            known = {method.name: 100 * method.score(measure) for method in analysis.methods}
+            columns.append(Column(measure.name, group=analysis.truth.title))
+            for row, score in zip(rows, ranked([known.get(name, np.nan) for name in names]), strict=True):
+                row.append([score])
+    notes = [note for analysis in analyses for note in analysis.notes]
+    return Table("; ".join(analysis.title for analysis in analyses), columns, rows, notes)
+
+
 def difference_columns(name: str) -> list[Column]:
     return [
         Column(f"Δ{name}", ("", "low", "high"), "{} [{}, {}]"),
@@ -48,14 +67,14 @@ def difference_cells(difference: Difference | None) -> list[Cell]:
 def attribute_table(analysis: Analysis) -> Table:
     subsets = analysis.truth.attributes | {"ALL": np.ones(len(analysis.truth.labels), bool)}
     values = [
-        [[method.score(measure, chosen) for method in analysis.methods] for measure in analysis.measures]
+        [[method.score(measure, chosen) for method in analysis.ranking] for measure in analysis.measures]
         for chosen in subsets.values()
     ]
     return _by_method(analysis, "attribute", list(subsets), np.array(values))
 
 
 def sequence_table(analysis: Analysis) -> Table:
-    values = [[method.by_sequence(measure) for method in analysis.methods] for measure in analysis.measures]
+    values = [[method.by_sequence(measure) for method in analysis.ranking] for measure in analysis.measures]
     return _by_method(analysis, "sequence", list(analysis.truth.labels), np.array(values).transpose(2, 0, 1))
 
 
@@ -64,7 +83,7 @@ def movers_table(analysis: Analysis, baseline: Method) -> Table:
     success, names = analysis.success, list(analysis.truth.labels)
     before = 100 * baseline.by_sequence(success)
     rows: list[list[Cell]] = []
-    for method in analysis.methods:
+    for method in analysis.ranking:
         after = 100 * method.by_sequence(success)
         change = np.nan_to_num(after - before)
         order = np.argsort(-change, kind="stable")
@@ -80,7 +99,7 @@ def movers_table(analysis: Analysis, baseline: Method) -> Table:
 def _by_method(analysis: Analysis, kind: str, names: list[str], values: np.ndarray) -> Table:
     """`values` is rows × measures × methods."""
     parts = [measure.name for measure in analysis.measures]
-    columns = [Column(kind), *(Column(method.name, parts) for method in analysis.methods)]
+    columns = [Column(kind), *(Column(method.name, parts) for method in analysis.ranking)]
     rows: list[list[Cell]] = [
         [name, *zip(*map(ranked, row), strict=True)] for name, row in zip(names, (100 * values).tolist(), strict=True)
     ]

@@ -4,7 +4,6 @@ import base64
 import html
 import io
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -25,11 +24,6 @@ th:first-child, td:first-child { text-align: left }
 img { max-width: 100%; margin-top: 1.5rem; vertical-align: top }
 """
 _DPI, _SCREEN_DPI = 160, 76
-_DASHES = ("-", "--", "-.", ":")
-
-
-def line_style(index: int) -> dict[str, Any]:
-    return {"color": f"C{index % 10}", "linestyle": _DASHES[index // 10 % len(_DASHES)]}
 
 
 def write_report(folder: Path, title: str, notes: list[str], parts: dict[str, Table | Figure]) -> Path:
@@ -41,7 +35,7 @@ def write_report(folder: Path, title: str, notes: list[str], parts: dict[str, Ta
             write_text(folder / f"{name}.tex", part.latex())
             body.append(part.html())
         else:
-            body.append(_write_figure(part, folder, name))
+            body.append(_embedded(part, folder, name))
     head = (
         f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{html.escape(title)}</title>'
     )
@@ -50,15 +44,21 @@ def write_report(folder: Path, title: str, notes: list[str], parts: dict[str, Ta
     return page
 
 
-def _write_figure(figure: Figure, folder: Path, name: str) -> str:
+def write_figure(figure: Figure, stem: Path, dpi: float) -> bytes:
+    """As a vector PDF and as a PNG, which is returned."""
     for text in figure.findobj(Text):
         text.set_parse_math(False)  # a dollar sign in a name is not mathematics
-    files = {kind: io.BytesIO() for kind in ("pdf", "png")}
-    for kind, content in files.items():
+    for kind in ("pdf", "png"):
+        content = io.BytesIO()
         # Publishers refuse matplotlib's default Type 3 fonts.
         with matplotlib.rc_context({"pdf.fonttype": 42}):
-            figure.savefig(content, format=kind, dpi=_DPI)
-        write_bytes(folder / f"{name}.{kind}", content.getvalue())
-    source = "data:image/png;base64," + base64.b64encode(files["png"].getvalue()).decode()
-    width = round(figure.get_figwidth() * _SCREEN_DPI)
+            figure.savefig(content, format=kind, dpi=dpi)
+        write_bytes(stem.with_name(f"{stem.name}.{kind}"), content.getvalue())
+    return content.getvalue()
+
+
+def _embedded(figure: Figure, folder: Path, name: str) -> str:
+    zoom = 1.5 if figure.get_figwidth() < 4 else 1  # what fits a paper's column is small on a screen
+    source = "data:image/png;base64," + base64.b64encode(write_figure(figure, folder / name, zoom * _DPI)).decode()
+    width = round(zoom * figure.get_figwidth() * _SCREEN_DPI)
     return f'<img alt="{html.escape(name.replace("_", " "))} plot" width="{width}" src="{source}">'

@@ -6,10 +6,8 @@ import cv2
 import numpy as np
 
 from pura.data.layouts import has_target
+from pura.report.styles import Color
 
-Color = tuple[int, int, int]
-LABEL_COLOR: Color = (40, 230, 70)
-COLORS: list[Color] = [(255, 60, 60), (70, 160, 255), (255, 210, 40), (240, 90, 240), (50, 230, 230), (255, 150, 60)]
 LINE_HEIGHT = 20
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from pura.report.page import line_style
+from pura.report.styles import line_style
 
 
 def shift_plot(courses: Mapping[str, ArrayLike], title: str) -> Figure:

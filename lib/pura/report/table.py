@@ -3,25 +3,21 @@
 import csv
 import html
 import io
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tabulate import tabulate
 
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
-    | {"±": r"$\pm$", "Δ": r"$\Delta$", "\n": " "}
-)
+from pura.report import latex
 
 
 @dataclass(frozen=True)
 class Number:
     value: float
     style: str = ".1f"
-    best: bool = False
+    place: int = 0  # 1 for the best and 2 for the second best
 
     def __str__(self) -> str:
         return "-" if math.isnan(self.value) else format(self.value, self.style)
@@ -35,6 +31,11 @@ class Column:
     name: str
     parts: Sequence[str] = ()  # what each of a cell's numbers is; a CSV gives each a column
     pattern: str | None = None  # how they are put together; by default, with slashes
+    group: str = ""  # a heading over several columns
+
+    @property
+    def title(self) -> str:
+        return f"{self.group} {self.name}".strip()
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Table:
     notes: Sequence[str] = field(default_factory=list)
 
     def text(self) -> str:
-        header, *rows = self._lines(str, str)
+        header, *rows = self._lines(str, ("{}", "{}"))
         alignment = ["left", *["right"] * (len(header) - 1)] if rows else None
         return "\n".join(
             [self.title, tabulate(rows, header, "plain", disable_numparse=True, colalign=alignment), *self.notes]
@@ -54,7 +55,7 @@ class Table:
     def csv(self) -> str:
         content = io.StringIO()
         writer = csv.writer(content)
-        names = [f"{column.name} {part}".strip() for column in self.columns for part in column.parts or [""]]
+        names = [f"{column.title} {part}".strip() for column in self.columns for part in column.parts or [""]]
         writer.writerow(map(_inert, names))
         for row in self.rows:
             writer.writerow(
@@ -64,41 +65,46 @@ class Table:
         return content.getvalue()
 
     def latex(self) -> str:
-        def escape(text: str) -> str:
-            return text.translate(_LATEX)
-
-        header, *body = (" & ".join(line) + r" \\" for line in self._lines(escape, lambda text: rf"\textbf{{{text}}}"))
-        caption = escape(" ".join([f"{self.title}.", *self.notes]))
-        tabular = rf"\begin{{tabular}}{{l{'c' * (len(self.columns) - 1)}}}"
-        opening = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", tabular, r"\hline", header, r"\hline"]
-        return "\n".join([*opening, *body, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+        header, *body = self._lines(latex.escape, (r"\textbf{{{}}}", r"\underline{{{}}}"), "/")
+        caption = " ".join([f"{self.title}.", *self.notes])
+        if not any(column.group for column in self.columns):
+            return latex.floats(caption, [header], body)
+        spans, rules, start = [], "", 1
+        for group, members in itertools.groupby(column.group for column in self.columns):
+            count = len(list(members))
+            spans.append(rf"\multicolumn{{{count}}}{{c}}{{{latex.escape(group)}}}")
+            rules += rf"\cmidrule(lr){{{start}-{start + count - 1}}}" * bool(group)
+            start += count
+        return latex.floats(caption, [spans, [latex.escape(column.name) for column in self.columns]], body, rules)
 
     def html(self) -> str:
-        header, *body = self._lines(html.escape, lambda text: f"<strong>{text}</strong>")
+        header, *body = self._lines(html.escape, ("<strong>{}</strong>", "<u>{}</u>"))
         head = "".join(f"<th>{name}</th>" for name in header)
         rows = "".join("<tr>" + "".join(f"<td>{cell}</td>" for cell in line) + "</tr>\n" for line in body)
         table = f"<table><thead><tr>{head}</tr></thead><tbody>\n{rows}</tbody></table>"
         return f'<h2>{html.escape(self.title)}</h2><div class="scroll">{table}</div>'
 
-    def _lines(self, escape: Callable[[str], str], bold: Callable[[str], str]) -> list[list[str]]:
+    def _lines(self, escape: Callable[[str], str], marks: tuple[str, str], slash: str = " / ") -> list[list[str]]:
         def render(cell: Cell, column: Column) -> str:
             if isinstance(cell, str):
                 return escape(cell)
-            numbers = [bold(str(number)) if number.best else str(number) for number in cell]
+            numbers = [("{}", *marks)[number.place].format(number) for number in cell]
             if column.pattern and len(cell) == len(column.parts):
                 return "".join(map(str.__add__, map(escape, column.pattern.split("{}")), [*numbers, ""]))
-            return " / ".join(numbers)
+            return slash.join(numbers)
 
-        return [[escape(column.name) for column in self.columns]] + [
+        return [[escape(column.title) for column in self.columns]] + [
             list(map(render, row, self.columns)) for row in self.rows
         ]
 
 
 def ranked(values: Sequence[float], lowest_wins: bool = False) -> list[Number]:
-    """Numbers with the best marked, ties at the shown precision included."""
-    shown = [round(value, 1) for value in values if not math.isnan(value)]
-    best = (min if lowest_wins else max)(shown) if len(shown) > 1 else None
-    return [Number(value, best=round(value, 1) == best) for value in values]
+    """Numbers with the best two marked, ties at the shown precision included. The last is never marked."""
+    shown = sorted((round(value, 1) for value in values if not math.isnan(value)), reverse=not lowest_wins)
+    leading = list(dict.fromkeys(shown[:-1]))[:2]
+    return [
+        Number(value, place=leading.index(round(value, 1)) + 1 if round(value, 1) in leading else 0) for value in values
+    ]
 
 
 def _csv_entries(cell: Cell, column: Column) -> list[str]:

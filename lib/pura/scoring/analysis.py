@@ -1,18 +1,21 @@
 """Several trackers side by side: seeds grouped, and differences from a baseline with their intervals."""
 
+import functools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pura.data.tables import read_numbers
 from pura.datasets.ground_truth import GroundTruth
 from pura.datasets.rules import Measure
 from pura.errors import PuraError, unknown
+from pura.scoring.result_files import find_results, results_folder
 from pura.scoring.results import Scores, load_results, score_results
 
 _RESAMPLES = 10_000
@@ -53,6 +56,13 @@ class Method:
     def deviation(self, measure: Measure) -> float:
         return float(np.std([run.score(measure) for run in self.runs.values()], ddof=1))
 
+    def frames_per_second(self) -> float | None:
+        """From the `_time.txt` files beside its results, without each sequence's first frame."""
+        files = [path.with_name(f"{path.stem}_time.txt") for run in self.runs.values() for path in run.results.files]
+        times = [read_numbers(path)[1:] for path in files if path.exists()]
+        seconds = np.concatenate([np.zeros(0), *times])
+        return float((seconds > 0).sum() / seconds.sum()) if seconds.sum() > 0 else None
+
     def by_sequence(self, measure: Measure) -> np.ndarray:
         return np.mean([run.by_sequence(measure) for run in self.runs.values()], 0)
 
@@ -61,7 +71,7 @@ class Method:
         shared = self.scored & baseline.scored
         if not shared.any():
             raise PuraError(f"{self.name} and {baseline.name} have no sequence in common; choose another --baseline")
-        counts = np.random.default_rng(0).multinomial(shared.sum(), shared / shared.sum(), _RESAMPLES)
+        counts = _resampled_counts(tuple(shared))
         resampled = measure.score(self.curve(measure, counts)) - measure.score(baseline.curve(measure, counts))
         low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
         gains = (self.by_sequence(measure) - baseline.by_sequence(measure))[shared].round(9)
@@ -82,6 +92,10 @@ class Analysis:
     @property
     def success(self) -> Measure:
         return self.truth.rule.measures[-1]
+
+    @property
+    def ranking(self) -> list[Method]:
+        return sorted(self.methods, key=lambda method: -method.score(self.success))
 
     @property
     def gaps(self) -> dict[str, str]:
@@ -138,10 +152,11 @@ def analyze(
     baseline: str | None = None,
     prefixes: Sequence[str] = (),
     allow_partial: bool = False,
+    names: Mapping[Path, str] | None = None,
 ) -> Analysis:
-    """Score `folders`. With several `prefixes`, each folder is that many trackers."""
+    """Score `folders`. With several `prefixes`, each folder is that many trackers. `names` are for display."""
     groups: dict[str, dict[str, Scores]] = defaultdict(dict)
-    titles, by_folder = {}, tracker_titles(folders, truth.dataset)
+    titles, by_folder = {}, tracker_titles(folders, truth.dataset, names)
     for name, folder in folder_names(folders).items():
         title = by_folder[folder]
         for prefix in [*prefixes] or (None,):
@@ -153,13 +168,35 @@ def analyze(
     return Analysis(truth, methods, _baseline(baseline, methods) if baseline else None)
 
 
-def tracker_titles(folders: Sequence[Path], dataset: str) -> dict[Path, str]:
+def tracker_titles(folders: Sequence[Path], dataset: str, names: Mapping[Path, str] | None = None) -> dict[Path, str]:
     """Names that tell the folders apart, without the data set's where OSTrack's scheme ends in it."""
     ending = re.compile(f"/{dataset}$", re.IGNORECASE)
+    given = {_absolute(folder): name for folder, name in (names or {}).items()}
     return {
-        folder: tracker_name(folder, dataset) if name.lower() == dataset else ending.sub("", name)
+        folder: given.get(folder)
+        or (tracker_name(folder, dataset) if name.lower() == dataset else ending.sub("", name))
         for name, folder in folder_names(folders).items()
     }
+
+
+def folders_by_benchmark(
+    folders: Sequence[Path], truths: Sequence[GroundTruth], prefix: str | None
+) -> list[list[Path]]:
+    """A folder serves each benchmark that it has a folder for, or else the one of which it holds the largest part."""
+
+    def coverage(folder: Path, truth: GroundTruth) -> tuple[float, int]:
+        count = len(find_results(folder, truth.labels, truth.benchmark.official_names(), prefix))
+        return count / len(truth.labels), count
+
+    served: list[list[Path]] = [[] for _ in truths]
+    for folder in folders:
+        places = [at for at, truth in enumerate(truths) if results_folder(folder, truth.dataset) != folder]
+        for at in places or [max(range(len(truths)), key=lambda at: coverage(folder, truths[at]))]:
+            served[at].append(folder)
+    for truth, found in zip(truths, served, strict=True):
+        if not found:
+            raise PuraError(f"no folder holds {truth.title} results; add one, or leave it out of --dataset_name")
+    return served
 
 
 def tracker_name(folder: Path, dataset: str) -> str:
@@ -179,6 +216,11 @@ def folder_names(folders: Sequence[Path]) -> dict[str, Path]:
         return Path(*path.parts[-depth:]).as_posix()
 
     return {unique_name(path): path for path in paths}
+
+
+@functools.lru_cache(1)
+def _resampled_counts(shared: tuple[bool, ...]) -> np.ndarray:
+    return np.random.default_rng(0).multinomial(sum(shared), np.divide(shared, sum(shared)), _RESAMPLES).astype(float)
 
 
 def _baseline(name: str, methods: list[Method]) -> Method:

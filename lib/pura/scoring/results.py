@@ -27,6 +27,7 @@ class Results:
     missing: list[str]
     short: dict[str, str]
     confidences: dict[str, np.ndarray] = field(default_factory=dict)
+    files: list[Path] = field(default_factory=list)
 
     @property
     def gaps(self) -> str:
@@ -74,7 +75,12 @@ def load_results(folder: Path, truth: GroundTruth, prefix: str | None = None, al
         elif len(rows) < needed:
             short[name] = f"{len(rows)} of {needed} rows"
     results = Results(
-        folder, boxes, [name for name in truth.labels if name not in files], short, _confidences(folder, boxes)
+        folder,
+        boxes,
+        [name for name in truth.labels if name not in files],
+        short,
+        _confidences(folder, boxes),
+        [*files.values()],
     )
     if results.gaps and not allow_partial:
         raise PuraError(f"{folder}: {results.gaps}; finish the run, or add --allow_partial")

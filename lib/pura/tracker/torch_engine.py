@@ -1,14 +1,16 @@
 """The network and its adaptation, run by torch."""
 
 import copy
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pura.config import Test
 from pura.errors import PuraError
 from pura.models.box_head import BoxMaps
+from pura.models.encoders.vit import VitEncoder
 from pura.models.network import Network
 from pura.tracker.adaptation import attach_to_tracker
 from pura.tracker.engine import Estimate
@@ -26,6 +28,8 @@ class TorchEngine:
             raise PuraError("test.cuda_graph needs a GPU and a method that pura onnx could export; turn it off")
         self.test, self.device, self.network = test, device, network.eval().requires_grad_(False)
         self.takes_any_streams = network.encoder.takes_any_streams
+        if kind.trains_affine and spec.options.get("as_in_pura") and isinstance(network.encoder, VitEncoder):
+            _give_fusion_norm_to_head(network)
         head_is_frozen = self.takes_any_streams and spec.method in ("none", "auto") and "layers" not in spec.options
         frozen = network if head_is_frozen else network.encoder
         fold_batch_norm(frozen)
@@ -111,6 +115,21 @@ class TorchEngine:
         images = self.search[0].unflatten(2, (-1, 3)).permute(2, 3, 0, 1) / 255
         search = (photometric(images, generator) * 255).permute(2, 3, 0, 1).flatten(2)[None]
         return self.step.encode(self.tokens, self.sizes, search).fused
+
+
+class _HeadAfterFusion(nn.Module):
+    def __init__(self, fusion: nn.Module, head: nn.Module) -> None:
+        super().__init__()
+        self.fusion, self.head = fusion, head
+
+    def forward(self, fused: Tensor, size_prior: Tensor | None) -> BoxMaps:
+        return self.head(self.fusion(fused).relu(), size_prior)
+
+
+def _give_fusion_norm_to_head(network: Any) -> None:
+    """So that it adapts with the head, and no gradient need pass through the transformer."""
+    convolution, norm, _ = network.encoder.fusion
+    network.encoder.fusion, network.box_head = convolution, _HeadAfterFusion(norm, network.box_head).eval()
 
 
 def cells_inside_box(maps: BoxMaps) -> Tensor:

@@ -29,13 +29,26 @@ class ScoreActor(Actor):
         # A half-hidden target is there, yet makes a poor template: it belongs between the two answers.
         target = truth * torch.where(batch.clear, 1, 0.6)[:, None]
         loss = functional.binary_cross_entropy_with_logits(logits, target, reduction="none").mean((0, 1)).sum()
-        score = logits.sigmoid()
-        measures = {
-            "accuracy": ((score > 0.5) == truth).float().mean(),
-            "positive": (score * truth).sum() / truth.sum().clamp_min(1),
-            "negative": (score * (1 - truth)).sum() / (1 - truth).sum(),
-        }
-        return Outcome(loss, measures, beside)
+        return Outcome(loss, _measures(logits.sigmoid(), truth), beside)
+
+
+class OneBoxActor(ScoreActor):
+    """The authors' stage 2: the sampler chooses a right or a wrong box, and the label is hard."""
+
+    def forward(self, batch: Sample) -> Outcome:
+        with torch.no_grad():
+            _, features = self.predict(batch)
+        logits, truth = self.network.score(features, batch.box).float(), batch.seen.float()
+        loss = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(0).sum()
+        return Outcome(loss, _measures(logits.sigmoid(), truth), batch.box)
+
+
+def _measures(score: Tensor, truth: Tensor) -> dict[str, Tensor]:
+    return {
+        "accuracy": ((score > 0.5) == truth).float().mean(),
+        "positive": (score * truth).sum() / truth.sum().clamp_min(1),
+        "negative": (score * (1 - truth)).sum() / (1 - truth).sum().clamp_min(1),
+    }
 
 
 def box_beside(boxes: Tensor) -> Tensor:

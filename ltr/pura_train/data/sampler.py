@@ -41,7 +41,11 @@ class Sample(NamedTuple):
 
 
 class Sampler(Dataset[Sample]):
-    def __init__(self, pools: list[Pool], config: Config, absent: float, seed: tuple[int, ...]) -> None:
+    def __init__(
+        self, pools: list[Pool], config: Config, absent: float, seed: tuple[int, ...], wrong_boxes: bool = False
+    ) -> None:
+        """With `wrong_boxes`, the fraction `absent` of samples is cut around a wrong box, which is then their box."""
+        self.wrong_boxes = wrong_boxes
         self.pools, self.config, self.absent, self.seed = pools, config, absent, seed
         ratios = np.array([pool.ratio for pool in pools])
         self.fractions = ratios / ratios.sum()
@@ -62,7 +66,9 @@ class Sampler(Dataset[Sample]):
                 ):
                     raise PuraError(f"{clip.first.paths[0] or clip.first.paths[1]}: the target is blank")
                 other_crop = functools.partial(self._other_crop, shot.modalities)
-                Augmenter(self.config.data.augment, rng, other_crop).apply(shot, clip.is_still, want_absent)
+                Augmenter(self.config.data.augment, rng, other_crop).apply(
+                    shot, clip.is_still, want_absent and not self.wrong_boxes
+                )
             except PuraError as error:
                 reason = error
             else:
@@ -85,12 +91,28 @@ class Sampler(Dataset[Sample]):
         else:
             online = [template(view, modalities, jitter=jitter, only=index) for index, view in enumerate(clip.online)]
         view, absent = clip.search, clip.target_absent
-        if want_absent and rng.random() < data.augment.elsewhere:
+        if want_absent and self.wrong_boxes:
+            view, absent = self._wrong_box(view, absent, rng), True
+        elif want_absent and rng.random() < data.augment.elsewhere:
             view, absent = _elsewhere(view, model.search_factor / 2 + data.center_jitter, rng), True
         jitter = data.scale_jitter, data.center_jitter
         search = self._crop(view, modalities, model.search_size, model.search_factor, rng, jitter)
         seen = np.isin([0, 1], modalities) & (not absent)
         return Shot(template(clip.first, modalities), online, search, modalities, seen)
+
+    def _wrong_box(self, view: View, is_hidden: bool, rng: np.random.Generator) -> View:
+        """The frame's centre where the target is hidden. Otherwise beside the target, inside the frame."""
+        path = view.paths[0] or view.paths[1]
+        assert path is not None
+        frame = np.ones(2) if view.box_is_relative else np.array(self._frame_size(path, None))
+        if is_hidden:
+            return replace(view, box=np.concatenate([frame * 7 / 16, frame / 8]))
+        size = view.box[2:]
+        corners = view.box[:2] + size * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
+        inside = corners[((corners >= 0) & (corners + size <= frame)).all(1)]
+        if not len(inside):
+            raise PuraError(f"{path}: the target leaves no room for a box beside it")
+        return replace(view, box=np.concatenate([rng.choice(inside), size]))
 
     def _other_crop(self, modalities: list[int], rng: np.random.Generator, size: int, on_target: bool) -> Crop:
         """Another target, or scenery from somewhere in its image."""

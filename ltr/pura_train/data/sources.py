@@ -3,12 +3,13 @@
 import hashlib
 import logging
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from pura.config import Data, Source
-from pura.data.layouts import find_folders
+from pura.data.layouts import Labels, find_folders, has_target
 from pura.data.sequence import Sequence
 from pura.data.tables import read_numbers
 from pura.data.tree import Entry, children, image_names
@@ -24,7 +25,9 @@ _MIN_STILL_SIZE = 0.012
 _STILL_FOLDERS = ("visible", "infrared")
 
 
-def gather(root: Entry, config: Data, dataset: str | None = None) -> tuple[list[Pool], list[Pool]]:
+def gather(
+    root: Entry, config: Data, dataset: str | None = None, must_validate: bool = False
+) -> tuple[list[Pool], list[Pool]]:
     """The training and the validation pools of every source. With `dataset`, sequences are read in its layout."""
     training, validation, reasons = [], [], []
     for source in config.sources:
@@ -34,17 +37,42 @@ def gather(root: Entry, config: Data, dataset: str | None = None) -> tuple[list[
         if not items:
             reasons.append(reason)
             continue
-        order = np.random.default_rng(0).permutation(len(items))
-        held = int(config.holdout * len(items))
-        training.append(Pool([items[index] for index in order[held:]], source.ratio))
+        kept, held = _split(items, config.holdout, must_validate)
+        if config.validate_on_test and source.kind == "sequences":
+            held += _test_sequences(root if source.path is None else root / source.path, dataset)
+        training.append(Pool(kept, source.ratio))
         if held:
-            validation.append(Pool([items[index] for index in order[:held]], source.ratio))
-        log.info("%s in %s: %d for training, %d held back", source.kind, source.path or root, len(items) - held, held)
+            validation.append(Pool(held, source.ratio))
+        log.info("%s in %s: %d for training, %d held back", source.kind, source.path or root, len(kept), len(held))
     if not training:
         raise PuraError(f"no usable training sample: {'; '.join(reasons)}; check --data_dir")
     for reason in reasons:
         log.warning("training without one source: %s", reason)
     return training, validation
+
+
+def _split(items: list[Item], holdout: float, must_validate: bool) -> tuple[list[Item], list[Item]]:
+    """Those for training and for validation. If need be, the only sequence gives up its last third."""
+    if must_validate and len(items) == 1 and isinstance(only := items[0], SequenceItem | FrameItem):
+        sequence, labels = only.sequence, only.sequence.labels
+        shown = labels.frames[has_target(labels.boxes[0]) & (labels.frames < len(sequence))]
+        if len(shown) >= 6:
+            start = int(shown[2 * len(shown) // 3])
+            later = Labels(labels.boxes[:, labels.frames >= start], labels.frames[labels.frames >= start])
+            kind = type(only)
+            return [kind(sequence.shortened(start - int(labels.frames[0])))], [kind(replace(sequence, labels=later))]
+    order = np.random.default_rng(0).permutation(len(items))
+    held = max(int(holdout * len(items)), must_validate and len(items) > 1)
+    return [items[index] for index in order[held:]], [items[index] for index in order[:held]]
+
+
+def _test_sequences(root: Entry, dataset: str | None) -> list[Item]:
+    benchmark = benchmark_named(dataset or "lasher")
+    trained = {folder.name for folder in benchmark.find(root, "train")}
+    tested = [folder for folder in benchmark.find(root, "test") if folder.name not in trained]
+    if not tested:
+        log.warning("%s has no test split, so there is no validation", root)
+    return [item for folder in tested if len((item := SequenceItem(benchmark.open(folder))).shown)]
 
 
 def sequences_in(pools: list[Pool]) -> list[Sequence]:

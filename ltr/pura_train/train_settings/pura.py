@@ -17,7 +17,9 @@ from pura.parameter.pura import trained_checkpoint
 from pura.records import file_digest
 from pura_train.actors.base import Actor
 from pura_train.actors.box import BoxActor
-from pura_train.actors.score import ScoreActor
+from pura_train.actors.score import OneBoxActor, ScoreActor
+from pura_train.best_weights import BestWeights
+from pura_train.data.items import SequenceItem
 from pura_train.data.sampler import Sampler
 from pura_train.data.sources import fingerprint, gather, sequences_in
 from pura_train.distributed import World
@@ -40,7 +42,8 @@ class Settings:
 def run(settings: Settings, world: World) -> Network:
     """Train the chosen stages, each from where it stopped, and write each one's weights."""
     config = settings.config
-    training, validation = gather(settings.data, config.data, settings.dataset)
+    training, validation = gather(settings.data, config.data, settings.dataset, bool(config.train.tracked_frames))
+    held_back = [item.sequence for pool in validation for item in pool.items if isinstance(item, SequenceItem)]
     data, trained_on = fingerprint(training), {one.name: one.labels.fingerprint() for one in sequences_in(training)}
     for number in settings.stages:
         torch.manual_seed(config.train.seed)
@@ -58,16 +61,21 @@ def run(settings: Settings, world: World) -> Network:
         else:
             load_weights(network, start)
             record["stage1_weights"] = file_digest(start)
-            actor = ScoreActor(network)
+            actor = OneBoxActor(network) if config.train.stage2.one_box else ScoreActor(network)
+        wrong_boxes = isinstance(actor, OneBoxActor)
+        best = BestWeights(network, config, held_back, world.device) if config.train.tracked_frames else None
+        if best and not best.sequences:
+            log.warning("no sequence could be held back for tracking, so the last weights are kept")
         trainer = Trainer(
             f"stage {number}",
             actor.to(world.device),
             _optimizer(actor, config, stage, loaded),
-            Sampler(training, config, stage.absent, (config.train.seed, number, 0)),
-            Sampler(validation, config, stage.absent, (0, number, 1)) if validation else None,
+            Sampler(training, config, stage.absent, (config.train.seed, number, 0), wrong_boxes),
+            Sampler(validation, config, stage.absent, (0, number, 1), wrong_boxes) if validation else None,
             config.train,
             stage,
             world,
+            best if best and best.sequences and world.is_writer else None,
         )
         weights = trained_checkpoint(settings.name, settings.save_dir, number)
         board = settings.save_dir / "tensorboard" / "pura" / settings.name / f"stage{number}"

@@ -11,6 +11,8 @@ from pura.tta.norms import all_finite, moments, normalize_with, source_statistic
 
 @dataclass(eq=False, repr=False)
 class AdaBN(Adapter):
+    as_in_pura: bool = False  # frames weigh alike, and the checkpoint's variance counts as one
+
     def start(self) -> None:
         for index, layer in enumerate(self.norms):
             self.state[f"statistics.{index}"] = torch.stack(source_statistics(layer, self.dtype))
@@ -21,8 +23,10 @@ class AdaBN(Adapter):
         new = values_per_channel(x)
         if new > 1:
             mean, variance = moments(x)
+            new = 1 if self.as_in_pura else new
             weight, gap = new / (count + new).to(self.dtype), mean - statistics[0]
-            pooled = torch.lerp(statistics[1], variance, weight) + weight * (1 - weight) * gap**2
+            share = weight / (1 + weight) if self.as_in_pura else weight
+            pooled = torch.lerp(statistics[1], variance, share) + share * (1 - share) * gap**2
             merged = torch.stack([statistics[0] + weight * gap, pooled])
             usable = all_finite(merged)
             statistics.copy_(torch.where(usable, merged, statistics))

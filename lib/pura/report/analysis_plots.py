@@ -1,0 +1,107 @@
+"""Plots at the size of a paper's column, with the legend below, where it covers nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from pura.datasets.rules import Measure
+from pura.report.styles import line_style, marker_of
+from pura.scoring.analysis import Analysis, Method
+
+_WIDTH, _LEGEND_ROW = 3.25, 0.135  # inches
+_FONT, _SMALL_FONT = 8, 7
+_LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 60, 6  # in one line across the column
+_THRESHOLD_NAMES = {
+    "precision": "Centre error threshold (pixels)",
+    "normalized_precision": "Normalised centre error threshold",
+    "success": "Overlap threshold",
+}
+
+
+@dataclass(frozen=True)
+class Plots:
+    analysis: Analysis
+    order: list[str]
+
+    def curves(self, measure: Measure) -> Figure:
+        axes = self._axes(2.35, xlim=(0, measure.highest), ylim=(0, 1))
+        self._label(axes, _THRESHOLD_NAMES[measure.key], measure.name)
+        lines = {
+            f"[{100 * method.score(measure):.1f}] {method.name}": self._plot(
+                axes, method, measure.thresholds, method.curve(measure)
+            )
+            for method in sorted(self.analysis.methods, key=lambda method: -method.score(measure))
+        }
+        return _with_legend(axes, lines)
+
+    def radar(self, measure: Measure) -> Figure:
+        attributes = self.analysis.truth.attributes
+        axes = self._axes(3.1, f": {measure.name}", projection="polar", theta_offset=np.pi / 2, theta_direction=-1)
+        angles, lines = np.linspace(0, 2 * np.pi, len(attributes) + 1), {}
+        for method in self.analysis.ranking:
+            scores = [100 * method.score(measure, chosen) for chosen in attributes.values()]
+            lines[method.name] = self._plot(axes, method, angles, [*scores, scores[0]], linewidth=0.9)
+        axes.set_xticks(angles[:-1], list(attributes))
+        axes.tick_params("x", pad=0)
+        axes.set_ylim(bottom=max(0, axes.get_ylim()[0] - 5))
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.set_rlabel_position(180 / len(attributes))
+        return _with_legend(axes, lines)
+
+    def speed(self, speeds: Mapping[str, float]) -> Figure:
+        success, axes = self.analysis.success, self._axes(2.35, xscale="log")
+        self._label(axes, "Frames a second", success.name)
+        lines = {}
+        for method in self.analysis.ranking:
+            if method.name in speeds:
+                marker = {"marker": marker_of(self.order.index(method.name)), "markersize": 5, "linestyle": ""}
+                lines[method.name] = self._plot(
+                    axes, method, speeds[method.name], 100 * method.score(success), **marker
+                )
+        axes.set_xlim(min(speeds.values()) / 2, 2 * max(speeds.values()))
+        axes.xaxis.set(
+            major_locator=LogLocator(subs=(1, 2, 5)),
+            major_formatter=FuncFormatter(lambda value, _: f"{value:g}"),
+            minor_formatter=NullFormatter(),
+        )
+        return _with_legend(axes, lines)
+
+    def _axes(self, height: float, subtitle: str = "", **options: Any) -> Any:
+        axes = Figure((_WIDTH, height), layout="constrained").add_subplot(**options)
+        axes.set_title(self.analysis.title + subtitle, fontsize=_FONT, wrap=True)
+        axes.tick_params(labelsize=_SMALL_FONT)
+        axes.grid(True, alpha=0.35, linewidth=0.5)
+        return axes
+
+    def _label(self, axes: Any, x: str, y: str) -> None:
+        axes.set_xlabel(x, fontsize=_FONT)
+        axes.set_ylabel(y, fontsize=_FONT)
+
+    def _plot(self, axes: Any, method: Method, x: Any, y: Any, **options: Any) -> Any:
+        # Drawn best first, for the legend's order, and stacked best on top.
+        style = line_style(self.order.index(method.name)) | {"linewidth": 1.2, "zorder": 3 - len(axes.lines) / 1000}
+        return axes.plot(x, y, **style | options)[0]
+
+
+def _with_legend(axes: Any, lines: Mapping[str, Any]) -> Figure:
+    figure, most = axes.figure, _LEGEND_CHARACTERS - _HANDLE_CHARACTERS - 6
+    labels = [label if len(label) <= most else f"{label[: most // 2]}…{label[-most // 2 + 1 :]}" for label in lines]
+    columns = min(_LEGEND_CHARACTERS // (max(map(len, labels)) + _HANDLE_CHARACTERS), 3)
+    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW * -(-len(labels) // columns))
+    spacing = {"columnspacing": 1, "handlelength": 1.8, "handletextpad": 0.5, "labelspacing": 0.3, "borderpad": 0}
+    # The space keeps a name with a leading underscore in the legend.
+    labels = [f" {label}" for label in labels]
+    figure.legend(
+        lines.values(),
+        labels,
+        loc="outside lower center",
+        ncols=columns,
+        fontsize=_SMALL_FONT,
+        frameon=False,
+        **spacing,
+    )
+    return figure

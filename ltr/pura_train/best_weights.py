@@ -1,0 +1,64 @@
+"""Validation by tracking, which keeps the weights that track best. The starting ones compete too."""
+
+import copy
+import logging
+from typing import Any
+
+import numpy as np
+import torch
+
+from pura.config import Config
+from pura.data.layouts import has_target
+from pura.data.sequence import Sequence
+from pura.datasets.rules import SR, Rule
+from pura.models.network import Network
+from pura.progress import progress
+from pura.scoring.metrics import sequence_curves
+from pura.tracker.loop import Tracker
+from pura.tracker.torch_engine import TorchEngine
+from pura.tta.spec import MethodSpec
+
+log = logging.getLogger(__name__)
+_RULE = Rule((SR,), skips_absent_frames=True)
+_MARGIN = 0.01  # tracking is chaotic, so a smaller gain over the starting weights says nothing
+
+
+class BestWeights:
+    def __init__(self, network: Network, config: Config, sequences: list[Sequence], device: torch.device) -> None:
+        self.network, self.config, self.device = network, config, device
+        startable = (one for one in sequences if has_target(one.labels.boxes[0, 0]))
+        self.sequences = [one.shortened(config.train.tracked_frames) for one in startable]
+        self.kept: dict[str, Any] = {}
+
+    def consider(self, epoch: int) -> float:
+        """The success rate of the network as it is now."""
+        method = self.config.tta.method
+        spec = MethodSpec(method, method, self.config.tta.options.get(method, {}))
+        engine = TorchEngine(copy.deepcopy(self.network), self.config.test, spec, self.device)
+        tracker = Tracker(engine, self.config.model, self.config.test)
+        success = float(np.mean([_success(tracker, one) for one in progress(self.sequences, "tracking", leave=False)]))
+        if not self.kept or success > self.kept["success"] + _MARGIN * (self.kept["epoch"] == 0):
+            weights = {name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()}
+            self.kept = {"epoch": epoch, "success": success, "weights": weights}
+        return success
+
+    def restore(self) -> None:
+        self.network.load_state_dict(self.kept["weights"])
+        chosen = (
+            f"those of epoch {self.kept['epoch']}" if self.kept["epoch"] else "the starting ones, as no epoch beat them"
+        )
+        log.info("the weights are %s: success %.1f", chosen, 100 * self.kept["success"])
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.kept
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.kept = state
+
+
+def _success(tracker: Tracker, sequence: Sequence) -> float:
+    labels = sequence.labels.before(len(sequence))
+    frames, first = sequence.frames(int(labels.frames[0])), labels.boxes[0, 0]
+    tracker.initialize(next(frames), {"init_bbox": first})
+    boxes = np.array([first, *(tracker.track(frame)["target_bbox"] for frame in frames)])
+    return float(SR.score(sequence_curves(boxes[labels.frames - labels.frames[0]], labels.boxes, _RULE)["success"]))

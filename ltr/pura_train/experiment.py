@@ -1,0 +1,39 @@
+"""The settings of a training run. One that starts from a trained tracker gets its experiment's `finetune` values."""
+
+import json
+import logging
+from pathlib import Path
+
+from pura.config import Config, Model, load_config, shipped_experiments
+from pura.parameter.pura import parameters
+
+log = logging.getLogger(__name__)
+
+
+def load_experiment(name: str | None, init: str | None, overrides: list[str]) -> tuple[str, Config]:
+    """`init` may name an experiment, which stands for its weights and, without a `name`, for its settings too."""
+    if init and init.lower() in shipped_experiments():
+        name, init = name or init.lower(), str(parameters(init).checkpoint)
+    if init:
+        overrides = [*overrides, f"train.init={json.dumps(None if init == 'none' else init)}"]
+    name = name or _experiment_of(init) or "vitb_256"
+    config = load_config(name, overrides)
+    if config.finetune and _model_of(config.train.init) == config.model:
+        log.info("fine-tuning; --set finetune={} trains at the rates for a new network")
+        config = load_config(
+            name, [*(f"{key}={json.dumps(value)}" for key, value in config.finetune.items()), *overrides]
+        )
+    return Path(name).stem, config
+
+
+def _experiment_of(weights: str | None) -> str | None:
+    model = _model_of(weights)
+    return next((name for name in sorted(shipped_experiments()) if load_config(name).model == model), None)
+
+
+def _model_of(weights: str | None) -> Model | None:
+    """The architecture, if these are weights of ours."""
+    from pura.models.checkpoint import read_record_of  # imports torch
+
+    record = read_record_of(Path(weights)) if weights and Path(weights).is_file() else {}
+    return Model.model_validate(record["model"]) if "model" in record else None

@@ -1,0 +1,94 @@
+"""What goes into a paper."""
+
+import csv
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from pura.datasets.ground_truth import load_ground_truth
+from pura.datasets.registry import benchmark_named
+from pura.report.analysis_plots import Plots
+from pura.report.strip import most_different_frames
+from pura.report.table import Column, Table, ranked
+from pura.scoring.analysis import analyze
+from pura.scoring.result_files import write_rows
+
+
+def write_results(folder, truth, offset):
+    for name, labels in truth.labels.items():
+        write_rows(Path(folder) / f"{name}.txt", labels.boxes[0] + [offset, 0, 0, 0])
+        write_rows(Path(folder) / f"{name}_time.txt", np.full((len(labels.frames), 1), 0.05))
+    return Path(folder)
+
+
+def test_the_best_two_are_marked_with_ties_but_never_the_last():
+    assert [number.place for number in ranked([5, 7.04, 6, 7.01, np.nan])] == [0, 1, 2, 1, 0]
+    assert [number.place for number in ranked([3, 2], lowest_wins=True)] == [0, 1]
+
+
+def test_a_large_table_is_cut_into_floats_and_loses_no_cell():
+    rows = [[f"row{row}", *(ranked([row + 1000 * column] * 3) for column in range(12))] for row in range(100)]
+    latex = Table("Scores", [Column("sequence"), *(Column(f"t{at}", "abc") for at in range(12))], rows).latex()
+    floats = re.findall(r"begin\{table\*\}(.*?)end\{table\*\}", latex, re.DOTALL)
+    assert all(one.count(r"\\") <= 46 and max(line.count("&") for line in one.splitlines()) <= 5 for one in floats)
+    assert len(set(re.findall(r"\d+\.0", latex))) == 1200 and r"\toprule" in latex
+
+
+def test_a_tracker_keeps_its_colour_and_the_legend_covers_nothing(generated):
+    truth = load_ground_truth("rgbt234", generated)
+    folders = [write_results(f"t{offset}", truth, offset) for offset in range(12, 0, -1)]
+    order = [folder.name for folder in folders]
+    styles = []
+    for chosen in (folders, folders[-2:]):
+        analysis = analyze(chosen, truth)
+        figure = Plots(analysis, order).curves(analysis.success)
+        figure.draw_without_rendering()
+        legend, axes = figure.legends[0].get_window_extent(), figure.axes[0]
+        assert legend.y1 <= axes.get_tightbbox().y0 and 0 <= legend.x0 < legend.x1 <= figure.bbox.x1
+        styles.append([(tuple(line.get_color()), line.get_linestyle()) for line in axes.lines])
+    assert len(set(styles[0])) == 12 and styles[0][:2] == styles[1]
+    assert analysis.methods[0].frames_per_second() == pytest.approx(20)
+
+
+def test_one_table_over_several_benchmarks_with_display_names(pura_command, tmp_path):
+    gtot, rgbt210 = (load_ground_truth(name) for name in ("gtot", "rgbt210"))
+    for folder, truth, offset in (("a/gtot", gtot, 9), ("a/rgbt210", rgbt210, 9), ("b", gtot, 1)):
+        for name, labels in list(truth.labels.items())[:2]:
+            write_rows(Path(folder) / f"{name}.txt", labels.boxes[0] + [offset, 0, 0, 0])
+    names = "--names", "Theirs", "Ours"
+    pura_command("analyze", "--dataset_name", "GTOT,rgbt210", "a", "b", *names, "--allow_partial", "--report", "out")
+    header, ours, theirs, *_ = csv.reader((tmp_path / "out" / "benchmarks.csv").read_text().splitlines())
+    assert header == ["tracker", "GTOT MPR", "GTOT MSR", "RGBT210 PR", "RGBT210 SR"]
+    assert (ours[0], ours[3:], theirs[0]) == ("Ours", ["", ""], "Theirs") and float(theirs[4]) > 0
+    assert r"\multicolumn{2}{c}{GTOT}" in (tmp_path / "out" / "benchmarks.tex").read_text()
+    pura_command("analyze", "a", "--dataset_name", "gtot", *names, fails="--names has 2 for 1")
+
+
+def test_attributes_come_from_the_toolkits_matlab_files(pura_command, tmp_path, caplog):
+    truth, keys = load_ground_truth("gtot"), ("OCC", "LSV", "FM", "LI", "TC", "SO", "DEF")
+    names = np.array(list(truth.labels)[::-1], object)[:, None]
+    (tmp_path / "kit" / "sequencesAttr").mkdir(parents=True)
+    flags = {key: (np.arange(50) == at)[:, None].astype(np.uint8) for at, key in enumerate(keys)}
+    savemat("kit/sequencesAttr/AttrMat.mat", {"seqName": names, **flags})
+    pura_command(
+        "analyze", write_results("t", truth, 3), "--dataset_name", "gtot", "--toolkit", "kit", "--json", "s.json"
+    )
+    scores = json.loads((tmp_path / "s.json").read_text())["t"]
+    assert scores["attributes"]["FM"] == pytest.approx(scores["sequences"][names[2, 0]])
+    keys = ["TB", "CM", "EI", "DEF", "PO", "FO", "SV", "TC", "FM", "BC", "OV", "LR", "TVS"]
+    savemat("lt.mat", {"attrs": {"SequencesName": np.array(["a", "b"], object), **dict.fromkeys(keys, [0, 1])}})
+    found = benchmark_named("vtuav_lt").attributes(["a", "B"], {"attrmat_lt.mat": tmp_path / "lt.mat"})
+    assert found == dict.fromkeys(keys, {"B"})
+    (tmp_path / "kit" / "sequencesAttr" / "AttrMat.mat").write_text("no")
+    pura_command("analyze", "t", "--dataset_name", "gtot", "--toolkit", "kit", fails="not the toolkit's table")
+
+
+def test_the_strip_takes_the_frames_where_two_trackers_differ(generated):
+    sequence = benchmark_named("rgbt234").open(generated / "bridge")
+    right = sequence.labels.boxes[0]
+    wrong = right + np.isin(np.arange(12), [2, 3, 5, 8, 10, 11])[:, None] * [6, 0, 0, 0]
+    assert most_different_frames(sequence, right, wrong) == [3, 4, 6, 9, 11, 12]
