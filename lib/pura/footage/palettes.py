@@ -22,8 +22,9 @@ _IRONBOW = {
 }
 _OPENCV = ("inferno", "magma", "plasma", "viridis", "cividis", "jet", "turbo", "hot", "rainbow", "parula", "ocean")
 _LEAST_COLOR = 8  # the mean difference between channels, below which an image is grey
-_MOST_ERROR = 20  # the mean distance from a palette that compression may explain
-_BITS = 6
+_MOST_ERROR = 12  # the mean distance from a palette that compression may explain
+# To brightness and two colour differences. Video keeps the first far better, so it counts for more.
+_WEIGHTED = np.array([[0.6, 1.17, 0.23], [-0.17, -0.33, 0.5], [0.5, -0.42, -0.08]], np.float32).T
 
 
 class PaletteUndoer:
@@ -68,15 +69,20 @@ def palette_of(image: np.ndarray) -> str | None:
 
 
 def intensity(image: np.ndarray, palette: str) -> np.ndarray:
-    red, green, blue = (plane.astype(np.int32) for plane in cv2.split(image >> (8 - _BITS)))
-    return _inverse(palette).take((red << 2 * _BITS) | (green << _BITS) | blue)
+    codes, levels = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA).view("<u4")[..., 0] & 0xFFFFFF, _known_levels(palette)
+    found = levels.take(codes)
+    if found.all():
+        return (found - 1).astype(np.uint8)
+    new = np.unique(codes[found == 0]).astype("<u4")
+    for part in np.array_split(new, len(new) // 4096 + 1):
+        levels[part] = _nearest(part.view(np.uint8).reshape(-1, 4)[:, :3], palettes()[palette])[0] + 1
+    return (levels.take(codes) - 1).astype(np.uint8)
 
 
 @functools.cache
-def _inverse(palette: str) -> np.ndarray:
-    step = 2 ** (8 - _BITS)
-    colors = np.indices([2**_BITS] * 3).reshape(3, -1).T * step + (step - 1) / 2
-    return np.concatenate([_nearest(part, palettes()[palette])[0] for part in np.split(colors, 64)]).astype(np.uint8)
+def _known_levels(palette: str) -> np.ndarray:
+    """For each 24-bit colour that has occurred, its level plus one. A stream uses few of them."""
+    return np.zeros(2**24, np.uint16)
 
 
 def _sample(image: np.ndarray) -> np.ndarray:
@@ -85,6 +91,6 @@ def _sample(image: np.ndarray) -> np.ndarray:
 
 def _nearest(colors: np.ndarray, palette: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each colour's level in the palette, and its distance from it."""
-    colors, palette = colors.astype(np.float32), palette.astype(np.float32)
+    colors, palette = colors @ _WEIGHTED, palette @ _WEIGHTED
     levels = (np.square(palette).sum(1) / 2 - colors @ palette.T).argmin(1)
     return levels, np.linalg.norm(colors - palette[levels], axis=1)

@@ -14,7 +14,7 @@ from pura.tracker.crops import Region
 
 POLARITIES = ("auto", "white_hot", "black_hot")
 _SURROUNDINGS = 4  # times the target's side
-_REACH = 4  # deviations of the surroundings, beyond which a fire or the sky is clipped
+_REACH = 6  # deviations of the surroundings, beyond which a fire or the sky is clipped
 _MARGIN = 0.25
 _RATE = 0.05
 
@@ -36,7 +36,7 @@ class ThermalView:
         if image.dtype == np.uint8 and self.inverts is not None:
             return 255 - image if self.inverts else image
         views = [view for box in np.reshape(boxes, (-1, 4)) if (view := _target_and_surroundings(image, box))]
-        if self.inverts is None and (lead := sum(inside.mean() - around.mean() for inside, around in views)):
+        if self.inverts is None and (lead := sum(inside.mean() - np.median(around) for inside, around in views)):
             self.inverts = bool(lead < 0)
         if image.dtype != np.uint8:
             low, high = self._follow(views or [(np.nan_to_num(image[::8, ::8]),) * 2])
@@ -69,7 +69,8 @@ def _values(image: np.ndarray, x: float, y: float, w: float, h: float) -> np.nda
 
 
 def _range_of(inside: np.ndarray, around: np.ndarray) -> tuple[float, float]:
-    lowest, middle, highest = np.percentile(around, [1, 50, 99])
-    reach = _REACH * 1.48 * np.median(np.abs(around - middle))
-    dark, bright = np.percentile(inside, [3, 97])
-    return min(max(lowest, middle - reach), dark), max(min(highest, middle + reach), bright)
+    middle = np.median(around)
+    deviations = np.abs(around - middle)
+    usual = around[deviations <= _REACH * 1.48 * np.median(deviations)]
+    (lowest, highest), (dark, bright) = np.percentile(usual, [1, 99]), np.percentile(inside, [3, 97])
+    return min(lowest, dark), max(highest, bright)

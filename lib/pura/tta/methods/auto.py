@@ -5,6 +5,7 @@ search region's own statistics, and a template takes those of the search region 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,8 +36,14 @@ class Auto(Adapter):
     def start(self) -> None:
         self.state["shift"] = torch.zeros((), dtype=self.dtype, device=self.device)
         self._nearest = torch.zeros(0, dtype=torch.int64, device=self.device)
+        self._sources = [torch.stack(source_statistics(layer, self.dtype)) for layer in self.norms]
+        self._counts: dict[int, int] = {}  # of the search regions that a layer is known to have seen
         for index in self.early.found:
             self._forget(index)
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        super().load_state_dict(saved)
+        self._counts = {}
 
     def signals(self) -> dict[str, float]:
         return {"shift": float(self.state["shift"])}
@@ -47,17 +54,16 @@ class Auto(Adapter):
             return normalize_with(layer, x, layer.running_mean.to(x.dtype), layer.running_var.to(x.dtype))
         if role.is_larger or f"seen.{index}" not in self.state:
             self._forget(index)
-        own, reference = _own_statistics(x), torch.stack(source_statistics(layer, x.dtype))
+        own, reference = _own_statistics(x), self._sources[index]
         if role.is_template:
             own = self._recalled(index, own, role.is_first)
         else:
             self._remember(index, own)
         if role.is_first:
             self._measure(own, reference, role.is_template)
-        strength = self._strength if len(self._strength) == len(own) else self._strength.mean()
-        weight = strength * (self.first_weight if role.is_first else self.early_weight)
-        blended = torch.lerp(reference, own, weight)
-        return normalize_with(layer, x, *(blended[0] if len(x) == 1 else blended.transpose(0, 1)).unbind())
+        weight = self._weights[role.is_first]
+        blended = torch.lerp(reference, own, weight if weight.shape[0] == x.shape[0] else weight.mean())
+        return normalize_with(layer, x, *(blended[0].unbind() if x.shape[0] == 1 else blended.unbind(1)))
 
     def _measure(self, own: Tensor, source: Tensor, is_template: bool) -> None:
         """How far the mean has moved, in the source's variance, and how much contrast is lost, as a logarithm."""
@@ -66,13 +72,22 @@ class Auto(Adapter):
             (own[:, 0] - source[0]).square().sum(1) / total - (own[:, 1].sum(1) / total + 1e-4).log() / 2
         ).nan_to_num(0, 0, 0)
         low, high = self.shift_range
-        self._strength = ((shift - low) / max(high - low, 1e-6)).clamp(0, 1)[:, None, None]
+        strength = ((shift - low) / max(high - low, 1e-6)).clamp(0, 1).view(-1, 1, 1)
+        self._weights = strength * self.early_weight, strength * self.first_weight
         if not is_template:
-            self.state["shift"].copy_(shift.max().clamp_min(0))
-            self.state["updates"].add_(self._strength.max() > 0)
+            highest = shift.max()
+            self.state["shift"].copy_(highest.clamp_min(0))
+            self.state["updates"].add_(highest > low)
 
     def _remember(self, index: int, own: Tensor) -> None:
-        seen = self.state[f"seen.{index}"]
+        seen, count = self.state[f"seen.{index}"], self._counts.get(index, 0)
+        # A step that is captured or exported must be the same each time. Otherwise, a full memory takes a short cut.
+        if own.is_cpu and not torch.compiler.is_compiling():
+            self._counts[index] = count + own.shape[0]
+            if count >= _REMEMBERED and own.shape[0] == 1:
+                seen[-2] = seen[-1]
+                seen[-1:] = own
+                return
         latest = torch.cat([seen[_REMEMBERED:], own])[-_REMEMBERED:]
         first = seen[:_REMEMBERED]
         seen.copy_(torch.cat([torch.where(first[:, 1:, :1] >= 0, first, latest), latest]))
@@ -91,6 +106,7 @@ class Auto(Adapter):
 
     def _forget(self, index: int) -> None:
         """A negative variance marks an empty place."""
+        self._counts.pop(index, None)
         shape = 2 * _REMEMBERED, 2, len(self.norms[index].running_mean)
         with torch.inference_mode(False):
             self.state[f"seen.{index}"] = torch.full(shape, -1, dtype=self.dtype, device=self.device)
@@ -100,5 +116,6 @@ def _own_statistics(x: Tensor) -> Tensor:
     """Each sample's mean and variance, N × 2 × C, from a grid of its positions that leaves out the padded edge."""
     grid = [slice(1, -1, max(side // _SAMPLED_SIDE, 1)) if side > 4 else slice(None) for side in x.shape[2:]]
     values = x.detach()[(slice(None), slice(None), *grid)].flatten(2)
-    mean = values.mean(2, keepdim=True)
-    return torch.stack([mean[..., 0], (values - mean).square().mean(2)], 1)
+    total = values.sum(2, keepdim=True)
+    deviations = torch.sub(values, total, alpha=1 / values.shape[2])
+    return torch.cat([total, deviations.square_().sum(2, keepdim=True)], 2).mT / values.shape[2]

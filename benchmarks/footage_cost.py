@@ -1,0 +1,86 @@
+"""`pura track`: the cost of four targets over one, and memory and delay over an hour of live frames, sped up."""
+
+import argparse
+import functools
+import io
+import itertools
+import json
+import resource
+import socket
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from timing import seconds_each
+
+import pura
+from pura.data.synthetic import generate
+from pura.footage.pairing import Footage
+from pura.footage.tracking import Tracking
+
+HOUR, SPEED = 90_000, 20  # frames at 25 a second, and how many times faster they are sent
+
+
+def four_targets(visible: str, thermal: str, boxes: list[list[float]], folder: Path) -> None:
+    tracker = pura.load_tracker(device="cpu")
+    run = Tracking(Footage(visible, thermal, end=2.4), folder, homography=np.eye(3)).run
+    seconds = seconds_each({str(n): functools.partial(run, lambda: tracker, boxes[:n], True) for n in (1, 4)}, 2, 0)
+    print(f"four targets cost {seconds['4'] / seconds['1']:.2f} times one")
+
+
+def serve(listener: socket.socket, sent: list[int]) -> None:
+    """Ten seconds of H.264, again and again."""
+    encoder: Any = av.CodecContext.create("libx264", "w")
+    encoder.width, encoder.height, encoder.pix_fmt, encoder.options = 320, 240, "yuv420p", {"tune": "zerolatency"}
+    images = [visible for visible, _, _ in itertools.islice(generate(250, 0), 125)]
+    frames = (av.VideoFrame.from_ndarray(image, "rgb24") for image in images + images[::-1])
+    packets = [b"".join(map(bytes, encoder.encode(frame))) for frame in frames]
+    with listener, listener.accept()[0] as client:
+        began = time.monotonic()
+        for sent[0], packet in zip(range(1, HOUR + 1), itertools.cycle(packets), strict=False):
+            time.sleep(max(began + sent[0] / (25 * SPEED) - time.monotonic(), 0))
+            client.sendall(packet)
+
+
+def live_hour(folder: Path) -> None:
+    listener, sent, samples = socket.create_server(("127.0.0.1", 0)), [0], []
+
+    class Watcher(io.StringIO):
+        def write(self, line: str) -> int:
+            if line.strip():
+                number = json.loads(line)["frame"]
+                samples.append((number, sent[0] - number, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+            return len(line)
+
+    threading.Thread(target=serve, args=(listener, sent), daemon=True).start()
+    footage = Footage(f"tcp://127.0.0.1:{listener.getsockname()[1]}", None, patience=0)
+    box = next(generate(250, 0))[2].tolist()
+    Tracking(footage, folder, lines=Watcher()).run(lambda: pura.load_tracker(device="cpu"), [box], True)
+    numbers, behind, peaks = np.array(samples).T
+    early, late = (numbers > HOUR // 10) & (numbers < HOUR // 5), numbers > 0.9 * HOUR
+    print(f"tracked {len(samples)} of {HOUR} frames; peak memory, late over early: {peaks[-1] / peaks[early][0]:.3f}")
+    for name, part in (("early", early), ("late", late)):
+        delays = behind[part] / (25 * SPEED)
+        print(f"{name}: median delay {np.median(delays):.2f} s, at most {delays.max():.2f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["targets", "live"])
+    parser.add_argument("--visible", help="for targets: a folder or a video")
+    parser.add_argument("--thermal")
+    parser.add_argument("--box", type=float, nargs=4, action="append", help="four times")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.what == "live":
+            live_hour(Path(folder))
+        else:
+            four_targets(arguments.visible, arguments.thermal, arguments.box, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
