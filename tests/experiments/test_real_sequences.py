@@ -23,4 +23,4 @@ def test_vtuav_gets_a_row_for_every_frame(real_data, pura_command):
     data = "--dataset_name", "vtuav", "--data_dir", real_data / "VTUAV"
     pura_command("test", "pura", "small", *data, "--results_dir", "out")
     assert np.loadtxt("out/bus1.txt").shape == (21, 4)
-    assert "RGBT234's rule" in pura_command("analyze", "out", *data).out
+    assert "VTUAV, 1 sequence" in pura_command("analyze", "out", *data).out

@@ -84,17 +84,17 @@ def test_workers_machines_and_lmdb_give_the_same_files(run, pura_command, datase
     monkeypatch.setenv("RANK", "1")
     # Another process holds the longest sequence, and is lost once this one has done all the rest.
     Path("ranks/.claims").mkdir(parents=True)
-    held = filelock.FileLock("ranks/.claims/bridge.lock", thread_local=False)
-    held.acquire()
-    seen = []
+    holds, seen = threading.Event(), []
 
     def be_lost():
-        while len(results_of("ranks")) < 2:
-            time.sleep(0.01)
-        seen.extend(results_of("ranks"))
-        held.release()
+        with filelock.FileLock("ranks/.claims/bridge.lock"):
+            holds.set()
+            while len(results_of("ranks")) < 2:
+                time.sleep(0.01)
+            seen.extend(results_of("ranks"))
 
     threading.Thread(target=be_lost, daemon=True).start()
+    holds.wait()
     run(*settings, "--use_lmdb", 1, into="ranks")
     assert sorted(seen) == ["alley.txt", "corner.txt"]
     assert results_of("one") == results_of("two") == results_of("ranks")

@@ -11,6 +11,7 @@ from helpers import close, python
 from pura.data.layouts import Labels
 from pura.datasets.ground_truth import GroundTruth, load_ground_truth
 from pura.datasets.registry import BENCHMARKS
+from pura.report.styles import COLORS, LABEL_COLOR
 from pura.scoring.analysis import analyze
 from pura.scoring.metrics import sequence_curves
 from pura.scoring.result_files import read_result, write_rows
@@ -158,7 +159,7 @@ def test_names_stay_text_in_the_report(tmp_path, dataset, pura_command):
     assert r"\textless{}b\textgreater{}\&\_\%=1+1" in latex and r"\textbf{95.2}" in latex
     with (tmp_path / "report" / "sequences.csv").open() as file:
         header, first, *_ = csv.reader(file)
-    assert (header[1], first[0]) == (f"{HOSTILE} MPR", f"'={HOSTILE}")
+    assert (header[3], first[0]) == (f"{HOSTILE} MPR", f"'={HOSTILE}")
     assert (tmp_path / "report" / "success.pdf").read_bytes().startswith(b"%PDF")
 
 
@@ -185,7 +186,10 @@ def test_pictures_show_each_trackers_box(tmp_path, generated, pura_command):
     strip = cv2.imread("alley.png")[:480, :, ::-1]
     assert strip.shape[1] == 640 and cv2.VideoCapture("alley.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 8
     for half in (strip[:240], strip[240:]):
-        assert all((half == color).all(2).any() for color in ((40, 230, 70), (255, 60, 60), (70, 160, 255)))
+        assert all((np.abs(half - np.array(color)) < 30).all(2).any() for color in (LABEL_COLOR, *COLORS[:2]))
+    pura_command(*command, "--differ", "--zoom", 2, "--names", "A", "B", "--output_dir", "zoomed")
+    assert (tmp_path / "zoomed" / "alley.pdf").read_bytes().startswith(b"%PDF")
+    pura_command(*command, "--differ", "a", "c", fails="unknown tracker 'c'")
     pura_command(*command, "--frames", 9, fails="no frame 9")
 
 

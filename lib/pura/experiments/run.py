@@ -53,9 +53,8 @@ class Run:
 
     def first_box(self, sequence: Sequence) -> np.ndarray:
         box = sequence.labels.boxes[0, 0]
-        if self.settings.get("test", {}).get("first_box") == "init" and (
-            own := children(sequence.folder).get("init.txt")
-        ):
+        from_init = isinstance(self.tracker, OwnTracker) and self.tracker.params.config.test.first_box == "init"
+        if from_init and (own := children(sequence.folder).get("init.txt")):
             box = read_boxes(own)[0]
         if not self.jitter:
             return box
