@@ -13,6 +13,7 @@ _BRACKETED_NUMBER = re.compile(r"\(\d+(?:\.\d*)?\)")  # how spreadsheets show a 
 _SEPARATORS = str.maketrans(dict.fromkeys(",;|\t\"'[]()\xa0", " ") | {"\u2212": "-"})
 _DATA_ROW = re.compile(r"\s*(?:[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan|inf)(?:\s+|$)){2,}", re.IGNORECASE)
 _COMMA_IN_NUMBER = re.compile(r"(?<=\d),(?=\d)")
+_COMMA_SEPARATED_ROW = re.compile(r"[-+.\de]+(?:,[-+.\de]+){3,}")
 _QUOTED_COMMA = re.compile(r'"(-?\d+),(\d+)"')
 _THOUSANDS = re.compile(r'(?<=")-?\d{1,3},\d{3}(?=[".])|(?<![\d.])\d{1,3}\.\d{3}(?!\d)')
 _OTHER_SEPARATOR = re.compile(r"\d\"?[ \t]*[;|\t ][ \t]*\"?[-\d]")
@@ -96,12 +97,13 @@ def _refuse_unclear_rows(path: Entry, written: list[str], lines: list[str], star
 
 
 def _has_decimal_commas(text: str) -> bool:
-    """Whether a row of numbers has commas inside them and something else between them."""
+    """Whether a row of numbers has commas inside them and something else between them, and none has only commas."""
     if "," not in text or not any(separator in text for separator in "; \t|"):
         return False
-    return any(
+    lines = text.splitlines()
+    return not any(map(_COMMA_SEPARATED_ROW.fullmatch, lines)) and any(
         _COMMA_IN_NUMBER.search(line) and _OTHER_SEPARATOR.search(line) and not re.search("[a-df-z]", line, re.I)
-        for line in text.splitlines()
+        for line in lines
     )
 
 
@@ -110,7 +112,7 @@ def _is_damaged_row(line: str) -> bool:
     words = line.split()
     if not words or words[0].startswith("#"):
         return False
-    mostly_numbers = 4 * sum(word[0].isdigit() for word in words) >= 3 * max(len(words), 4)
+    mostly_numbers = 4 * sum(word.lstrip("-+.")[:1].isdigit() for word in words) >= 3 * max(len(words), 4)
     begins_with_word = re.match(r"(?!nan|inf|null)[^\W\d]{3}", words[0], re.IGNORECASE)
     is_date = re.match(r"\s*\d{4}-\d\d-\d\d\b", line)
     is_header = {"x", "y"} <= set(line.lower().split()) or all(re.fullmatch(r"[a-z]\d", word, re.I) for word in words)
