@@ -13,7 +13,6 @@ from pura.errors import PuraError, some
 
 Layer = Any  # the frozen kinds share no base class with nn.BatchNorm2d
 _AFFINE_NORMS = nn.LayerNorm | nn.GroupNorm
-_MANY_VALUES = 2**15
 
 
 def find_layers(module: nn.Module, patterns: str | Iterable[str], with_affine_norms: bool = False) -> dict[str, Layer]:
@@ -60,14 +59,20 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor]:
         variance, mean = torch.var_mean(x, reduced_axes(x), correction=0)
         return mean, variance
     # Channels first, the sums come out the same on any number of threads.
-    x = x.contiguous()
-    if x.is_cuda or x.shape[0] > 1 or x.numel() < _MANY_VALUES:
-        return torch.batch_norm_update_stats(x, None, None, 0.0)
-    # That kernel is not vectorised on a CPU.
-    values = x.view(x.shape[1], -1)
-    mean = values.mean(1)
-    deviations = values - mean[:, None]
-    return mean, deviations.mul_(deviations).mean(1)
+    return torch.batch_norm_update_stats(x.contiguous(), None, None, 0.0)
+
+
+def moments_of_each(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The same for each sample, N × C."""
+    x = x.detach() if x.requires_grad else x
+    if torch.compiler.is_compiling() or not x.is_cpu:
+        variance, mean = torch.var_mean(x.reshape(*x.shape[:2], -1), 2, correction=0)
+        return mean, variance
+    # On a CPU, only GroupNorm's kernel finds both in one vectorised pass.
+    count, channels = x.shape[:2]
+    positions = x.numel() // (count * channels)
+    _, mean, inverse = torch.native_group_norm(x.contiguous(), None, None, count, channels, positions, channels, 0.0)
+    return mean, inverse.pow_(-2)
 
 
 def all_finite(*values: Tensor) -> Tensor:

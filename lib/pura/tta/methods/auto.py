@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pura.tta.adapter import Adapter
-from pura.tta.norms import normalize_with, source_statistics
+from pura.tta.norms import moments_of_each, normalize_with, source_statistics
 from pura.tta.parts.early_layers import EarlyLayers
 from pura.tta.parts.options import Bounds, Fraction
 
@@ -115,7 +115,4 @@ class Auto(Adapter):
 def _own_statistics(x: Tensor) -> Tensor:
     """Each sample's mean and variance, N × 2 × C, from a grid of its positions that leaves out the padded edge."""
     grid = [slice(1, -1, max(side // _SAMPLED_SIDE, 1)) if side > 4 else slice(None) for side in x.shape[2:]]
-    values = x.detach()[(slice(None), slice(None), *grid)].flatten(2)
-    total = values.sum(2, keepdim=True)
-    deviations = torch.sub(values, total, alpha=1 / values.shape[2])
-    return torch.cat([total, deviations.square_().sum(2, keepdim=True)], 2).mT / values.shape[2]
+    return torch.stack(moments_of_each(x[(slice(None), slice(None), *grid)]), 1)
