@@ -33,7 +33,8 @@ def read_boxes(path: Entry) -> np.ndarray:
     # A mistyped first row must not pass for a title: every later box would move up a frame.
     if titles and _is_damaged_row(titles[-1]):
         start = lines.index(titles[-1])
-    _refuse_unclear_rows(path, text.splitlines(), lines, start)
+    if "(" in text or "#" in text or not all(map(str.strip, lines)):  # spares a clean file the slow look at each row
+        _refuse_unclear_rows(path, text.splitlines(), lines, start)
     try:
         table = np.loadtxt(lines[start:], ndmin=2)
     except ValueError:

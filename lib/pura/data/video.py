@@ -11,7 +11,6 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 
 from pura.data.images import check_frame_size, resized, to_rgb
@@ -26,6 +25,8 @@ _TICKS = 90_000  # a second's, in what we write
 
 def open_video(source: Any, name: object, **options: Any) -> Any:
     """A container that has a video stream. `source` is a path, an address or a file."""
+    import av  # slow to import, and scoring never needs it
+
     try:
         # An absolute path cannot be taken for an address.
         location = str(source.absolute()) if isinstance(source, Path) else source
@@ -48,6 +49,8 @@ def unreadable(name: object) -> PuraError:
 
 def decoded(container: Any) -> Iterator[Any]:
     """Its frames, with None for each that is damaged. A read that fails is the end."""
+    import av
+
     with contextlib.suppress(av.FFmpegError):
         for packet in container.demux(video=0):
             try:
@@ -160,6 +163,8 @@ def video_writer(path: Path, rate: float = DEFAULT_RATE) -> Iterator[Callable[..
 
     The video is H.264 as browsers play it, and is kept also if the block is interrupted.
     """
+    import av
+
     count, tick, stopped = 0, -1, None
 
     def write(image: np.ndarray, time: float | None = None) -> None:
