@@ -1,15 +1,15 @@
 """Any folder of sequences: videos or images, one stream or two, in the layouts that tracking data sets have."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import ValidationError
 
-from pura.config import Section
 from pura.data.layouts import Labels, Layout, has_target
 from pura.data.sequence import Sequence, frames_in, paired
 from pura.data.tables import read_numbers
@@ -17,11 +17,11 @@ from pura.data.tree import IMAGE_SUFFIXES, Entry, children, image_names
 from pura.data.video import VIDEO_SUFFIXES
 from pura.datasets.benchmark import Benchmark, Split, split_folders
 from pura.datasets.rules import LONG_TERM, PR, SR, Rule
-from pura.errors import PuraError, check_format, explain, unknown
-from pura.files import read_text
-from pura.yaml_text import MAX_YAML_BYTES, parse_yaml
+from pura.errors import PuraError, unknown
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from pura.datasets.description import Description
+
 _VISIBLE = ("visible", "rgb", "color", "vis_imgs", "img", "imgs", "images", "frames", "v")
 _THERMAL = ("infrared", "thermal", "ir", "tir", "depth", "event_imgs", "i")
 _LABELS = ("groundtruth.txt", "groundtruth_rect.txt", "init.txt", "visible.txt", "rgb.txt", "infrared.txt", "ir.txt")
@@ -29,16 +29,6 @@ _ONE_OF_SEVERAL_TARGETS = re.compile(r"groundtruth_rect\.(\d+)\.txt")
 # Each file's flag for an absent target: GOT-10k's, LaSOT's two, and VisEvent's.
 _ABSENCE = {"absence.label": 1, "full_occlusion.txt": 1, "out_of_view.txt": 1, "absent_label.txt": 0}
 _LATE_START = {("david", 770, 471): 299}  # by name, images and rows: OTB's one sequence whose labels start late
-
-
-class Description(Section):
-    """`dataset.yaml`, beside the sequences."""
-
-    format: int = FORMAT
-    visible: str | None = None
-    thermal: str | None = None
-    labels: str | None = None
-    attributes: dict[str, list[str | int]] = {}
 
 
 @dataclass(frozen=True)
@@ -84,7 +74,7 @@ class Custom(Benchmark):
         return [target for folder in folders for target in _targets(folder, described)]
 
     def holds_training_frames(self, folder: Entry) -> bool:
-        return any(any(target.streams) for target in _targets(folder, Description()))
+        return any(any(target.streams) for target in _targets(folder, _description({})))
 
     def label_files(self, folder: Entry) -> list[Entry]:
         return [_target(folder).label_file]
@@ -122,18 +112,13 @@ class Custom(Benchmark):
 
 
 def _description(entries: dict[str, Entry]) -> Description:
-    path = entries.get("dataset.yaml")
-    try:
-        values = parse_yaml(read_text(path, MAX_YAML_BYTES), path) if path else None
-        described = Description.model_validate(values or {})
-    except ValidationError as error:
-        raise PuraError(f"{path}: {explain(error.errors()[0])}") from None
-    check_format(described.format, FORMAT, path)
-    return described
+    from pura.datasets.description import read_description  # pydantic is slow to import, and benchmarks don't need it
+
+    return read_description(entries.get("dataset.yaml"))
 
 
 def _target(folder: Entry) -> Target:
-    return folder if isinstance(folder, Target) else _targets(folder, Description())[0]
+    return folder if isinstance(folder, Target) else _targets(folder, _description({}))[0]
 
 
 def _targets(folder: Entry, described: Description) -> list[Target]:

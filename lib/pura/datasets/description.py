@@ -1,0 +1,29 @@
+"""`dataset.yaml`, which lies beside a custom data set's sequences and names their files and attributes."""
+
+from pydantic import ValidationError
+
+from pura.config import Section
+from pura.data.tree import Entry
+from pura.errors import PuraError, check_format, explain
+from pura.files import read_text
+from pura.yaml_text import MAX_YAML_BYTES, parse_yaml
+
+FORMAT = 1
+
+
+class Description(Section):
+    format: int = FORMAT
+    visible: str | None = None
+    thermal: str | None = None
+    labels: str | None = None
+    attributes: dict[str, list[str | int]] = {}
+
+
+def read_description(path: Entry | None) -> Description:
+    try:
+        values = parse_yaml(read_text(path, MAX_YAML_BYTES), path) if path else None
+        described = Description.model_validate(values or {})
+    except ValidationError as error:
+        raise PuraError(f"{path}: {explain(error.errors()[0])}") from None
+    check_format(described.format, FORMAT, path)
+    return described
