@@ -19,6 +19,7 @@ class Fitter(nn.Module):
     zooms: Tensor
     resampling: Tensor
     row_sums: Tensor
+    window_columns: Tensor
     cells: Tensor
 
     def __init__(self, template_side: int, search_side: int) -> None:
@@ -34,6 +35,7 @@ class Fitter(nn.Module):
             "zooms": zooms,
             "resampling": (1 - (sources[..., None] - steps).abs()).clamp_min(0),
             "row_sums": (rows[:, None, None] + steps == rows[:, None]).flatten(1).float(),
+            "window_columns": (rows[:, None] + torch.arange(template_side)).flatten(),
             "cells": torch.stack(torch.meshgrid(rows, rows, indexing="xy")) / 2,
         }
         for name, value in buffers.items():
@@ -67,6 +69,7 @@ class Fitter(nn.Module):
         count, channels, side, _ = search.shape
         before = self.template_side // 2
         padded = functional.pad(search.permute(0, 2, 3, 1), (0, 0, before, self.template_side - before - 1))
-        windows = padded.flatten(2).unfold(2, self.template_side * channels, channels).flatten(1, 2)
+        # Not `unfold`, which is exported as a copy of one value at a time.
+        windows = padded.index_select(2, self.window_columns).reshape(count, -1, self.template_side * channels)
         by_row = (filters.flatten(3).flatten(1, 2) @ windows.mT).view(count, -1, self.template_side, side, side)
         return self.row_sums @ by_row.transpose(2, 3).flatten(2, 3)
