@@ -58,6 +58,9 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor]:
     if torch.compiler.is_compiling() or not (x.is_cpu or x.is_cuda):
         variance, mean = torch.var_mean(x, reduced_axes(x), correction=0)
         return mean, variance
+    if x.is_cpu and x.shape[0] == 1:
+        mean, variance = moments_of_each(x)
+        return mean[0], variance[0]
     # Channels first, the sums come out the same on any number of threads.
     return torch.batch_norm_update_stats(x.contiguous(), None, None, 0.0)
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pura.tta.adapter import Adapter
-from pura.tta.norms import moments, moments_of_each, normalize_with, source_statistics, values_per_channel
+from pura.tta.norms import moments, normalize_with, source_statistics, values_per_channel
 from pura.tta.parts.decomposition import Decomposition
 
 
@@ -86,7 +86,7 @@ class StatisticsTable(Adapter):
         (theta, momentum), count = self._view(index), values_per_channel(x)
         if count < 2:
             return self.normalize_by(index, x, theta.clone())
-        row = torch.cat(moments_of_each(x)) if x.shape[0] == 1 else torch.stack(moments(x))
+        row = torch.stack(moments(x))
         theta = self.fast_update(theta, row, momentum, count)
         self._pending[index] = row, theta
         if len(self._pending) == len(self.norms):
