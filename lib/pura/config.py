@@ -40,9 +40,11 @@ class Section(BaseModel):
 
 
 class Source(Section):
-    kind: Literal["sequences", "stills", "patches", "frames"] = "sequences"
+    kind: Literal["sequences", "frames", "stills", "patches", "coco", "voc", "masks", "pasted"] = "sequences"
     path: str | None = None
     ratio: Annotated[float, Field(gt=0)] = 1
+    stream: Literal["visible", "thermal"] = "visible"  # of the kinds whose layout does not say
+    holdout: Annotated[float, Field(ge=0, lt=1)] | None = None
 
 
 class Augmentation(Section):
@@ -80,6 +82,7 @@ class Data(Section):
 
 class Model(Section):
     encoder: Annotated[str, AfterValidator(str.lower)] = "vit"
+    backbone: str = "facebook/dinov2-small"  # of the encoder "dual"
     template_size: CropSize = 128
     template_factor: CropFactor = 2
     search_size: CropSize = 256
@@ -130,6 +133,7 @@ class Train(Section):
     precision: Precision = "float32"
     workers: Annotated[int, Field(ge=0)] = 8
     validation_samples: Annotated[int, Field(ge=0)] = 2000
+    far_frames: Annotated[int, Field(ge=0)] = 0
     tracked_frames: Annotated[int, Field(ge=0)] = 0
     frozen_statistics: bool = False
     checkpoint_steps: Count = 200

@@ -1,5 +1,6 @@
 """Losses and sample images in TensorBoard."""
 
+from itertools import compress
 from pathlib import Path
 
 import torch
@@ -22,23 +23,22 @@ class Board:
             self.writer.add_scalar(f"{group}/{name}", value, step)
 
     def images(self, group: str, batch: Sample, boxes: Tensor, step: int) -> None:
-        self.writer.add_image(f"{group}/samples", sample_sheet(batch, boxes), step)
+        self.writer.add_image(f"{group}/samples", sample_sheet(batch, boxes[:_IMAGES]), step)
 
     def close(self) -> None:
         self.writer.close()
 
 
-def sample_sheet(batch: Sample, boxes: Tensor) -> Tensor:
-    """A row a modality: both templates, then the search crop with the label in green and the actor's box in red."""
+def sample_sheet(batch: Sample, boxes: Tensor, columns: int = 4) -> Tensor:
+    """A tile a stream: both templates, then the search crop with the label in green and the actor's box in red."""
     tiles = []
     side = batch.search.shape[1]
-    for index in range(min(_IMAGES, len(boxes))):
-        drawn = to_corners(torch.stack([batch.box[index], boxes[index].detach()])).nan_to_num().cpu() * side
+    for index in range(len(boxes)):
+        drawn = to_corners(torch.stack([boxes[index].detach(), batch.box[index]])).nan_to_num().cpu() * side
+        label = "lime" if batch.seen[index].any() else "gray"
         templates = torch.cat([batch.first[index], batch.online[index]]).permute(2, 0, 1).cpu()
         templates = torch.nn.functional.pad(templates, (0, 0, 0, side - templates.shape[1]))
-        for modality in (slice(0, 3), slice(3, 6)):
+        for modality in compress((slice(0, 3), slice(3, 6)), batch.present[index]):
             search = batch.search[index].permute(2, 0, 1)[modality].cpu()
-            tiles.append(
-                torch.cat([templates[modality], draw_bounding_boxes(search, drawn, colors=["lime", "red"])], 2)
-            )
-    return make_grid(tiles, nrow=4)
+            tiles.append(torch.cat([templates[modality], draw_bounding_boxes(search, drawn, colors=["red", label])], 2))
+    return make_grid(tiles, nrow=columns)

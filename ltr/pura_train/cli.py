@@ -35,6 +35,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mode", choices=["single", "multiple"], default="single")
     parser.add_argument("--nproc_per_node", type=at_least(1), help="with --mode multiple (default: one a GPU)")
     parser.add_argument("--use_lmdb", type=int, choices=[0, 1], default=0, help="read what `pura pack` wrote")
+    parser.add_argument(
+        "--preview",
+        type=Path,
+        nargs="?",
+        const=Path("samples.jpg"),
+        metavar="IMAGE",
+        help="only draw a sheet of training samples (default: %(const)s)",
+    )
     add_overrides(parser)
 
 
@@ -46,6 +54,11 @@ def _train(arguments: argparse.Namespace, argv: list[str]) -> int | None:
     usual = None if any(source.path for source in config.data.sources) else os.environ.get("PURA_LASHER_DIR")
     folder = arguments.data_dir or (None if arguments.dataset_name else usual)
     data = open_data(folder, arguments.dataset_name, bool(arguments.use_lmdb))
+    if arguments.preview:
+        from pura_train.preview import write_preview
+
+        write_preview(arguments.preview, config, data, arguments.dataset_name)
+        return None
     if arguments.mode == "single" and (arguments.nproc_per_node or 1) > 1:
         raise PuraError("--nproc_per_node has no effect on its own; add --mode multiple")
     if arguments.mode == "multiple" and "WORLD_SIZE" not in os.environ:

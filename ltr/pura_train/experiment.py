@@ -18,6 +18,8 @@ def load_experiment(name: str | None, init: str | None, overrides: list[str]) ->
         overrides = [*overrides, f"train.init={json.dumps(None if init == 'none' else init)}"]
     name = name or _experiment_of(init) or "vitb_256"
     config = load_config(name, overrides)
+    if (config.train.init or "").lower() in shipped_experiments():
+        return load_experiment(name, config.train.init, overrides)
     if config.finetune and _model_of(config.train.init) == config.model:
         log.info("fine-tuning; --set finetune={} trains at the rates for a new network")
         config = load_config(

@@ -49,6 +49,7 @@ class Trainer:
     stage: Stage
     world: World
     best: BestWeights | None = None  # in the process that writes
+    far_frames: Sampler | None = None
 
     def __post_init__(self) -> None:
         self.batching = Batching(self.stage, self.world)
@@ -75,6 +76,7 @@ class Trainer:
                 progress(desc=self.name, initial=done, total=total, unit="step", disable=not board)
             )
             if not done:
+                self._validate(self.far_frames, self.config.far_frames, "far frames", 0, board)
                 self._track(0, board)
             batches = load_batches(self.training, self.batching.indices(range(done, total)), self.workers, self.world)
             recent = []
@@ -92,7 +94,8 @@ class Trainer:
                 if epoch_ends:
                     if board:
                         board.images("train", batch, outcome.boxes, step)
-                    self._validate(step, board)
+                    self._validate(self.validation, self.config.validation_samples, "validation", step, board)
+                    self._validate(self.far_frames, self.config.far_frames, "far frames", step, board)
                     self._track(step, board)
                 if board and (epoch_ends or step % self.config.checkpoint_steps == 0):
                     save_progress(progress_file, settings, step, parts)
@@ -148,25 +151,23 @@ class Trainer:
         return batch, outcome
 
     @torch.no_grad()
-    def _validate(self, step: int, board: Board | None) -> None:
-        if self.validation is None or not self.config.validation_samples:
+    def _validate(self, sampler: Sampler | None, samples: int, title: str, step: int, board: Board | None) -> None:
+        if sampler is None or not samples:
             return
         self.actor.eval()
-        steps = range(-(-self.config.validation_samples // self.stage.batch_size))
+        steps = range(-(-samples // self.stage.batch_size))
         measures = []
-        for index, batch in enumerate(
-            load_batches(self.validation, self.batching.indices(steps), self.workers, self.world)
-        ):
+        for index, batch in enumerate(load_batches(sampler, self.batching.indices(steps), self.workers, self.world)):
             self._seed(0, index)
             outcome = self._act(self.actor, batch)
             measures.append(_measures(outcome))
         means = self._means(measures)
         self._start_training()
         if board:
-            board.scalars("validation", means, step)
-            board.images("validation", batch, outcome.boxes, step)
+            board.scalars(title, means, step)
+            board.images(title, batch, outcome.boxes, step)
             shown = ", ".join(f"{name} {value:.3f}" for name, value in means.items())
-            log.info("%s, epoch %d, validation: %s", self.name, step // self.steps_per_epoch, shown)
+            log.info("%s, epoch %d, %s: %s", self.name, step // self.steps_per_epoch, title, shown)
 
     def _act(self, model: nn.Module, batch: Sample) -> Outcome:
         precision = self.config.precision

@@ -10,7 +10,7 @@ from pura.config import Augmentation
 from pura_train.data import camera, scene
 from pura_train.data.crop import Crop
 
-_CLEAR_BELOW, _HIDDEN_ABOVE = 0.35, 0.8
+CLEAR_BELOW, HIDDEN_ABOVE = 0.35, 0.8
 _FLAT_BELOW = 1.5  # grey levels of standard deviation
 
 
@@ -95,8 +95,8 @@ class Augmenter:
         if self._draw(0.3 * self.odds.occlusion):
             for crop in shot.online:
                 scene.occlude(crop, self.other_crop(rng, crop.side, True), rng)
-        shot.seen &= hidden < _HIDDEN_ABOVE
-        shot.clear = hidden < _CLEAR_BELOW
+        shot.seen &= hidden < HIDDEN_ABOVE
+        shot.clear &= hidden < CLEAR_BELOW
 
     def _look_alike(self, search: Crop) -> Crop:
         if self._draw(0.7):

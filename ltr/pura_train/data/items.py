@@ -62,14 +62,14 @@ class SequenceItem:
         else:
             search = rng.choice(self.shown[np.abs(gaps) <= config.max_gap])
             recent = self.shown[np.abs(self.frames[self.shown] - self.frames[search]) <= config.online_gap]
-        online = self._view(rng.choice(recent)), self._view(rng.choice(recent))
+        online = self.view(rng.choice(recent)), self.view(rng.choice(recent))
         if want_absent and len(self.hidden):
             hidden = rng.choice(self.hidden)
             last_seen = self.boxes[self.shown[np.abs(self.shown - hidden).argmin()]]
-            return Clip(self._view(first), online, View(self.sequence.paths(self.frames[hidden]), last_seen), True)
-        return Clip(self._view(first), online, self._view(search))
+            return Clip(self.view(first), online, View(self.sequence.paths(self.frames[hidden]), last_seen), True)
+        return Clip(self.view(first), online, self.view(search))
 
-    def _view(self, row: int) -> View:
+    def view(self, row: int) -> View:
         return View(self.sequence.paths(self.frames[row]), self.boxes[row])
 
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -20,9 +20,12 @@ from pura.models.encoders.registry import encoder_named
 from pura.tracker.crops import Region
 from pura_train.data.augment import Augmenter, Shot
 from pura_train.data.crop import Crop
-from pura_train.data.items import Clip, Pool, View
+from pura_train.data.items import Clip, Item, Pool, View
+from pura_train.data.kinds.pasted import PastedItem
+from pura_train.data.paste import Paster
 
 _TRIES = 50
+_PASTED_STREAMS, _PASTED_ODDS = ([0], [1], [0, 1]), (0.76, 0.12, 0.12)
 _LEAST_CONTRAST = 5  # grey levels of standard deviation in a still's target
 
 
@@ -51,33 +54,44 @@ class Sampler(Dataset[Sample]):
         self.fractions = ratios / ratios.sum()
         self.lone_stream_first = encoder_named(config.model.encoder).takes_any_streams
         self.load = image_loader(config.data.image_loader)
+        self.paster = Paster((item for pool in pools for item in pool.items if isinstance(item, PastedItem)), config)
 
     def __getitem__(self, index: int) -> Sample:
         rng = np.random.default_rng([*self.seed, index])
         want_absent = rng.random() < self.absent
         for _ in range(_TRIES):
             try:
-                clip = self._clip(rng, want_absent)
-                shot = self._shoot(clip, rng, want_absent)
-                if (
-                    clip.is_still
-                    and max(image[shot.first.inside_box].std((0, 1)).max() for image in shot.first.images)
-                    < _LEAST_CONTRAST
-                ):
-                    raise PuraError(f"{clip.first.paths[0] or clip.first.paths[1]}: the target is blank")
-                other_crop = functools.partial(self._other_crop, shot.modalities)
-                Augmenter(self.config.data.augment, rng, other_crop).apply(
-                    shot, clip.is_still, want_absent and not self.wrong_boxes
-                )
+                item = self._item(rng)
+                make = self._pasted_shot if isinstance(item, PastedItem) else self._filmed_shot
+                shot = make(item, rng, want_absent)
             except PuraError as error:
                 reason = error
             else:
                 return _to_sample(shot, rng.normal(0, self.config.data.online_jitter), self.lone_stream_first)
         raise PuraError(f"no usable training sample in {_TRIES} tries; the last failed with: {reason}")
 
-    def _clip(self, rng: np.random.Generator, want_absent: bool = False) -> Clip:
+    def _item(self, rng: np.random.Generator) -> Any:
         items = self.pools[rng.choice(len(self.pools), p=self.fractions)].items
-        return items[rng.integers(len(items))].clip(rng, self.config.data, want_absent)
+        return items[rng.integers(len(items))]
+
+    def _filmed_shot(self, item: Item, rng: np.random.Generator, want_absent: bool) -> Shot:
+        clip = item.clip(rng, self.config.data, want_absent)
+        shot = self._shoot(clip, rng, want_absent)
+        first = shot.first
+        if clip.is_still and max(image[first.inside_box].std((0, 1)).max() for image in first.images) < _LEAST_CONTRAST:
+            raise PuraError(f"{clip.first.paths[0] or clip.first.paths[1]}: the target is blank")
+        augmenter = Augmenter(self.config.data.augment, rng, functools.partial(self._other_crop, shot.modalities))
+        augmenter.apply(shot, clip.is_still, want_absent and not self.wrong_boxes)
+        return shot
+
+    def _pasted_shot(self, item: PastedItem, rng: np.random.Generator, want_absent: bool) -> Shot:
+        modalities = _PASTED_STREAMS[rng.choice(3, p=_PASTED_ODDS)] if self.lone_stream_first else [0, 1]
+        other_crop = functools.partial(self._other_crop, modalities)
+        shot = self.paster.shoot(item, modalities, functools.partial(other_crop, on_target=False), rng, want_absent)
+        odds = self.config.data.augment
+        rest = odds.model_copy(update={"pose": 0, "distractor": 0, "occlusion": odds.occlusion / 2})
+        Augmenter(rest, rng, other_crop).apply(shot, False, False)
+        return shot
 
     def _shoot(self, clip: Clip, rng: np.random.Generator, want_absent: bool) -> Shot:
         data, model = self.config.data, self.config.model
@@ -116,7 +130,7 @@ class Sampler(Dataset[Sample]):
 
     def _other_crop(self, modalities: list[int], rng: np.random.Generator, size: int, on_target: bool) -> Crop:
         """Another target, or scenery from somewhere in its image."""
-        view = self._clip(rng).search
+        view = self._item(rng).clip(rng, self.config.data, False).search
         if not on_target:
             side = rng.uniform(0.03, 0.12)
             view = View(view.paths, np.array([*rng.uniform(0.2, 0.8 - side, 2), side, side]), True)

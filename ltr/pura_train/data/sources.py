@@ -9,20 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from pura.config import Data, Source
-from pura.data.layouts import Labels, find_folders, has_target
+from pura.data.layouts import Labels, has_target
 from pura.data.sequence import Sequence
-from pura.data.tables import read_numbers
-from pura.data.tree import Entry, children, image_names
+from pura.data.tree import Entry
 from pura.data.video import VideoFrame
 from pura.datasets.benchmark import split_folders
 from pura.datasets.registry import BENCHMARKS, benchmark_named, benchmark_of
 from pura.errors import PuraError, some
 from pura.progress import progress
 from pura_train.data.items import FrameItem, Item, Pool, SequenceItem, StillItem
+from pura_train.data.kinds import coco, masks, pairs, pasted, voc
 
 log = logging.getLogger(__name__)
-_MIN_STILL_SIZE = 0.012
-_STILL_FOLDERS = ("visible", "infrared")
+_STILL_KINDS = {"stills": pairs, "patches": pairs, "coco": coco, "voc": voc, "masks": masks, "pasted": pasted}
 
 
 def gather(
@@ -37,7 +36,7 @@ def gather(
         if not items:
             reasons.append(reason)
             continue
-        kept, held = _split(items, config.holdout, must_validate)
+        kept, held = _split(items, config.holdout if source.holdout is None else source.holdout, must_validate)
         if config.validate_on_test and source.kind == "sequences":
             held += _test_sequences(root if source.path is None else root / source.path, dataset)
         training.append(Pool(kept, source.ratio))
@@ -97,9 +96,8 @@ def _items(root: Entry, source: Source, dataset: str | None) -> tuple[list[Item]
         named = {part.lower() for part in (dataset or "", root.name, *Path(source.path or "").parts)}
         sequences, reason = _sequences(folder, dataset, named)
         return [item if source.kind == "sequences" else FrameItem(item.sequence) for item in sequences], reason
-    stills = [item for found in find_folders(folder, _holds_stills) for item in _stills(found, source.kind)]
-    wanted = "visible/, infrared/ and labels/" if source.kind == "stills" else "visible/ and infrared/"
-    return stills, f"{folder} has no still pairs in {wanted}"
+    kind = _STILL_KINDS[source.kind]
+    return kind.read(folder, source), f"{folder} has no {kind.NEEDS.removeprefix('a ')}"
 
 
 def _sequences(root: Entry, dataset: str | None, named: set[str]) -> tuple[list[SequenceItem], str]:
@@ -130,31 +128,3 @@ def _sequences(root: Entry, dataset: str | None, named: set[str]) -> tuple[list[
     if items and found:
         log.warning("left out: %s", found)
     return items, found or f"{root} has no training sequences (folders of frames with a label file)"
-
-
-def _holds_stills(folder: Entry) -> bool:
-    return children(folder).keys() >= set(_STILL_FOLDERS) and benchmark_of(folder) is None
-
-
-def _stills(folder: Entry, kind: str) -> list[Item]:
-    entries = children(folder)
-    visible, thermal = (
-        {Path(name).stem.lower(): entries[modality] / name for name in image_names(entries[modality])}
-        for modality in _STILL_FOLDERS
-    )
-    pairs = {stem: (path, thermal[stem]) for stem, path in visible.items() if stem in thermal}
-    if kind == "patches":
-        return [StillItem(paths) for paths in pairs.values()]
-    labels = children(entries["labels"]) if "labels" in entries else {}
-    boxes = {stem: _yolo_boxes(labels[f"{stem}.txt"]) for stem in pairs if f"{stem}.txt" in labels}
-    return [StillItem(pairs[stem], found) for stem, found in boxes.items() if len(found)]
-
-
-def _yolo_boxes(path: Entry) -> np.ndarray:
-    # Some published files run several boxes together on one line.
-    numbers = read_numbers(path)
-    if len(numbers) % 5 or not (np.abs(numbers.reshape(-1, 5)[:, 1:] - 0.5) <= 0.51).all():
-        raise PuraError(f"{path}: write each box as class, cx, cy, w, h, in fractions of the image")
-    boxes = numbers.reshape(-1, 5)[:, 1:]
-    boxes[:, :2] -= boxes[:, 2:] / 2
-    return boxes[boxes[:, 2:].min(1) >= _MIN_STILL_SIZE]

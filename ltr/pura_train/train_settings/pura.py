@@ -19,6 +19,7 @@ from pura_train.actors.base import Actor
 from pura_train.actors.box import BoxActor
 from pura_train.actors.score import OneBoxActor, ScoreActor
 from pura_train.best_weights import BestWeights
+from pura_train.data.far_frames import far_frame_sampler
 from pura_train.data.items import SequenceItem
 from pura_train.data.sampler import Sampler
 from pura_train.data.sources import fingerprint, gather, sequences_in
@@ -76,6 +77,7 @@ def run(settings: Settings, world: World) -> Network:
             stage,
             world,
             best if best and best.sequences and world.is_writer else None,
+            far_frame_sampler(validation, config) if number == 1 else None,
         )
         weights = trained_checkpoint(settings.name, settings.save_dir, number)
         board = settings.save_dir / "tensorboard" / "pura" / settings.name / f"stage{number}"
@@ -109,10 +111,10 @@ def _optimizer(actor: Actor, config: Config, stage: Stage, loaded: set[str]) -> 
 
 def _what_shapes_the_result(config: Config, stage: Stage) -> dict[str, Any]:
     """A resumed run must agree on these. How it loads data, and on how many devices, is free to change."""
-    free = {"workers", "validation_samples", "checkpoint_steps", "stage1", "stage2"}
+    free = {"workers", "validation_samples", "far_frames", "checkpoint_steps", "stage1", "stage2"}
     return {
         "data": config.data.model_dump(exclude_defaults=True, exclude={"image_loader", "cached_images"}),
-        "model": config.model.model_dump(exclude_defaults=True),
+        "model": config.model.model_dump(exclude_defaults=True, exclude={"backbone"}),
         "train": config.train.model_dump(exclude_defaults=True, exclude=free),
         "stage": stage.model_dump(exclude_defaults=True, exclude={"micro_batch"}),
     }

@@ -37,9 +37,7 @@ class GatedEncoder(MatchingBase):
 
     def embed(self, crop: Tensor, size: Tensor, present: Tensor | None = None) -> Template:
         images, sizes = self.input_norm(_rows(crop.unflatten(1, (-1, 3)), present)), _rows(size, present)
-        tokens = self.tokens(images, sizes)
-        tables = self.colors.table(images, sizes).view(*tokens.shape[:2], -1)
-        return Template(_by_stream(torch.cat([tokens, tables], 2), len(crop), present), size, present)
+        return Template(_by_stream(self._stream_tokens(images, sizes), len(crop), present), size, present)
 
     def forward(self, first: Template, online: Template, search: Tensor) -> Features:
         present = first.present
@@ -56,6 +54,10 @@ class GatedEncoder(MatchingBase):
         codes = self.template_codes.expand(*maps.shape[:2], -1, -1)
         size_prior = (weight * log_size).sum(1).permute(0, 3, 1, 2).exp() * self.size_ratio
         return Features(fused, maps + fused.permute(0, 2, 3, 1)[:, None], codes, size_prior)
+
+    def _stream_tokens(self, images: Tensor, sizes: Tensor) -> Tensor:
+        tokens = self.tokens(images, sizes)
+        return torch.cat([tokens, self.colors.table(images, sizes).view(*tokens.shape[:2], -1)], 2)
 
     def _each_stream(self, images: Tensor, tokens: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
         """N × H × W × width maps, and N × H × W × 2 guesses at the logarithm of the target's size."""

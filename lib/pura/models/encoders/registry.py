@@ -1,6 +1,7 @@
 """The encoders, by the name that `model.encoder` gives."""
 
 from pura.errors import unknown
+from pura.models.encoders.dual import DualEncoder
 from pura.models.encoders.gated import GatedEncoder
 from pura.models.encoders.matching import MatchingEncoder
 from pura.models.encoders.vit import VitEncoder
@@ -10,6 +11,7 @@ ENCODERS: dict[str, type[Encoder]] = {
     "vit": VitEncoder,
     "matching": MatchingEncoder,
     "gated": GatedEncoder,
+    "dual": DualEncoder,
 }
 
 

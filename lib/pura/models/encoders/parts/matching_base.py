@@ -40,10 +40,7 @@ class MatchingBase(Encoder):
 
     def describe(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Features for matching, for appearance, and for fitting the box."""
-        # Thermal cameras differ in gain and offset far more than scenes do, so each crop is stretched alike.
-        centered = images - images.mean((1, 2, 3), keepdim=True)
-        contrast = centered.square().mean((1, 2, 3), keepdim=True).sqrt()
-        joined, fine = self.backbone(centered / (contrast + _CONTRAST_FLOOR))
+        joined, fine = self.backbone(at_common_contrast(images))
         matching, appearance = self.project(joined).flatten(2).split([MATCH_CHANNELS, self.appearance_channels], 1)
         return unit_length(matching), appearance, self.project_fine(fine)
 
@@ -57,6 +54,12 @@ class MatchingBase(Encoder):
         """The fitter's maps, for N × templates × cells × channels tokens."""
         side, stop = self.fitter.template_side, MATCH_CHANNELS + 4 * FILTERS * FINE_CHANNELS
         return self.fitter(tokens[..., MATCH_CHANNELS:stop].reshape(-1, 2, FILTERS, side, side, FINE_CHANNELS), fine)
+
+
+def at_common_contrast(images: Tensor) -> Tensor:
+    """Thermal cameras differ in gain and offset far more than scenes do, so each crop is stretched alike."""
+    centered = images - images.mean((1, 2, 3), keepdim=True)
+    return centered / (centered.square().mean((1, 2, 3), keepdim=True).sqrt() + _CONTRAST_FLOOR)
 
 
 def _projection(inputs: int, outputs: int) -> nn.Sequential:

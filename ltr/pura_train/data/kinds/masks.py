@@ -1,0 +1,51 @@
+"""Images with a mask each, as in salient object detection. The target is the mask's largest part."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pura.config import Data, Source
+from pura.data.images import read_image
+from pura.data.tree import Entry, image_names, visible_entries
+from pura.errors import PuraError
+from pura_train.data.image_sets import as_stream, stem_of
+from pura_train.data.items import Clip, Item, StillItem, View
+
+NEEDS = "a folder of images, beside a folder of masks with the same names"
+_MASK_FOLDER = re.compile(r"mask|ground.?truth|segment|(^|[^a-z])gt($|[^a-z])", re.IGNORECASE)
+_MIN_SIDE = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskItem(StillItem):
+    mask: Entry
+
+    def silhouette(self) -> tuple[np.ndarray, np.ndarray]:
+        """The target's pixels as 255, and their box."""
+        levels = functools.reduce(cv2.max, cv2.split(read_image(self.mask)))
+        _, parts, measures, _ = cv2.connectedComponentsWithStats((levels > levels.max() // 2).astype(np.uint8))
+        largest = 1 + measures[1:, cv2.CC_STAT_AREA].argmax() if len(measures) > 1 else 0
+        if not largest or measures[largest, 2:4].min() < _MIN_SIDE:
+            raise PuraError(f"{self.mask}: the mask is empty")
+        return (parts == largest).astype(np.uint8) * 255, measures[largest, :4]
+
+    def clip(self, rng: np.random.Generator, config: Data, want_absent: bool) -> Clip:
+        mask, box = self.silhouette()
+        view = View(self.paths, box / np.tile(mask.shape[::-1], 2), True)
+        return Clip(view, (view, view), view)
+
+
+def masked_images(folder: Entry, source: Source) -> list[MaskItem]:
+    images: dict[str, Entry] = {}
+    masks: dict[str, Entry] = {}
+    for part in sorted((entry for entry in visible_entries(folder) if entry.is_dir()), key=lambda entry: entry.name):
+        found = masks if _MASK_FOLDER.search(part.name) else images
+        found.update({stem_of(name): part / name for name in image_names(part)})
+    return [MaskItem(as_stream(image, source), mask=masks[stem]) for stem, image in images.items() if stem in masks]
+
+
+def read(folder: Entry, source: Source) -> list[Item]:
+    return list(masked_images(folder, source))

@@ -1,0 +1,22 @@
+"""Masked objects, to be pasted into the scenes of all sources."""
+
+from dataclasses import dataclass
+
+from pura.config import Source
+from pura.data.tree import Entry
+from pura_train.data.items import Item
+from pura_train.data.kinds.masks import NEEDS, MaskItem, masked_images
+
+__all__ = ["NEEDS", "PastedItem", "read"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PastedItem(MaskItem):
+    @property
+    def category(self) -> str:
+        """Its name up to the first underscore, where DUTS has the ImageNet class."""
+        return self.mask.name.partition("_")[0]
+
+
+def read(folder: Entry, source: Source) -> list[Item]:
+    return [PastedItem(item.paths, mask=item.mask) for item in masked_images(folder, source)]
