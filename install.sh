@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")"
 mode="${1:-}"
 case "$mode" in
     "" | --demo) package="." ;;
-    --test) package=".[dev,onnx,jpeg4py]" ;;
+    --test) package=".[dev,onnx,jpeg4py,review,vot]" ;;
     *) echo "usage: ./install.sh [--demo | --test [pytest's arguments]]" >&2; exit 2 ;;
 esac
 

@@ -1,19 +1,42 @@
-"""What `auto` adds to a frame's time, on `small` or on a user's tracker."""
+"""What `auto` adds to a frame's time, on `small` or on a user's tracker, for the first frames of a sequence."""
 
 import argparse
 import functools
+import time
 
+import numpy as np
 from timing import seconds_each
 
-import pura
-from pura.data.synthetic import generate
+from pura.data.locate import open_data
+from pura.experiments.test_sets import open_benchmark
 from pura.experiments.tracker_specs import ForeignTracker, OwnTracker
 from pura.parameter.pura import parameters
+from pura.tracker.input_stage import InputStage
+from pura.tracker.scheduler import run_alone
+from pura.tracker.target import AnyTarget
 from pura.tta.spec import parse_method
+
+FRAMES = 40
+
+
+def track(target: AnyTarget, frames: list[np.ndarray], box: np.ndarray) -> None:
+    run_alone(target.start(frames[0], box))
+    for frame in frames[1:]:
+        run_alone(target.step(frame))
+
+
+def stage_alone(frames: list[np.ndarray], box: np.ndarray) -> float:
+    stage = InputStage("auto")
+    stage.start(frames[0], box)
+    began = time.perf_counter()
+    for frame in frames:
+        stage(frame)
+    return (time.perf_counter() - began) / len(frames)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sequences", nargs="+", help="folders in the custom layout")
     parser.add_argument("--tracker", help="package.module:Class (default: ours)")
     parser.add_argument("--config")
     arguments = parser.parse_args()
@@ -22,15 +45,19 @@ def main() -> None:
         if arguments.tracker
         else OwnTracker(parameters(arguments.config or "small"))
     )
-    visible, _, box = next(generate(2, seed=0))
-    frame, calls = pura.join_modalities(visible // 5, None), {}  # dark, so that it has work to do
-    for method in ("none", "auto"):
-        tracker = spec.with_method(parse_method(method)).build("cpu", 0)
-        tracker.initialize(frame, {"init_bbox": box})
-        calls[method] = functools.partial(tracker.track, frame)
-    seconds = seconds_each(calls, rounds=200, warm_up=10)
-    print({name: f"{1000 * taken:.2f} ms" for name, taken in seconds.items()})
-    print(f"auto adds {seconds['auto'] / seconds['none'] - 1:.1%}")
+    for folder in arguments.sequences:
+        sequence = open_benchmark(open_data(folder), "custom")[0][0].shortened(FRAMES)
+        frames, box = list(sequence.frames()), sequence.labels.boxes[0, 0]
+        plain, adapted = (spec.with_method(parse_method(method)).build("cpu", 0) for method in ("none", "auto"))
+        with plain.taken() as without, adapted.taken() as with_auto:
+            runs = {
+                name: functools.partial(track, one, frames, box)
+                for name, one in (("none", without), ("auto", with_auto))
+            }
+            seconds = seconds_each(runs, rounds=9)
+        stage = stage_alone([frame[..., :3].copy() for frame in frames], box)
+        print(f"{sequence.name}: {1000 * seconds['none'] / len(frames):.2f} ms a frame", end="; ")
+        print(f"auto adds {seconds['auto'] / seconds['none'] - 1:.1%}, and its stage alone takes {1000 * stage:.2f} ms")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`pura track`: the cost of four targets over one, and memory and delay over an hour of live frames, sped up."""
+"""`pura track`: the cost of eight targets over one, and memory and delay over an hour of live frames, sped up."""
 
 import argparse
 import functools
@@ -17,19 +17,28 @@ import av
 import numpy as np
 from timing import seconds_each
 
-import pura
 from pura.data.synthetic import generate
+from pura.experiments.tracker_specs import OwnTracker
+from pura.footage.alignment import Alignment
+from pura.footage.marks import Mark
 from pura.footage.pairing import Footage
-from pura.footage.tracking import Tracking
+from pura.footage.tracking import Cameras, Tracking
+from pura.parameter.pura import parameters
 
 HOUR, SPEED = 90_000, 20  # frames at 25 a second, and how many times faster they are sent
 
 
-def four_targets(visible: str, thermal: str, boxes: list[list[float]], folder: Path) -> None:
-    tracker = pura.load_tracker(device="cpu")
-    run = Tracking(Footage(visible, thermal, end=2.4), folder, homography=np.eye(3)).run
-    seconds = seconds_each({str(n): functools.partial(run, lambda: tracker, boxes[:n], True) for n in (1, 4)}, 2, 0)
-    print(f"four targets cost {seconds['4'] / seconds['1']:.2f} times one")
+def eight_targets(visible: str, thermal: str | None, boxes: list[list[float]], folder: Path) -> None:
+    """The whole command but for loading the network."""
+    cameras = Cameras(Footage(visible, thermal, end=4), Alignment(np.eye(3) if thermal else None))
+    marks, runs = [Mark(target, box) for target, box in enumerate(boxes, 1)], {}
+    for count in (1, len(boxes)):
+        targets = OwnTracker(parameters("small")).build("cpu", 0, count)
+        runs[str(count)] = functools.partial(
+            Tracking(cameras, folder).run, {count: targets}.__getitem__, marks[:count], True
+        )
+    one, many = seconds_each(runs, 2, 0).values()
+    print(f"{len(boxes)} targets take {many / one:.2f} times as long as one")
 
 
 def serve(listener: socket.socket, sent: list[int]) -> None:
@@ -59,7 +68,8 @@ def live_hour(folder: Path) -> None:
     threading.Thread(target=serve, args=(listener, sent), daemon=True).start()
     footage = Footage(f"tcp://127.0.0.1:{listener.getsockname()[1]}", None, patience=0)
     box = next(generate(250, 0))[2].tolist()
-    Tracking(footage, folder, lines=Watcher()).run(lambda: pura.load_tracker(device="cpu"), [box], True)
+    build = functools.partial(OwnTracker(parameters("small")).build, "cpu", 0)
+    Tracking(Cameras(footage), folder, lines=Watcher()).run(build, [Mark(1, box)], True)
     numbers, behind, peaks = np.array(samples).T
     early, late = (numbers > HOUR // 10) & (numbers < HOUR // 5), numbers > 0.9 * HOUR
     print(f"tracked {len(samples)} of {HOUR} frames; peak memory, late over early: {peaks[-1] / peaks[early][0]:.3f}")
@@ -73,13 +83,13 @@ def main() -> None:
     parser.add_argument("what", choices=["targets", "live"])
     parser.add_argument("--visible", help="for targets: a folder or a video")
     parser.add_argument("--thermal")
-    parser.add_argument("--box", type=float, nargs=4, action="append", help="four times")
+    parser.add_argument("--box", type=float, nargs=4, action="append", help="once for each target")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.what == "live":
             live_hour(Path(folder))
         else:
-            four_targets(arguments.visible, arguments.thermal, arguments.box, Path(folder))
+            eight_targets(arguments.visible, arguments.thermal, arguments.box, Path(folder))
 
 
 if __name__ == "__main__":

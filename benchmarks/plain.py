@@ -1,5 +1,6 @@
 """The baseline that speeds are measured against: the paper's tracker, written the obvious way."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch.nn import functional
 from pura.models.box_head import at_highest, to_corners
 from pura.models.normalize import Normalize
 from pura.models.score_head import precise_roi_pool
-from pura.tracker.engine import Estimate
+from pura.tracker.engine import Estimate, Search, TemplateCrop
 
 
 class PlainPura(nn.Module):
@@ -68,7 +69,8 @@ def with_plain_pura(module: nn.Module) -> nn.Module:
 class PlainEngine:
     """Explicit masked attention, all templates embedded in every frame, and nothing folded or skipped."""
 
-    updates, takes_any_streams = 0, False
+    slots, takes_any_streams = 1, False
+    input_stage: str | None = None
 
     def __init__(self, network: Any, device: torch.device) -> None:
         self.network, self.device = network.eval().to(device, memory_format=torch.contiguous_format), device
@@ -77,17 +79,27 @@ class PlainEngine:
         hann = torch.hann_window(self.side + 2, periodic=False, device=device)[1:-1]
         self.window = torch.outer(hann, hann)
 
-    def start(self, template: np.ndarray, size: np.ndarray, search: np.ndarray) -> None:
-        self.first, self.online = template, [template, template]
+    @property
+    def adapter(self) -> Any:
+        return self
+
+    def updates(self, slot: int) -> int:
+        return 0
+
+    def start(self, slot: int, template: TemplateCrop, search: np.ndarray, resets: bool) -> None:
+        self.first, self.online = template.pixels, [template.pixels] * 2
         for layer in self.network.modules():
             if isinstance(layer, PlainPura):
                 layer.reset()
 
-    def set_online(self, modality: int, template: np.ndarray, size: np.ndarray) -> None:
-        self.online[modality] = template
+    def set_online(self, slot: int, stream: int, template: TemplateCrop) -> None:
+        self.online[stream] = template.pixels
+
+    def locate(self, searches: Sequence[Search]) -> list[Estimate]:
+        return [self._locate(search.pixels, search.window) for search in searches]
 
     @torch.no_grad()
-    def locate(self, search: np.ndarray, window: float) -> Estimate:
+    def _locate(self, search: np.ndarray, window: float) -> Estimate:
         backbone = self.network.encoder.backbone
         z, x = backbone.pos_embed_z, backbone.pos_embed_x
         order = [(self.first, 0, z), (search, 0, x), (self.first, 1, z), (search, 1, x)]

@@ -14,7 +14,7 @@ from pura.data.sequence import Sequence
 from pura.experiments.test_sets import open_benchmark
 from pura.scoring.metrics import overlap
 from pura.tracker.crops import center_of
-from pura.tracker.loop import Tracker
+from pura.tracker.tracker import Tracker
 
 CLIPS, BEFORE, AWAY, WITHIN = 20, 10, 30, 20
 

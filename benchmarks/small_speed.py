@@ -17,7 +17,7 @@ from pura.data.sequence import Sequence
 from pura.deploy.export import export_tracker
 from pura.experiments.test_sets import open_benchmark
 from pura.parameter.pura import parameters
-from pura.tracker.loop import Tracker
+from pura.tracker.tracker import Tracker
 
 ROUNDS, FRAMES = 3, 120
 

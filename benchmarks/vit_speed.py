@@ -18,8 +18,9 @@ from pura.data.synthetic import write_sequence
 from pura.datasets.registry import BENCHMARKS
 from pura.devices import choose_device
 from pura.models.network import Network
-from pura.tracker.loop import Tracker
+from pura.tracker.preparation import prepare
 from pura.tracker.torch_engine import TorchEngine
+from pura.tracker.tracker import Tracker
 from pura.tta.spec import parse_method
 
 
@@ -40,7 +41,11 @@ def main() -> None:
     network = Network(config.model)
     trackers = {"baseline": Tracker(PlainEngine(copy.deepcopy(network), device), config.model, config.test)}
     for method in ("pura", "none"):
-        engine = TorchEngine(copy.deepcopy(network), config.test, parse_method(method), device)
+        engine = TorchEngine(
+            prepare(copy.deepcopy(network), config.test, parse_method(method), device, seed=0, packs=True),
+            config.test.precision,
+            is_static=config.test.cuda_graph,
+        )
         trackers[method] = Tracker(engine, config.model, config.test)
     with tempfile.TemporaryDirectory() as folder:
         write_sequence(Path(folder), arguments.frames + 1)

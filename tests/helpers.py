@@ -86,6 +86,7 @@ def adapt(module, method):
         "eata": {"clean": [torch.linspace(0, 1, 432).view(4, 3, 6, 6)]},
         "cotta": {"draws": 2},
         "auto": {"shift_range": (0, 0.1)},
+        "early_bn": {"shift_range": (0, 0.1)},
         "rotta": {"interval": 4},
     }
     return pura.adapt(module, method, **needs.get(method, {}))

@@ -15,7 +15,7 @@ from pura.datasets.registry import BENCHMARKS
 from pura.models.encoders.registry import ENCODERS
 from pura.tta.registry import METHODS
 
-SHARED = {"errors", "files", "config", "devices", "records", "progress", "yaml_text"}
+SHARED = {"errors", "files", "config", "devices", "records", "progress", "yaml_text", "plugins"}
 MAY_IMPORT = {
     "tta": {"errors", "yaml_text"},
     "data": SHARED,
@@ -27,6 +27,7 @@ MAY_IMPORT = {
     "deploy": SHARED | {"tracker", "tta", "parameter"},
     "report": SHARED | {"data", "datasets", "scoring"},
     "footage": SHARED | {"data", "tracker", "report"},
+    "review": SHARED | {"data", "tracker", "footage", "scoring"},
     "classification": SHARED | {"data", "models", "tta", "report"},
     "experiments": SHARED
     | {"data", "datasets", "scoring", "tracker", "tta", "parameter", "deploy", "report", "models"},

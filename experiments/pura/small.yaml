@@ -61,7 +61,6 @@ test:
   min_size: 4
   cautious: true
   lost_below: 0.5
-  fast_backbone: true
 
 tta:
   method: auto

@@ -10,40 +10,50 @@ from pura.errors import PuraError
 
 if TYPE_CHECKING:
     from pura.data.images import join_modalities
+    from pura.data.layouts import Layout
+    from pura.datasets.benchmark import Benchmark
+    from pura.datasets.registry import register_benchmark
+    from pura.datasets.rules import MPR, MSR, NPR, PR, SR, Measure, Rule
     from pura.deploy.runtime import load_onnx_tracker
     from pura.footage.thermal import ThermalView
+    from pura.footage.watch import CameraWatch
+    from pura.models.encoders.registry import register_encoder
+    from pura.models.features import Encoder, Features, Template, split_modalities
     from pura.tracker.adaptation import adapt_tracker
     from pura.tracker.factory import load_tracker
     from pura.tta.adapter import Adapter
     from pura.tta.methods.petal import weight_posterior
     from pura.tta.methods.ttac import feature_gaussians
+    from pura.tta.norms import moments, moments_of_each, normalize_by_batch, normalize_with, source_statistics
+    from pura.tta.parts.learner import Learner
+    from pura.tta.parts.options import Count, Fraction, NonNegative
+    from pura.tta.parts.whole_module import Call, WholeModule, entropy
     from pura.tta.registry import adapt, register_method
 
-__all__ = [
-    "Adapter",
-    "PuraError",
-    "ThermalView",
-    "adapt",
-    "adapt_tracker",
-    "feature_gaussians",
-    "join_modalities",
-    "load_onnx_tracker",
-    "load_tracker",
-    "register_method",
-    "weight_posterior",
-]
-_HOMES = {
-    "ThermalView": "pura.footage.thermal",
-    "feature_gaussians": "pura.tta.methods.ttac",
-    "weight_posterior": "pura.tta.methods.petal",
-    "Adapter": "pura.tta.adapter",
-    "register_method": "pura.tta.registry",
-    "adapt": "pura.tta.registry",
-    "adapt_tracker": "pura.tracker.adaptation",
-    "join_modalities": "pura.data.images",
-    "load_onnx_tracker": "pura.deploy.runtime",
-    "load_tracker": "pura.tracker.factory",
+_MODULES = {
+    "data.images": "join_modalities",
+    "data.layouts": "Layout",
+    "datasets.benchmark": "Benchmark",
+    "datasets.registry": "register_benchmark",
+    "datasets.rules": "MPR MSR NPR PR SR Measure Rule",
+    "deploy.runtime": "load_onnx_tracker",
+    "footage.thermal": "ThermalView",
+    "footage.watch": "CameraWatch",
+    "models.encoders.registry": "register_encoder",
+    "models.features": "Encoder Features Template split_modalities",
+    "tracker.adaptation": "adapt_tracker",
+    "tracker.factory": "load_tracker",
+    "tta.adapter": "Adapter",
+    "tta.methods.petal": "weight_posterior",
+    "tta.methods.ttac": "feature_gaussians",
+    "tta.norms": "moments moments_of_each normalize_by_batch normalize_with source_statistics",
+    "tta.parts.learner": "Learner",
+    "tta.parts.options": "Count Fraction NonNegative",
+    "tta.parts.whole_module": "Call WholeModule entropy",
+    "tta.registry": "adapt register_method",
 }
+_HOMES = {name: f"pura.{module}" for module, names in _MODULES.items() for name in names.split()}
+__all__ = ["PuraError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -23,7 +23,7 @@ FORMAT = 1
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 NonNegative = Annotated[float, Field(ge=0)]
-CropSize = Annotated[int, Field(ge=32, le=1024, multiple_of=16)]
+CropSize = Annotated[int, Field(ge=32, le=1024)]
 CropFactor = Annotated[float, Field(ge=1, le=16)]
 Precision = Literal["float32", "bfloat16", "float16"]
 Width = Annotated[int, Field(ge=1, le=8192)]
@@ -88,6 +88,9 @@ class Model(Section):
     search_size: CropSize = 256
     search_factor: CropFactor = 4
     smooth_crops: bool = False
+    patch_size: Annotated[int, Field(ge=2, le=64)] = 16
+    layer_scale: bool = False
+    registers: Annotated[int, Field(ge=0, le=64)] = 0
     width: Width = 768
     depth: Annotated[int, Field(ge=1, le=64)] = 12
     heads: Count = 12
@@ -98,6 +101,8 @@ class Model(Section):
     def heads_divide_width(self) -> "Model":
         if self.width % self.heads:
             raise ValueError("width must be a multiple of heads")
+        if self.template_size % self.patch_size or self.search_size % self.patch_size:
+            raise ValueError(f"template_size and search_size must be a multiple of {self.patch_size}")
         return self
 
 
@@ -124,6 +129,7 @@ class ScoreStage(Stage):
 
 class Train(Section):
     init: str | None = "vit_base_patch16_224.mae"
+    lora_rank: Annotated[int, Field(ge=0, le=1024)] = 0
     loaded_lr_factor: Fraction = 0.1
     seed: Annotated[int, Field(ge=0)] = 0
     weight_decay: NonNegative = 1e-4

@@ -15,6 +15,15 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         raise PuraError(f"unknown device {name!r}; use cpu, cuda or cuda:N") from None
     if device.type == "cuda" and (device.index or 0) >= usable_gpus():
         raise PuraError(f"no device {device} here; use cpu")
+    if device.type == "cuda":
+        use_full_precision()
+    return device
+
+
+def select_device(device: str) -> str:
+    """For the whole process, since users' trackers call `.cuda()` without a number."""
+    if device != "cpu":
+        torch.cuda.set_device(choose_device(device))
     return device
 
 

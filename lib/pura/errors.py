@@ -1,6 +1,7 @@
 """The one exception that commands show without a traceback."""
 
 import difflib
+import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -18,6 +19,18 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> PuraError:
     names = sorted(known)
     close = difflib.get_close_matches(name.lower(), names, n=1)
     return PuraError(f"unknown {kind} {name!r}; " + (f"did you mean {close[0]!r}?" if close else f"use {some(names)}"))
+
+
+def check_name_is_free(name: str, kind: type, taken: type | None) -> None:
+    """For what a plugin registers. The same class may come again, as when its file is imported anew."""
+    if not re.fullmatch(r"[\w.-]+", name):
+        raise PuraError(f"{name!r} cannot be typed as a name; use letters, digits and underscores")
+    if taken and (taken.__module__, taken.__qualname__) != (kind.__module__, kind.__qualname__):
+        raise PuraError(f"the name {name} is taken by {taken.__module__}.{taken.__qualname__}; choose another")
+
+
+def needs_extra(what: str, extra: str) -> PuraError:
+    return PuraError(f"{what} needs the {extra} extra; in the checkout, run pip install '.[{extra}]'")
 
 
 def some(names: Iterable[str], most: int = 20) -> str:

@@ -34,10 +34,19 @@ class _Loader(yaml.SafeLoader):
             raise yaml.MarkedYAMLError(problem="this value cannot be read", problem_mark=node.start_mark) from None
 
 
-def parse_yaml(text: str, source: object) -> Any:
+class _TextLoader(_Loader):
+    """For files of names, where 010 is no number and `no` is no truth value."""
+
+    yaml_implicit_resolvers = {
+        start: [resolver for resolver in resolvers if resolver[0].endswith((":null", ":merge"))]
+        for start, resolvers in _Loader.yaml_implicit_resolvers.items()
+    }
+
+
+def parse_yaml(text: str, source: object, as_text: bool = False) -> Any:
     try:
         _check_size(text)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _TextLoader if as_text else _Loader)
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""

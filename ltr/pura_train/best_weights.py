@@ -14,11 +14,15 @@ from pura.datasets.rules import SR, Rule
 from pura.models.network import Network
 from pura.progress import progress
 from pura.scoring.metrics import sequence_curves
-from pura.tracker.loop import Tracker
+from pura.tracker.loop import follow, from_first_boxes
+from pura.tracker.preparation import prepare
+from pura.tracker.scheduler import Steps, schedule
 from pura.tracker.torch_engine import TorchEngine
+from pura.tracker.tracker import OwnTargets
 from pura.tta.spec import MethodSpec
 
 log = logging.getLogger(__name__)
+_BATCH = 8
 _RULE = Rule((SR,), skips_absent_frames=True)
 _MARGIN = 0.01  # tracking is chaotic, so a smaller gain over the starting weights says nothing
 
@@ -34,9 +38,11 @@ class BestWeights:
         """The success rate of the network as it is now."""
         method = self.config.tta.method
         spec = MethodSpec(method, method, self.config.tta.options.get(method, {}))
-        engine = TorchEngine(copy.deepcopy(self.network), self.config.test, spec, self.device)
-        tracker = Tracker(engine, self.config.model, self.config.test)
-        success = float(np.mean([_success(tracker, one) for one in progress(self.sequences, "tracking", leave=False)]))
+        test = self.config.test
+        prepared = prepare(copy.deepcopy(self.network), test, spec, self.device, seed=0, packs=True)
+        targets = OwnTargets(lambda: TorchEngine(prepared, test.precision, _BATCH), self.config.model, test)
+        scores = schedule((_success(targets, one) for one in self.sequences), targets.batch)
+        success = float(np.mean(list(progress(scores, "tracking", len(self.sequences), leave=False))))
         if not self.kept or success > self.kept["success"] + _MARGIN * (self.kept["epoch"] == 0):
             weights = {name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()}
             self.kept = {"epoch": epoch, "success": success, "weights": weights}
@@ -56,9 +62,10 @@ class BestWeights:
         self.kept = state
 
 
-def _success(tracker: Tracker, sequence: Sequence) -> float:
-    labels = sequence.labels.before(len(sequence))
-    frames, first = sequence.frames(int(labels.frames[0])), labels.boxes[0, 0]
-    tracker.initialize(next(frames), {"init_bbox": first})
-    boxes = np.array([first, *(tracker.track(frame)["target_bbox"] for frame in frames)])
+def _success(targets: OwnTargets, sequence: Sequence) -> Steps[float]:
+    labels, rows = sequence.labels.before(len(sequence)), []
+    with targets.taken() as target:
+        cues = from_first_boxes(sequence.frames(int(labels.frames[0])), {target: labels.boxes[0, 0]})
+        yield from follow(cues, lambda results: rows.append(results[target].box))
+    boxes = np.array(rows)
     return float(SR.score(sequence_curves(boxes[labels.frames - labels.frames[0]], labels.boxes, _RULE)["success"]))

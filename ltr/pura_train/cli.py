@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from pura.cli.common import Parser, add_data_dir, add_overrides, at_least, run_command
+from pura.cli.common import Parser, add_and_load_plugins, add_data_dir, add_overrides, at_least, run_command
 from pura.datasets.registry import BENCHMARKS
 from pura.errors import PuraError
 from pura.files import one_writer
@@ -14,10 +14,16 @@ from pura.parameter.pura import trained_checkpoint
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    return run_command(
+        lambda: _parse_and_train(argv), quiet=os.environ.get("RANK", "0") != "0", debug="--debug" in argv
+    )
+
+
+def _parse_and_train(argv: list[str]) -> int | None:
     parser = Parser(prog="pura-train", description="Train the baseline tracker: the box head, then the score heads.")
+    add_and_load_plugins(parser, argv)
     add_arguments(parser)
-    arguments = parser.parse_args(argv)
-    return run_command(lambda: _train(arguments, argv), quiet=os.environ.get("RANK", "0") != "0", debug=arguments.debug)
+    return _train(parser.parse_args(argv), argv)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--dataset_name", type=str.lower, choices=list(BENCHMARKS), help="only this one (default: any layout)"
     )
     parser.add_argument("--save_dir", type=Path, default=Path("output"), help="default: %(default)s")
-    parser.add_argument("--init", help="small, a checkpoint, a timm model, or none (default: the config's)")
+    parser.add_argument(
+        "--init", help="small, base, a checkpoint, a timm or Hugging Face id, or none (default: the config's)"
+    )
     parser.add_argument("--mode", choices=["single", "multiple"], default="single")
     parser.add_argument("--nproc_per_node", type=at_least(1), help="with --mode multiple (default: one a GPU)")
     parser.add_argument("--use_lmdb", type=int, choices=[0, 1], default=0, help="read what `pura pack` wrote")

@@ -1,6 +1,7 @@
 """One training process among the others that torchrun started, or on its own."""
 
 import contextlib
+import datetime
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from torch import Tensor, distributed
 
 from pura.devices import use_full_precision
 from pura.errors import PuraError
+
+_PATIENCE = datetime.timedelta(days=7)  # the others wait while the first process tracks its validation sequences
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def join_world() -> Iterator[World]:
     if size == 1:
         yield World(0, 1, device)
         return
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     try:
         yield World(distributed.get_rank(), size, device)
     finally:

@@ -20,7 +20,10 @@ def load_experiment(name: str | None, init: str | None, overrides: list[str]) ->
     config = load_config(name, overrides)
     if (config.train.init or "").lower() in shipped_experiments():
         return load_experiment(name, config.train.init, overrides)
-    if config.finetune and _model_of(config.train.init) == config.model:
+    if shape := _shape_of_backbone(config):
+        log.info("as %s needs: %s", config.train.init, ", ".join(shape))
+        config = load_config(name, [*shape, *overrides])
+    if config.finetune and _is_same(_model_of(config.train.init), config.model):
         log.info("fine-tuning; --set finetune={} trains at the rates for a new network")
         config = load_config(
             name, [*(f"{key}={json.dumps(value)}" for key, value in config.finetune.items()), *overrides]
@@ -28,9 +31,28 @@ def load_experiment(name: str | None, init: str | None, overrides: list[str]) ->
     return Path(name).stem, config
 
 
+def _shape_of_backbone(config: Config) -> list[str]:
+    """The overrides that make the config's ViT the one that it starts from, with as many patches as before."""
+    from pura.models.pretrained_vit import is_hub_name, load_vit, shape_of  # imports torch
+
+    model, init = config.model, config.train.init
+    if model.encoder != "vit" or not init or not is_hub_name(init):
+        return []
+    shape = shape_of(load_vit(init, "--init"))
+    shape |= {
+        key: getattr(model, key) // model.patch_size * shape["patch_size"] for key in ("template_size", "search_size")
+    }
+    return [f"model.{key}={json.dumps(value)}" for key, value in shape.items() if getattr(model, key) != value]
+
+
+def _is_same(first: Model | None, second: Model) -> bool:
+    """Wherever their frozen backbones lie."""
+    return first is not None and first.model_dump(exclude={"backbone"}) == second.model_dump(exclude={"backbone"})
+
+
 def _experiment_of(weights: str | None) -> str | None:
     model = _model_of(weights)
-    return next((name for name in sorted(shipped_experiments()) if load_config(name).model == model), None)
+    return next((name for name in sorted(shipped_experiments()) if _is_same(model, load_config(name).model)), None)
 
 
 def _model_of(weights: str | None) -> Model | None:

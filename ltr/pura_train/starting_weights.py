@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-import timm
 from torch import Tensor
 
 from pura.errors import PuraError
 from pura.models.checkpoint import check_shapes, read_weights
 from pura.models.network import Network
+from pura.models.pretrained_vit import is_hub_name
 
 log = logging.getLogger(__name__)
 _BACKBONE = "encoder.backbone."
@@ -18,13 +18,22 @@ _BACKBONE = "encoder.backbone."
 
 def load_starting_weights(network: Network, source: str) -> set[str]:
     """Load what fits, say what did, and return the loaded names."""
-    is_model_name = not Path(source).exists() and timm.is_model(source)
+    is_model_name = is_hub_name(source)
+    if not is_model_name and not Path(source).is_file():
+        raise PuraError(
+            f"{source}: no such checkpoint or model; give --init a file, a timm or Hugging Face id, or none"
+        )
     weights = _from_timm(network, source) if is_model_name else read_weights(Path(source))
     check_shapes(network, weights, source)
     expected = network.state_dict().keys()
     lacking = [key for key in expected if key.startswith(_BACKBONE) and key not in weights]
     if lacking:
         raise PuraError(f"{source}: another architecture (it lacks {lacking[0]}); start from one that fits the config")
+    # A tracker's file may hold parts that ours lacks, such as TBSI's. But its blocks must be whole.
+    whole = _BACKBONE if is_model_name else f"{_BACKBONE}blocks."
+    if unusable := [key for key in weights if key.startswith(whole) and key not in expected]:
+        fix = "--set model.layer_scale=true" if ".gamma" in unusable[0] else "start from one that fits the config"
+        raise PuraError(f"{source}: another architecture (it also holds {unusable[0]}); {fix}")
     loaded = expected & weights.keys()
     network.load_state_dict({key: weights[key] for key in loaded}, strict=False)
     log.info("loaded from %s: %s", source, _parts(loaded))
@@ -37,10 +46,13 @@ def _from_timm(network: Network, name: str) -> dict[str, Tensor]:
     family = network.encoder.timm_family
     if family is None:
         raise PuraError(f"{name}: this encoder starts from no timm model; give a checkpoint, or --init none")
+    name = name.removeprefix("timm/") if family else name
     if not name.startswith(family):
         raise PuraError(f"{name}: another architecture; this config starts from a timm model named {family}*")
     try:
         weights = network.encoder.timm_weights(name)
+    except PuraError:
+        raise
     except Exception as error:  # timm lets through whatever its download library raises
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise PuraError(f"{name}: timm could not load it ({cause}); give a checkpoint with --init") from None

@@ -54,18 +54,20 @@ class Trainer:
     def __post_init__(self) -> None:
         self.batching = Batching(self.stage, self.world)
         self.steps_per_epoch = max(self.stage.samples_per_epoch // self.stage.batch_size, 1)
+        self.total_steps = self.stage.epochs * self.steps_per_epoch
         self.workers = min(self.config.workers, (os.cpu_count() or 1) - 1)
         self.scaler = torch.amp.GradScaler(self.world.device.type, enabled=self.config.precision == "float16")
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.parameters = [value for group in self.optimizer.param_groups for value in group["params"]]
 
-    def run(self, progress_file: Path, board_folder: Path, settings: dict[str, Any]) -> None:
+    def run(self, progress_file: Path, board_folder: Path, settings: dict[str, Any]) -> bool:
+        """Returns whether any step was left to take."""
         parts: dict[str, Stateful] = {"network": self.actor.network, "optimizer": self.optimizer}
         if self.scaler.is_enabled():
             parts["scaler"] = self.scaler
         if self.best:
             parts["best"] = self.best
-        done, total = restore_progress(progress_file, settings, parts), self.stage.epochs * self.steps_per_epoch
+        done, total = restore_progress(progress_file, settings, parts, self.stage), self.total_steps
         if done:
             log.info("%s: %d of %d steps are already done", self.name, done, total)
         schedule = self._schedule(done)
@@ -101,6 +103,7 @@ class Trainer:
                     save_progress(progress_file, settings, step, parts)
         if self.best:
             self.best.restore()
+        return done < total
 
     def _track(self, step: int, board: Board | None) -> None:
         if self.best and board:

@@ -9,6 +9,7 @@ import pura
 from pura.cli.main import main
 from pura.data.synthetic import generate
 from pura.tracker.crops import Region
+from pura.tracker.engine import Search, TemplateCrop
 
 
 @pytest.fixture(scope="module")
@@ -26,12 +27,12 @@ def test_the_exported_statistics_follow_torchs_over_100_crops(tiny, pura_command
         search = Region.around(box, 4).cut(frame, 64)
         for engine in engines:
             if index:
-                engine.locate(search, 0.5)
+                engine.locate([Search(0, search, (0, 1), 0.5, True)])
             else:
-                engine.start(region.cut(frame, 32), box[2:] / region.side, search)
-    assert engines[0].updates == 100 and engines[1].adapter.trace()["drift"] > 0.05
+                engine.start(0, TemplateCrop(region.cut(frame, 32), box[2:] / region.side), search, True)
+    assert engines[0].updates(0) == 100 and engines[1].adapter.trace()["drift"] > 0.05
     for name in ("theta", "anchor", "momentum"):
-        close(engines[0].state[name], engines[1].adapter.state[name], 1e-3)
+        close(engines[0].held[0].state[name], engines[1].adapter.state[name], 1e-3)
 
 
 @pytest.mark.parametrize("streams", [1, 2])
@@ -43,7 +44,7 @@ def test_small_gives_the_same_boxes_on_both_runtimes_as_the_light_fails(exported
     )
     for tracker in (
         pura.load_onnx_tracker(exported, threads=1),
-        pura.load_tracker("small", "auto", device="cpu", overrides=["test.fast_backbone=false"]),
+        pura.load_tracker("small", "auto", device="cpu"),
     ):
         tracker.initialize(frames[0], {"init_bbox": made[0][2]})
         results.append(

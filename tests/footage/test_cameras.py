@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import close, lossless_video
+from helpers import lossless_video
 from PIL import Image
 
 import pura
@@ -16,7 +16,6 @@ from pura.footage.pairing import Footage
 from pura.footage.palettes import intensity, palette_of, palettes
 from pura.footage.registration import corner_error, find_mapping
 from pura.footage.tracking import Tracking
-from pura.tracker.group import TrackerGroup
 
 VISIBLE, THERMAL, BOXES = map(np.array, zip(*itertools.islice(generate(120, seed=1), 58, 78), strict=True))
 GREY = THERMAL[..., 0]
@@ -176,18 +175,3 @@ def test_deep_contrast_holds_while_a_fire_flares_and_follows_a_recalibration():
     burning[100:130, round(BOXES[0, 0]) - 25 :][:, :20] = 60000
     before, during, after = (view(image, BOXES[0]).astype(int) for image in (DEEP[0], burning, DEEP[0] + 5000))
     assert np.ptp(before) > 150 and np.abs(during - before)[150:].max() < 6 and np.abs(after - before).max() < 3
-
-
-def test_targets_in_one_batch_move_as_they_do_alone():
-    def build():
-        return pura.load_tracker(
-            device="cpu", overrides=["test.update_interval=2", "test.update_threshold=0", "test.fast_backbone=false"]
-        )
-
-    frames, boxes = np.concatenate([VISIBLE, THERMAL], 3)[8:14], [BOXES[8], [100, 60, 40, 40]]
-    group, alone = TrackerGroup(build), build()
-    group.initialize(frames[0], boxes)
-    together = np.array([[one["target_bbox"] for one in group.track(frame)] for frame in frames[1:]])
-    for target, box in enumerate(boxes):
-        alone.initialize(frames[0], {"init_bbox": box})
-        close([alone.track(frame)["target_bbox"] for frame in frames[1:]], together[:, target], 0.5)

@@ -20,7 +20,7 @@ from pura.files import one_writer
 from pura.footage.alignment import Alignment, read_homography
 from pura.footage.pairing import Footage
 from pura.footage.picker import pick_boxes
-from pura.tracker.loop import Tracker
+from pura.tracker.target import Target
 
 
 @pytest.fixture
@@ -77,8 +77,8 @@ def test_an_interrupted_run_keeps_what_it_has(generated, tiny, monkeypatch):
             raise KeyboardInterrupt
         return usual(tracker, frame)
 
-    usual = Tracker.track
-    monkeypatch.setattr(Tracker, "track", interrupted)
+    usual = Target.step
+    monkeypatch.setattr(Target, "step", interrupted)
     command = ["track", "--config", str(tiny), "--visible", str(generated / "alley" / "visible")]
     assert main([*command, "--box", "40,130,20,60", "--results_dir", "résultats 1"]) == 130
     assert (len(written()[0]), written()[1]) == (4, 4)

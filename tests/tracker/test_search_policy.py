@@ -7,21 +7,25 @@ from helpers import close
 
 from pura import config
 from pura.tracker.engine import Estimate
-from pura.tracker.loop import Tracker
+from pura.tracker.tracker import Tracker
 
 SCENERY = cv2.resize(np.random.default_rng(0).integers(0, 120, (40, 60, 6), np.uint8), (600, 400))
 
 
 class Spotter:
-    takes_any_streams = False
+    takes_any_streams, input_stage = False, None
+    adapter = property(lambda self: self)
 
-    def start(self, template, size, search):
+    def start(self, slot, template, search, resets):
         self.looks, self.templates = 0, 0
 
-    def set_online(self, modality, template, size):
+    def set_online(self, slot, stream, template):
         self.templates += 1
 
-    def locate(self, search, window):
+    def locate(self, searches):
+        return [self.spot(search.pixels) for search in searches]
+
+    def spot(self, search):
         self.looks += 1
         spot = np.argwhere(search[..., 0] > 200)[:, ::-1]
         if not len(spot):

@@ -15,8 +15,8 @@ from pura.models.network import Network
 from pura.scoring.metrics import overlap
 from pura.tracker.crops import Region
 from pura.tracker.engine import Estimate
-from pura.tracker.loop import Tracker
-from pura.tracker.optimize import cpu_has_bfloat16, pack_convolutions
+from pura.tracker.optimize import cpu_has_bfloat16, pack_weights
+from pura.tracker.tracker import Tracker
 from pura.tta.registry import METHODS
 
 FRAME = np.zeros((200, 300, 6), np.uint8)
@@ -42,22 +42,22 @@ def follow(tracker, frames, box):
 class Scripted:
     """An engine that answers as told, and notes what it is given."""
 
-    takes_any_streams = False
+    takes_any_streams, input_stage = False, None
+    adapter = property(lambda self: self)
 
     def __init__(self, **test):
         self.answer, self.online = Estimate(np.array([0.5, 0.5, 0.25, 0.25]), 1, np.zeros(2)), []
         self.tracker = Tracker(self, config.Model(), config.Test(**test))
         self.tracker.initialize(FRAME, {"init_bbox": BOX})
 
-    def start(self, template, size, search):
+    def start(self, slot, template, search, resets):
         pass
 
-    def set_online(self, modality, template, size):
-        self.online.append((self.tracker.frame_number, modality, int(template[64, 64, 0])))
+    def set_online(self, slot, stream, template):
+        self.online.append((self.tracker.target.frame_number, stream, int(template.pixels[64, 64, 0])))
 
-    def locate(self, search, window):
-        self.search, self.window = search, window
-        return self.answer
+    def locate(self, searches):
+        return [self.answer]
 
 
 def test_a_crop_is_black_outside_the_frame():
@@ -88,7 +88,7 @@ def test_each_modality_takes_its_best_template_every_30th_frame():
 
 def test_packed_convolutions_give_the_same_output_at_any_size_and_in_a_copy():
     plain = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3, 2, 1), torch.nn.Conv2d(8, 4, 1, bias=False))
-    pack_convolutions(packed := copy.deepcopy(plain.requires_grad_(False)))
+    pack_weights(packed := copy.deepcopy(plain.requires_grad_(False)))
     for x in (torch.randn(2, 3, 16, 16), torch.randn(1, 3, 9, 7)):
         close(packed(x), plain(x), 1e-5)
         close(copy.deepcopy(packed)(x), plain(x), 1e-5)
@@ -146,7 +146,7 @@ def test_every_method_tracks_and_starts_afresh(tiny, street, method):
     frames, box = street[0][:5], street[1][0]
     boxes = follow(tracker, frames, box)
     assert np.isfinite(boxes).all()
-    assert bool(tracker.updates) == (method not in ("none", "eta")) or method == "auto"
+    assert bool(tracker.updates) == (method not in ("none", "eta")) or method in ("auto", "levels", "early_bn")
     assert np.array_equal(follow(tracker, frames, box), boxes)
 
 
@@ -166,7 +166,7 @@ def test_eta_steps_only_on_a_map_under_its_published_entropy(tiny, street):
 
 def test_without_the_private_operators_the_plain_convolutions_stay(monkeypatch):
     monkeypatch.setattr(torch.ops, "mkldnn", object())
-    pack_convolutions(network := torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3)))
+    pack_weights(network := torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3)))
     monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported", raising=False)
     assert type(network[0]) is torch.nn.Conv2d and not cpu_has_bfloat16()
 
@@ -182,7 +182,7 @@ def test_the_tuned_step_gives_the_plain_baselines_boxes(tiny, street):
     close(*(follow(tracker, street[0][:7], street[1][0]) for tracker in (ours, baseline)), 0.01)
 
 
-@pytest.mark.parametrize("method", ["pura", "anchored", "adabn", "auto"])
+@pytest.mark.parametrize("method", ["pura", "anchored", "adabn", "early_bn", "auto"])
 @pytest.mark.parametrize("name", ["small", "tiny"])
 def test_a_step_never_reads_from_the_device_and_always_does_the_same(tiny, street, name, method, monkeypatch):
     class Operations(TorchDispatchMode):
@@ -198,7 +198,7 @@ def test_a_step_never_reads_from_the_device_and_always_does_the_same(tiny, stree
     for search in torch.randint(255, (4, 1, side, side, 6), dtype=torch.uint8):
         steps.append([])
         with torch.no_grad(), Operations():
-            engine.step(engine.tokens.clone(), engine.sizes, search, engine.window)
+            engine.step(engine.tokens[:, 0].clone(), engine.sizes[:, 0], search, engine.sizes[0, 0, 0, :1])
     assert steps[1:] == steps[:-1]
     assert not {"_local_scalar_dense", "nonzero", "lift_fresh", "_linalg_svd", "_linalg_eigh"} & set(steps[0])
 
@@ -226,13 +226,13 @@ def test_the_wrapper_resets_at_each_initialize():
         def track(self, image):
             return {"target_bbox": self.network.box_head.forward(image).mean().item()}
 
-    tracker, image = pura.adapt_tracker(Theirs()), torch.rand(1, 2, 3, 3) + 3
+    tracker, image = pura.adapt_tracker(Theirs(), method="pura"), torch.rand(1, 2, 3, 3) + 3
     first = [tracker.track(image) for _ in range(2)]
     assert first[0] != first[1] and tracker.initialize(image, "passed on") == "passed on"
     assert [tracker.track(image) for _ in range(2)] == first
     assert copy.deepcopy(tracker).track(image) == tracker.track(image)
     with pytest.raises(pura.PuraError, match="no attribute net.head"):
-        pura.adapt_tracker(Theirs(), "net.head")
+        pura.adapt_tracker(Theirs(), "net.head", "pura")
 
 
 def test_the_documented_files_run_inside_a_checkout_with_its_own_lib(tmp_path):
@@ -267,7 +267,7 @@ def test_a_smooth_crop_has_the_mean_colour_outside_the_frame():
 
 def test_a_lone_stream_is_run_alone(small, street):
     small.initialize(pura.join_modalities(None, street[0][0][..., 3:]), {"init_bbox": street[1][0]})
-    assert small.engine.tokens.shape[1] == 1
+    assert len(small.target.candidates) == 1
 
 
 def test_a_longer_interval_is_not_taken_for_a_static_step():

@@ -13,7 +13,8 @@ from torchvision.ops import FrozenBatchNorm2d
 import pura
 from pura.tta.registry import METHODS
 
-every_method = pytest.mark.parametrize("method", METHODS)
+ON_MODULES = {name: method for name, method in METHODS.items() if name != "levels"}
+every_method = pytest.mark.parametrize("method", ON_MODULES)
 
 
 class OstrackFrozen(nn.Module):
@@ -127,7 +128,7 @@ def test_after_any_bad_frames_a_good_one_gives_a_finite_output(method, seed):
         assert network(images()).isfinite().all()
 
 
-@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"eata"}))
+@pytest.mark.parametrize("method", sorted(ON_MODULES.keys() - {"eata"}))
 def test_one_value_a_channel(method):
     network, x = trained_like(nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 3))), torch.randn(1, 4)
     plain = network(x).softmax(1)
@@ -148,7 +149,9 @@ class Siamese(nn.Module):
         return {"logits": nn.functional.conv2d(self.shared(search), self.template_only(self.shared(self.template)))}
 
 
-@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.for_trackers and name != "none"])
+@pytest.mark.parametrize(
+    "method", [name for name, method in ON_MODULES.items() if method.for_trackers and name != "none"]
+)
 def test_a_layer_that_runs_twice_and_one_that_sees_a_constant_template(method):
     network = Siamese().eval()
     adapter = adapt(network, method)

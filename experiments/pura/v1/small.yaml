@@ -48,6 +48,7 @@ train:
   stage2: {epochs: 3, samples_per_epoch: 3200, batch_size: 8, lr: 2.0e-3, schedule: cosine, absent: 0.3}
 
 test:
+  checkpoint: pretrained/v1/small.safetensors
   window: 0.7
   size_rate: 0.4
   min_size: 4

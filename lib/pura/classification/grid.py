@@ -15,6 +15,7 @@ from pura.classification.streams import Stream
 from pura.classification.summary import Setting, Summary
 from pura.errors import PuraError
 from pura.files import one_writer, write_json
+from pura.report.table import Table
 from pura.tta.spec import MethodSpec
 
 log = logging.getLogger(__name__)
@@ -50,9 +51,12 @@ class Grid:
                     summary.entries[setting] = report.as_json()
                     if json_file:
                         write_json(json_file, summary.entries[setting] if is_single else summary.as_json())
-                page = report.write(folder if is_single else folder / f"{protocol}_{imbalance:g}_seed{seed}")
-            tables = [report.table()] if is_single else summary.by_imbalance().values()
-            page = page if is_single else summary.write(folder)
+                if not is_single:
+                    report.write(folder / setting.folder, {})
+            sweep = summary.sweep(self.methods)
+            tables = [report.table()] if is_single else list(summary.by_imbalance().values())
+            tables += [part for part in sweep.values() if isinstance(part, Table)]
+            page = report.write(folder, sweep) if is_single else summary.write(folder, streams, sweep)
         return "\n\n".join(table.text() for table in tables) + f"\nreport in {page}"
 
     def _images(self, seed: int) -> tuple[Images, Images | None, list[str]]:

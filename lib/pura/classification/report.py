@@ -1,5 +1,6 @@
 """The errors of methods on a stream, as a table, JSON and a page."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from pura.classification.figures import class_proportions, errors_by_domain
 from pura.classification.runner import Outcome
 from pura.classification.streams import Stream
 from pura.report.page import write_report
@@ -54,9 +56,16 @@ class Report:
         columns = [Column("method"), *(Column(name, _KEYS) for name in groups), Column("ms a batch")]
         return Table(f"{self.title}: error / mean class error, in %", columns, body, self.notes)
 
-    def write(self, folder: Path) -> Path:
+    def write(self, folder: Path, more: Mapping[str, Table | Figure]) -> Path:
+        by_domain = {
+            name: {domain: 100 * one["error"] for domain, one in entry["domains"].items()}
+            for name, entry in self.as_json().items()
+        }
         parts: dict[str, Table | Figure] = {
             "errors": self.table(),
+            **more,
+            "by_domain": errors_by_domain(self.title, by_domain),
+            "proportions": class_proportions({self.title: self.stream}),
             "over_time": self._course(),
             "stream": self._classes(),
         }

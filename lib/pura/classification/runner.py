@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +19,10 @@ from pura.classification.streams import Stream
 from pura.data.prefetch import prefetch
 from pura.errors import PuraError
 from pura.files import read_record, write_json
+from pura.plugins import code_digest
 from pura.progress import progress
+from pura.tta.methods.petal import IMAGENET_SETTINGS
+from pura.tta.registry import check_needs_no_frames, method_named
 from pura.tta.spec import MethodSpec
 
 log = logging.getLogger(__name__)
@@ -44,7 +48,7 @@ class Experiment:
         fingerprint = self._fingerprint()
         for spec in methods:
             sources = [self.source.fingerprint()] if self.source and needs_of(spec) else []
-            settings = [fingerprint, spec.method, spec.options, *sources]
+            settings = [fingerprint, spec.method, spec.options, *sources, *self._version(spec)]
             key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
             path = folder / "runs" / f"{spec.file_name}_{key.hexdigest()[:10]}.json"
             if path.exists():
@@ -56,6 +60,7 @@ class Experiment:
             yield spec.label, Outcome(np.array(kept["predictions"]), kept["seconds"], kept["updates"])
 
     def run(self, spec: MethodSpec) -> Outcome:
+        check_needs_no_frames(spec.method)
         offers = self.source.offers_to(spec) if self.source else {}
         adapter, predictions, seconds = spec.attach(self.network, seed=self.seed, **offers), [], 0.0
         try:
@@ -71,6 +76,15 @@ class Experiment:
             return Outcome(np.concatenate(predictions), seconds, adapter.updates)
         finally:
             adapter.remove()
+
+    def _version(self, spec: MethodSpec) -> list[object]:
+        """What tells its results from those of an earlier release, or of a plugin before an edit."""
+        kind = method_named(spec.method)
+        if not kind.__module__.startswith("pura."):
+            return [code_digest(sys.modules[kind.__module__])]
+        if spec.method == "petal" and self.images.labels.max() >= 100:
+            return [IMAGENET_SETTINGS]
+        return [kind.revision] * (kind.revision > 1)
 
     def _batches(self) -> Iterator[Tensor]:
         readers = list(self.images.domains.values())

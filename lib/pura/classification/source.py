@@ -18,7 +18,7 @@ from pura.files import write_bytes
 from pura.models.checkpoint import read_safetensors
 from pura.progress import progress
 from pura.tta.methods.petal import weight_posterior
-from pura.tta.methods.ttac import feature_gaussians
+from pura.tta.methods.ttac import Ttac, feature_gaussians
 from pura.tta.registry import method_named, option_types
 from pura.tta.spec import MethodSpec
 
@@ -51,7 +51,7 @@ class Source:
         if "gaussians" in needs:
             classifier = spec.options.get("classifier")
             offers["gaussians"] = self._cached(
-                "gaussians", lambda: feature_gaussians(self.network, inputs, classifier), classifier
+                "gaussians", lambda: feature_gaussians(self.network, inputs, classifier), classifier, Ttac.revision
             )
         if "posterior" in needs:
             offers["posterior"] = self._cached(

@@ -1,14 +1,20 @@
 """Several streams in the shape of TRIBE's tables: methods against imbalance, and against domain."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
+from scipy.special import stdtrit
 
+from pura.classification.figures import class_proportions, errors_by_domain
+from pura.classification.streams import Stream
 from pura.report.page import write_report
+from pura.report.sweep import sweep_parts
 from pura.report.table import Cell, Column, Number, Table, ranked
+from pura.tta.spec import MethodSpec
 
 _KEYS = ("error", "class_error")
 
@@ -17,6 +23,10 @@ class Setting(NamedTuple):
     protocol: str  # F or V
     imbalance: float
     seed: int
+
+    @property
+    def folder(self) -> str:
+        return f"{self.protocol}_{self.imbalance:g}_seed{self.seed}"
 
 
 @dataclass(frozen=True)
@@ -47,8 +57,37 @@ class Summary:
             tables[f"domains_{protocol}_{imbalance:g}"] = self._table(title, groups | {"all": runs}, _KEYS[:1])
         return tables
 
-    def write(self, folder: Path) -> Path:
-        return write_report(folder, f"{self.model} on GLI-TTA", self.notes, {**self.by_imbalance(), **self.by_domain()})
+    def sweep(self, methods: list[MethodSpec]) -> dict[str, Table | Figure]:
+        """With Student's interval over the seeds, if there are several."""
+        scores = {}
+        for (protocol, imbalance), runs in self._groups().items():
+            errors = 100 * np.array([[run[spec.label]["error"] for run in runs] for spec in methods])
+            count = len(runs)
+            reach = (
+                stdtrit(count - 1, 0.975) * errors.std(1, ddof=1) / count**0.5
+                if count > 1
+                else np.full(len(errors), np.nan)
+            )
+            scores[f"{protocol}, IF {imbalance:g}"] = errors.mean(1)[:, None] + np.stack(
+                [np.zeros(len(errors)), -reach, reach], 1
+            )
+        return sweep_parts(methods, scores, "error (%)", None, lowest_wins=True)
+
+    def write(self, folder: Path, streams: Mapping[Setting, Stream], more: Mapping[str, Table | Figure]) -> Path:
+        parts: dict[str, Table | Figure] = {**self.by_imbalance(), **more, **self.by_domain()}
+        titles = {group: f"GLI-TTA-{group[0]}, imbalance {group[1]:g}" for group in self._groups()}
+        parts["proportions"] = class_proportions({titles[one[:2]]: stream for one, stream in streams.items()})
+        for group, runs in self._groups().items():
+            errors = {
+                method: {
+                    domain: 100 * float(np.mean([run[method]["domains"][domain]["error"] for run in runs]))
+                    for domain in entry["domains"]
+                }
+                for method, entry in runs[0].items()
+            }
+            parts[f"by_domain_{group[0]}_{group[1]:g}"] = errors_by_domain(f"{self.model} on {titles[group]}", errors)
+        links = {one.folder: f"{titles[one[:2]]}, seed {one.seed}" for one in self.entries}
+        return write_report(folder, f"{self.model} on GLI-TTA", self.notes, parts, links)
 
     def _groups(self) -> dict[tuple[str, float], list[dict[str, Any]]]:
         groups: dict[tuple[str, float], list[dict[str, Any]]] = {}

@@ -11,7 +11,7 @@ from pura.datasets.registry import BENCHMARKS
 from pura.errors import PuraError, unknown
 from pura.files import write_json
 from pura.report.analysis_tables import attribute_table, benchmarks_table, overall_table, sequence_table
-from pura.scoring.analysis import analyze, folders_by_benchmark
+from pura.scoring.analysis import analyze, check_baseline_serves, folders_by_benchmark
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,6 +51,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.toolkit and not any(truth.attributes for truth in truths):
         raise PuraError(f"{arguments.toolkit[0]}: no attributes of these sequences; give the folder with AttrMat*.mat")
     served = folders_by_benchmark(folders, truths, next(iter(arguments.prefix), None)) if several else [folders]
+    for found, truth in zip(served, truths, strict=True):
+        check_baseline_serves(arguments.baseline, folders, found, truth, names)
     analyses = [
         analyze(found, truth, arguments.baseline, arguments.prefix, arguments.allow_partial, names)
         for found, truth in zip(served, truths, strict=True)

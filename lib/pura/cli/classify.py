@@ -64,10 +64,10 @@ def run(arguments: argparse.Namespace) -> None:
     from pura.classification.networks import input_side, load_classifier
     from pura.classification.summary import Setting
     from pura.devices import choose_device
-    from pura.tta.spec import parse_method
+    from pura.tta.spec import parse_methods
 
     typed = [name for word in arguments.method or ["tribe"] for name in _GROUPS.get(word.lower(), "").split() or [word]]
-    methods = [parse_method(name) for name in dict.fromkeys(typed)]
+    methods = parse_methods(typed)
     side = arguments.image_size or input_side(arguments.model)
     protocols = ["V"] if arguments.varying else arguments.protocol
     grid = Grid(

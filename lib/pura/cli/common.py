@@ -71,6 +71,18 @@ def _explained(error: Exception) -> str:
     return f"{one_line(error)}; this was not foreseen, and --debug shows where it happened"
 
 
+def add_and_load_plugins(parser: Parser, argv: list[str]) -> None:
+    """Before the other flags are added, since what a plugin registers is among their choices."""
+    first = Parser(prog=parser.prog, add_help=False)
+    for one in (first, parser):
+        purpose = "import these first, for the methods, benchmarks and encoders that they register"
+        one.add_argument("--plugin", nargs="+", action="extend", default=[], metavar="FILE_OR_MODULE", help=purpose)
+    if names := first.parse_known_args(argv)[0].plugin:
+        from pura.plugins import load_plugins
+
+        load_plugins(names)
+
+
 def at_least(lowest: int) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
         if not text.strip().isdecimal() or int(text) < lowest:

@@ -7,7 +7,7 @@ from pura.cli import flags
 from pura.cli.common import add_data_dir
 from pura.datasets.ground_truth import load_ground_truth
 from pura.scoring.analysis import tracker_name
-from pura.scoring.export import export_results, toolkit_scores
+from pura.scoring.export import export_results, submission_of, toolkit_scores
 from pura.scoring.results import load_results
 
 
@@ -29,5 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     name = arguments.tracker_name or tracker_name(arguments.results_dir, truth.dataset)
     folder = export_results(results, truth, name, arguments.output_dir)
     print(f"{len(results.boxes)} files in {folder}" + (f" (PARTIAL: {results.gaps})" if results.gaps else ""))
+    if truth.benchmark.submits_zip:
+        print(f"for the server: {submission_of(folder)}")
     if truth.benchmark.toolkit_corners:
         print(f"the toolkit rounds the corners, and will print {toolkit_scores(folder, truth, name)}")

@@ -1,15 +1,17 @@
 """The `pura` command."""
 
+import argparse
 import importlib
 import importlib.metadata
 import sys
 
-from pura.cli.common import Parser, run_command
+from pura.cli.common import Parser, add_and_load_plugins, run_command
 from pura.errors import unknown
 
 COMMANDS = {
     "demo": "track a generated sequence with and without adaptation",
     "track": "track a target in your own videos or image folders",
+    "review": "check and correct tracks on a local page",
     "test": "run a tracker on a benchmark",
     "analyze": "score result folders, and write a report",
     "export": "write results for a benchmark's MATLAB toolkit",
@@ -18,6 +20,7 @@ COMMANDS = {
     "check": "list every problem in a data set",
     "pack": "pack a data set into LMDB",
     "onnx": "export the tracker with its adaptation to ONNX",
+    "trax": "serve a tracker to the VOT toolkit",
     "classify": "run adaptation methods on an imbalanced stream of images",
 }
 
@@ -40,13 +43,7 @@ def _dispatch(name: str, argv: list[str]) -> int | None:
     # Only the chosen command is imported, and it imports torch only once its arguments are known to be good.
     command = importlib.import_module(f"pura.cli.{name}")
     parser = Parser(prog=f"pura {name}", description=f"{COMMANDS[name][0].upper()}{COMMANDS[name][1:]}.")
-    parser.add_argument(
-        "--plugin", nargs="+", default=[], metavar="MODULE", help="import these first, for their methods"
-    )
+    add_and_load_plugins(parser, argv)
     command.add_arguments(parser)
-    arguments = parser.parse_args(argv)
-    for module in arguments.plugin:
-        from pura.experiments.foreign import import_users_module
-
-        import_users_module(module)
+    arguments = parser.parse_args(argv, argparse.Namespace(typed=argv))
     return command.run(arguments)

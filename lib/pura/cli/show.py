@@ -11,6 +11,7 @@ from pura.datasets.ground_truth import GroundTruth
 from pura.datasets.registry import benchmark_named
 from pura.errors import PuraError, unknown
 from pura.report.drawing import write_video
+from pura.report.severities import write_severities
 from pura.report.strip import most_different_frames, write_strip
 from pura.scoring.analysis import tracker_titles
 from pura.scoring.results import load_results
@@ -29,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--differ", nargs="*", metavar="TRACKER", help="the frames where two differ most (default: the first two)"
     )
     parser.add_argument("--zoom", type=at_least(1), default=1, help="enlarge the strip around the label, so many times")
+    parser.add_argument(
+        "--severities", action="store_true", help="only draw one frame at each severity of the corruption"
+    )
     flags.add_names(parser)
     parser.add_argument("--output_dir", type=Path, default=Path("output/pictures"), help="default: %(default)s")
     parser.add_argument("--prefix", help="the file prefix, where a folder holds several trackers")
@@ -40,6 +44,11 @@ def run(arguments: argparse.Namespace) -> None:
     folders = benchmark_named(dataset).folders(open_data(arguments.data_dir, dataset))
     name = sequence_named(arguments.sequence, list(folders))
     sequence = benchmark_named(dataset).open(folders[name])
+    if arguments.severities:
+        stem = arguments.output_dir / f"{name}_severities"
+        write_severities(sequence, (arguments.frames or [1])[0], stem, corruption)
+        print(f"wrote {stem}.png and {stem}.pdf")
+        return
     truth = GroundTruth(dataset, {name: sequence.labels}, {})
     titles = tracker_titles(arguments.results_dir, dataset, flags.names_of(arguments))
     trackers = {title: load_results(folder, truth, arguments.prefix).boxes[name] for folder, title in titles.items()}

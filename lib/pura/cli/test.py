@@ -6,17 +6,18 @@ from pathlib import Path
 from pura.cli import flags
 from pura.cli.common import add_data_dir, at_least
 from pura.errors import PuraError
-from pura.experiments.tracker_specs import OwnTracker, TrackerSpec
-from pura.files import one_writer
+from pura.experiments.tracker_specs import TrackerSpec
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tracker", nargs="?", default="pura", help="pura, or your own class as package.module:Class")
-    parser.add_argument("config", nargs="?", help="small (default), vitb_256 or a YAML file; or your class's argument")
+    parser.add_argument(
+        "config", nargs="?", help="small (default), base, vitb_256 or a YAML file; or your class's argument"
+    )
     flags.add_dataset(parser)
     add_data_dir(parser)
     parser.add_argument("--results_dir", type=Path, help="default: a folder under output/test/tracking_results")
-    parser.add_argument("--sequence", nargs="+", action="extend", metavar="NAME", help="only these")
+    flags.add_sequences(parser)
     parser.add_argument("--runid", type=at_least(0), help="a number to add to the default folder's name")
     flags.add_tracker(parser)
     flags.add_module(parser)
@@ -29,36 +30,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pura.data.locate import open_data
-    from pura.experiments.run import Run, RunFolder
-    from pura.experiments.test_sets import failure_summary, open_benchmark, warn_if_trained_on
-    from pura.experiments.workers import Job, run_jobs
+    from pura.experiments.benchmark_run import run_benchmark
+    from pura.experiments.run import Run
+    from pura.experiments.test_sets import Data
 
     dataset, corruption, tracker = arguments.dataset_name, flags.corruption_of(arguments), _tracker_spec(arguments)
-    root = open_data(arguments.data_dir, dataset, arguments.use_lmdb)
-    sequences, failed = open_benchmark(root, dataset, arguments.sequence)
-    if isinstance(tracker, OwnTracker):
-        warn_if_trained_on(tracker.params.checkpoint, sequences)
-    described = Run(tracker, dataset, corruption, arguments.seed, arguments.jitter)
-    folder = RunFolder(arguments.results_dir or described.default_folder(arguments.runid), described)
-    with one_writer(folder.path):
-        failed += run_jobs(
-            [Job(folder, one) for one in sequences], arguments.overwrite, arguments.threads, arguments.num_gpus
-        )
-    if failed:
-        raise PuraError(failure_summary(failed))
-    print(f"results in {folder.path}")
+    data = Data(arguments.data_dir, arguments.use_lmdb, arguments.sequence)
+    asked = Run(tracker, dataset, corruption, arguments.seed, arguments.jitter)
+    folder = run_benchmark(
+        asked, data, flags.execution_of(arguments), arguments.results_dir, arguments.runid, arguments.continual
+    )
+    print(f"results in {folder}")
 
 
 def _tracker_spec(arguments: argparse.Namespace) -> TrackerSpec:
     name = arguments.tracker
     is_class = ("." in name or ":" in name) and not name.lower().endswith((".yaml", ".yml"))
-    if is_class:
-        flags.refuse(arguments, ("onnx",), "your own tracker; leave it out")
-        return flags.foreign_tracker_of(arguments, arguments.tta or "none", arguments.dataset_name)
-    if name.lower() != "pura":
+    if not is_class and name.lower() != "pura":
         if arguments.config:
             raise PuraError(f"unknown tracker {name!r}; use pura, or name your own class as package.module:Class")
-        arguments.config = name
-    flags.refuse(arguments, ("module",), "our tracker; leave it out")
-    return flags.tracker_spec_of(arguments)
+        arguments.tracker, arguments.config = "pura", name
+    return flags.tracker_spec_of(arguments, arguments.dataset_name)

@@ -7,6 +7,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
+from pura.data.missing import Missing
 from pura.data.shifts import Shift
 from pura.errors import PuraError
 
@@ -37,23 +38,29 @@ class Corruption:
     modality: Literal["both", "visible", "thermal"] = "both"
     seed: int = 0
     shift: Shift | None = None  # a camera fault, before the jitter
+    missing: Missing | None = None
 
     def __post_init__(self) -> None:
         if self.severity not in (0, *SEVERITIES):
             raise PuraError(f"corruption severity {self.severity} does not exist; use 0 to 3")
-        if (self.persistent and not self.severity) or (self.modality != "both" and self.is_clean):
+        if (self.persistent and not self.severity) or (self.modality != "both" and not (self.severity or self.shift)):
             raise PuraError("a kind or modality of corruption needs a severity; add --corruption 1, 2 or 3")
 
     @property
     def is_clean(self) -> bool:
-        return not (self.severity or self.shift)
+        return not (self.severity or self.shift or self.missing)
 
     @property
     def label(self) -> str:
         kind = "persistent" if self.persistent else "severity"
-        parts = [self.shift.label] if self.shift else []
+        parts = [part.label for part in (self.shift, self.missing) if part]
         parts += [f"{kind}{self.severity}"] if self.severity or not parts else []
         return "_".join(parts) + ("" if self.modality == "both" else f"_{self.modality}")
+
+    @property
+    def title(self) -> str:
+        """For readers. The label names folders."""
+        return "clean" if self.is_clean else self.label
 
     def draw(self, sequence: str, frame: int, modality: str) -> Jitter:
         low, high, turn = SEVERITIES[self.severity]

@@ -26,7 +26,12 @@ def read_image(path: Entry) -> np.ndarray:
 
 def read_deep_image(path: Entry) -> np.ndarray:
     """As it is stored: grey or RGB, at any depth."""
-    return _decode_as_stored(_checked_bytes(path), path)
+    return _decode(_checked_bytes(path), path)
+
+
+def read_upright_image(path: Entry) -> np.ndarray:
+    """The same, turned as its EXIF asks and as viewers show it."""
+    return _decode(_checked_bytes(path), path, _AS_STORED & ~cv2.IMREAD_IGNORE_ORIENTATION)
 
 
 def read_image_jpeg4py(path: Entry) -> np.ndarray:
@@ -34,7 +39,7 @@ def read_image_jpeg4py(path: Entry) -> np.ndarray:
 
     content = _checked_bytes(path)
     if not content.startswith(b"\xff\xd8"):
-        return to_rgb(_decode_as_stored(content, path))
+        return to_rgb(_decode(content, path))
     try:
         return jpeg4py.JPEG(np.frombuffer(content, np.uint8)).decode()
     except jpeg4py.JPEGRuntimeError:
@@ -98,6 +103,16 @@ def join_modalities(visible: Any, thermal: Any) -> np.ndarray:
     return cv2.merge([np.zeros_like(present) if half is None else resized(half, width, height) for half in halves])
 
 
+def channels_of(image: np.ndarray, channels: slice) -> np.ndarray:
+    """A contiguous copy, several times as fast as NumPy's, or the image itself if those are all that it has."""
+    chosen = range(image.shape[2])[channels]
+    if chosen == range(image.shape[2]):
+        return image
+    copy = np.empty((*image.shape[:2], len(chosen)), image.dtype)
+    cv2.mixChannels([image], [copy], [index for pair in zip(chosen, range(len(chosen)), strict=True) for index in pair])
+    return copy
+
+
 def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
     return image if image.shape[:2] == (height, width) else cv2.resize(image, (width, height))
 
@@ -115,7 +130,7 @@ def image_size(path: Entry) -> tuple[int, int]:
 def check_image(path: Entry) -> None:
     """Decode it. A JPEG that lacks part of its data runs into what follows, so it depends on any padding there."""
     content = _checked_bytes(path)
-    _decode_as_stored(content, path)
+    _decode(content, path)
     if content.startswith(b"\xff\xd8"):
         data = content[: content.rfind(b"\xff\xd9")]
         if len({_jpeg_thumbnail(data + padding * 256 + b"\xff\xd9", path) for padding in (b"\x00", b"\x6b")}) > 1:
@@ -153,8 +168,8 @@ def _checked_bytes(path: Entry) -> bytes:
     return content
 
 
-def _decode_as_stored(content: bytes, path: Entry) -> np.ndarray:
-    image = cv2.imdecode(np.frombuffer(content, np.uint8), _AS_STORED)
+def _decode(content: bytes, path: Entry, flags: int = _AS_STORED) -> np.ndarray:
+    image = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     if image is None:
         raise _damaged(path)
     return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image)

@@ -20,9 +20,10 @@ class Labels:
 
     boxes: np.ndarray
     frames: np.ndarray
+    bounds: tuple[int, int] | None = None  # the image's size, where boxes are cut to it for scoring
 
     def before(self, frame: int) -> "Labels":
-        return Labels(self.boxes[:, self.frames < frame], self.frames[self.frames < frame])
+        return Labels(self.boxes[:, self.frames < frame], self.frames[self.frames < frame], self.bounds)
 
     def fingerprint(self) -> str:
         """Tells two sequences of one name apart, and is the same for a copy in another layout."""
@@ -50,6 +51,9 @@ class Layout:
         files = self.label_files(folder)
         if not files:
             raise PuraError(f"{folder}: no {self.labels[0]}; add it, or check --dataset_name")
+        return self.labels_from(files, folder)
+
+    def labels_from(self, files: list[Entry], folder: Entry) -> Labels:
         tables = [read_boxes(path) for path in files]
         if len(tables[0]) != len(tables[-1]):
             counts = " but ".join(f"{path.name} has {len(rows)} rows" for path, rows in zip(files, tables, strict=True))

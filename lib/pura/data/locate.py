@@ -14,7 +14,8 @@ def data_folder(data_dir: str | Path | None, dataset: str | None = None) -> Path
     if not given:
         raise PuraError("no data folder; give --data_dir, or set PURA_DATA_DIR")
     folder = Path(os.path.abspath(Path(given).expanduser()))  # noqa: PTH100  (resolve() would rename a linked sequence)
-    inner = children(folder).get(dataset.lower()) if dataset and folder.is_dir() else None
+    entries = children(folder) if dataset and folder.is_dir() else {}
+    inner = next((entry for name, entry in entries.items() if name.replace("-", "") == str(dataset).lower()), None)
     return folder / inner.name if inner is not None and inner.is_dir() else folder
 
 

@@ -2,8 +2,8 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -62,13 +62,15 @@ class Sequence:
         return self.visible[index] if self.visible else None, self.thermal[index] if self.thermal else None
 
     def frame(self, index: int, load: ImageLoader = read_image, corrupt: Corruption = CLEAN) -> np.ndarray:
-        return self._joined([read_frame(stream[index], load) for stream in self.streams.values()], index, corrupt)
+        images = [read_frame(stream[index], load) for stream in self.streams.values()]
+        return self._joined(images, index, corrupt, self._lacking(corrupt))
 
     def frames(
         self, start: int = 0, load: ImageLoader = read_image, corrupt: Corruption = CLEAN
     ) -> Iterator[np.ndarray]:
         streams = (stream.images(load, start) for stream in self.streams.values())
-        return (self._joined(images, index, corrupt) for index, images in enumerate(zip(*streams, strict=True), start))
+        pairs, lacking = enumerate(zip(*streams, strict=True), start), self._lacking(corrupt)
+        return (self._joined(images, index, corrupt, lacking) for index, images in pairs)
 
     def shortened(self, count: int) -> "Sequence":
         """To `count` frames from the first labelled one."""
@@ -87,9 +89,17 @@ class Sequence:
                 digest.update(files[index].read_bytes() if sizes[index] < _MOST_HASHED_BYTES else b"")
         return digest.hexdigest()[:16]
 
-    def _joined(self, images: Iterable[np.ndarray], index: int, corrupt: Corruption) -> np.ndarray:
+    def _lacking(self, corrupt: Corruption) -> np.ndarray:
+        """For each frame, the modality that is missing, or −1. A lone stream never is."""
+        if corrupt.missing is None or len(self.streams) == 1:
+            return np.full(len(self), -1)
+        return corrupt.missing.streams(self.name, len(self), int(self.labels.frames[0]), corrupt.seed)
+
+    def _joined(self, images: Iterable[np.ndarray], index: int, corrupt: Corruption, lacking: np.ndarray) -> np.ndarray:
         named, alone = zip(self.streams, images, strict=True), len(self.streams) == 1
         changed = {kind: corrupt(image, self.name, index, kind, alone) for kind, image in named}
+        if lacking[index] >= 0:
+            changed[MODALITIES[lacking[index]]] = np.zeros_like(changed[MODALITIES[lacking[index]]])
         return join_modalities(*map(changed.get, MODALITIES))
 
 
@@ -103,17 +113,24 @@ def frames_in(entry: Entry) -> ImageFolder | Video:
     )
 
 
-def open_sequence(folder: Entry, layout: Layout, allow_single_modality: bool = False) -> Sequence:
+def open_sequence(
+    folder: Entry, layout: Layout, allow_single_modality: bool = False, labels: Callable[[Entry], Labels] | None = None
+) -> Sequence:
     entries = children(folder)
     for name in layout.folders:
         if name not in entries and not allow_single_modality:
             raise PuraError(f"{folder}: no images in {name}/; extract the sequence again")
     visible, thermal = (frames_in(entries[name]) if name in entries else None for name in layout.folders)
-    return paired(Sequence(folder, visible, thermal, layout.read_labels(folder)), layout.label_step)
+    return paired(Sequence(folder, visible, thermal, (labels or layout.read_labels)(folder)), layout.label_step)
 
 
 def paired(sequence: Sequence, label_step: int = 1) -> Sequence:
     """The sequence, once its streams fit each other by position, and its labels."""
+    rows = int(sequence.labels.frames[-1]) + 1
+    visible, thermal = (
+        one.for_labels(rows) if isinstance(one, Video) else one for one in (sequence.visible, sequence.thermal)
+    )
+    sequence = replace(sequence, visible=visible, thermal=thermal)
     streams = [stream for stream in (sequence.visible, sequence.thermal) if stream is not None]
     for stream in streams:
         if not len(stream):
@@ -141,5 +158,5 @@ def _check_label_count(sequence: Sequence, step: int) -> None:
     # One row over is known from RGBT234's orangeman1.
     if expected == 0 or len(frames) > expected + 1:
         raise PuraError(f"{counts}; restore the missing frames")
-    if len(frames) != expected:
+    if 1 < len(frames) != expected:  # a server's test set has only the first
         log.warning("%s%s", counts, "; if its labels start late, add label_offset.txt" * (len(frames) < expected))

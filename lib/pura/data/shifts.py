@@ -15,6 +15,7 @@ from pura.errors import PuraError, unknown
 _USUAL_STRENGTH = 2
 _NOISE_OFFSETS = 2**18
 _DRIFT_PERIOD = 100  # frames
+_LAMPS = 4
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,39 @@ def low_contrast(image: np.ndarray, contrast: float, draws: Draws) -> np.ndarray
     return image * np.float32(contrast) + np.float32((1 - contrast) * np.mean(cv2.mean(image)[:3])) + draws.noise(image)
 
 
+def night(image: np.ndarray, gain: float, draws: Draws) -> np.ndarray:
+    """A steep tone curve, with lamps that keep the frame's range full."""
+    signal = cv2.LUT(image, (255 * gain * np.linspace(0, 1, 256) ** 2.2).astype(np.float32))
+    for x, y, radius in draws.fixed().uniform((0, 0, 0.015), (1, 0.6, 0.035), (_LAMPS, 3)):
+        down, across = _bell(image, x, y, radius)
+        rows, columns = (slice(*np.flatnonzero(axis > 1e-3)[[0, -1]] + (0, 1)) for axis in (down, across))
+        signal[rows, columns] += 500 * np.outer(down[rows], across[columns])[..., None]
+    return signal + np.sqrt(2 + 0.3 * signal) * draws.noise(image)
+
+
+def glare(image: np.ndarray, transmission: float, draws: Draws) -> np.ndarray:
+    """A veil that is thickest around a light, where it lets `transmission` through."""
+    x, y = draws.fixed().uniform(0.2, 0.8, 2)
+    thinnest = np.sqrt(transmission) * 1.5
+    through = np.float32(thinnest) - np.float32(thinnest - transmission) * np.outer(*_bell(image, x, y, 0.35))
+    return 250 - (np.float32(250) - image) * through[..., None]
+
+
+def color_cast(image: np.ndarray, lowest_gain: float, draws: Draws) -> np.ndarray:
+    return cv2.transform(image, np.diag(lowest_gain ** draws.fixed().permutation([0, 0.5, 1])))
+
+
+def flicker(image: np.ndarray, lowest_gain: float, draws: Draws) -> np.ndarray:
+    return cv2.convertScaleAbs(image, alpha=lowest_gain ** (_number(f"{draws.key}/{draws.frame}") / 2**32))
+
+
+def _bell(image: np.ndarray, x: float, y: float, radius: float) -> list[np.ndarray]:
+    """The two factors of a Gaussian, down and across. Its place and radius are fractions of the frame."""
+    sigma = radius * np.sqrt(image.shape[0] * image.shape[1])
+    offsets = (np.arange(side) - round(at * (side - 1)) for side, at in zip(image.shape, (y, x), strict=False))
+    return [np.exp(-0.5 * (offset / sigma) ** 2).astype(np.float32) for offset in offsets]
+
+
 class Fault(NamedTuple):
     apply: Callable[[np.ndarray, float, Draws], np.ndarray]
     amounts: tuple[float, float, float]  # at strengths 1 to 3
@@ -89,6 +123,10 @@ FAULTS = {
         Fault(low_light, (0.4, 0.2, 0.1), "visible"),
         Fault(haze, (0.5, 0.3, 0.18), "visible"),
         Fault(overexposure, (1.6, 2.4, 4), "visible"),
+        Fault(night, (0.4, 0.25, 0.15), "visible"),
+        Fault(glare, (0.2, 0.1, 0.05), "visible"),
+        Fault(color_cast, (0.5, 0.25, 0.12), "visible"),
+        Fault(flicker, (0.4, 0.15, 0.08), "visible"),
         Fault(defocus, (1, 2, 3.5), "both"),
         Fault(noise, (8, 16, 28), "both"),
         Fault(compression, (25, 12, 6), "both"),

@@ -24,7 +24,7 @@ _COLUMN_NAMES = {"left": "x", "top": "y", "width": "w", "height": "h"}
 def read_boxes(path: Entry) -> np.ndarray:
     """An N × 4 or N × 8 table. Empty rows, comments, a title and a header are passed over."""
     text = read_text(path, MAX_TABLE_BYTES)
-    lines = _plain_lines(text, path)
+    lines = plain_lines(text, path)
     start = next((number for number, line in enumerate(lines) if _DATA_ROW.fullmatch(line)), None)
     if start is None:
         problem = "text beside its numbers" if any(map(_is_damaged_row, lines)) else "no boxes in it"
@@ -48,7 +48,7 @@ def read_boxes(path: Entry) -> np.ndarray:
 
 def read_numbers(path: Entry) -> np.ndarray:
     """Every number in a file, however it is cut into rows."""
-    words = " ".join(line.partition("#")[0] for line in _plain_lines(read_text(path, MAX_TABLE_BYTES), path)).split()
+    words = " ".join(line.partition("#")[0] for line in plain_lines(read_text(path, MAX_TABLE_BYTES), path)).split()
     try:
         return np.array(words, dtype=float)
     except ValueError as error:
@@ -65,7 +65,7 @@ def corners_to_boxes(corners: np.ndarray) -> np.ndarray:
     return np.stack([x.min(1), y.min(1), np.ptp(x, axis=1), np.ptp(y, axis=1)], axis=1)
 
 
-def _plain_lines(text: str, path: Entry) -> list[str]:
+def plain_lines(text: str, path: Entry) -> list[str]:
     if "\0" in text:
         raise PuraError(f"{path}: not UTF-8 text; save it as UTF-8")
     if "#" in text:
@@ -86,12 +86,18 @@ def _plain_lines(text: str, path: Entry) -> list[str]:
 
 def _refuse_unclear_rows(path: Entry, written: list[str], lines: list[str], start: int) -> None:
     last = max(number for number, line in enumerate(lines) if line.partition("#")[0].strip())
-    for number in range(start, last + 1):
+    first = max((number + 1 for number in range(start) if lines[number].strip()), default=0)  # after any header
+    text = "\n".join(written)
+    has_decimal_commas = '"' in text or _has_decimal_commas(text)
+    for number in range(first, last + 1):
         row = written[number].partition("#")[0]
-        if row.strip() and not lines[number].partition("#")[0].strip():
+        if (row.strip() or row.count("\t") > 2) and not lines[number].partition("#")[0].strip():
             problem = "its cells are empty; write 0,0,0,0 for an absent target, or remove the row"
-        elif "(" in row and (bracketed := _BRACKETED_NUMBER.search(row)):
-            problem = f"{bracketed[0]} may be negative; write it without brackets, and with a minus if so"
+        elif "(" in row and (
+            bracketed := _BRACKETED_NUMBER.search(row.replace(",", ".") if has_decimal_commas else row)
+        ):
+            shown = row[bracketed.start() : bracketed.end()]
+            problem = f"{shown} may be negative; write it without brackets, and with a minus if so"
         else:
             continue
         raise PuraError(f"{path}, line {number + 1}: {problem}")

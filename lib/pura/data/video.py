@@ -5,8 +5,10 @@ import contextlib
 import functools
 import itertools
 import os
+import re
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -18,27 +20,35 @@ from pura.errors import PuraError
 from pura.files import atomic
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".mpg", ".m4v")
+SEEKABLE_FORMATS = ("mov", "matroska")  # in others, the timestamps or the seeking are not exact
 DEFAULT_RATE = 25.0
 _MAX_WRITTEN_SIDE = 3840
 _TICKS = 90_000  # a second's, in what we write
 
 
-def open_video(source: Any, name: object, **options: Any) -> Any:
+def open_video(source: Any, name: object, track: int = 0, **options: Any) -> Any:
     """A container that has a video stream. `source` is a path, an address or a file."""
     import av  # slow to import, and scoring never needs it
 
     try:
         # An absolute path cannot be taken for an address.
         location = str(source.absolute()) if isinstance(source, Path) else source
-        container = av.open(location, metadata_errors="replace", **options)
+        if int(av.__version__.partition(".")[0]) < 19:  # which refuse tags that are not UTF-8
+            options["metadata_errors"] = "replace"
+        container = av.open(location, **options)
     except av.FFmpegError as error:
         if isinstance(source, Path):
             raise unreadable(name) from None
         raise PuraError(f"{name}: cannot be opened ({error.strerror}); check that it delivers video") from None
-    if not container.streams.video or not container.streams.video[0].codec_context:
+    tracks = len(container.streams.video)
+    if track >= tracks or not container.streams.video[track].codec_context:
         container.close()
-        raise unreadable(name)
-    context = container.streams.video[0].codec_context
+        raise (
+            PuraError(f"{name}: the file has {tracks} video tracks; count from 1")
+            if track >= tracks > 0
+            else unreadable(name)
+        )
+    context = container.streams.video[track].codec_context
     check_frame_size(context.width, context.height, name)
     return container
 
@@ -47,16 +57,31 @@ def unreadable(name: object) -> PuraError:
     return PuraError(f"{name}: cut short or not a video; copy it again, or convert it to MP4")
 
 
-def decoded(container: Any) -> Iterator[Any]:
+def decoded(container: Any, track: int = 0) -> Iterator[Any]:
     """Its frames, with None for each that is damaged. A read that fails is the end."""
     import av
 
-    with contextlib.suppress(av.FFmpegError):
-        for packet in container.demux(video=0):
-            try:
-                yield from packet.decode()
-            except av.InvalidDataError:
-                yield None
+    for packet in _packets(container, track):
+        try:
+            yield from packet.decode()
+        except av.EOFError:
+            return
+        except av.FFmpegError:
+            yield None
+
+
+def _packets(container: Any, track: int) -> Iterator[Any]:
+    import av
+
+    while True:
+        try:
+            yield from container.demux(video=track)
+        except av.BlockingIOError:  # a camera has no frame yet
+            time.sleep(0.005)
+            continue
+        except av.FFmpegError:
+            pass
+        return
 
 
 def pixels_of(frame: Any, deep_color: bool = False) -> np.ndarray:
@@ -67,7 +92,35 @@ def pixels_of(frame: Any, deep_color: bool = False) -> np.ndarray:
         pixels = frame.to_ndarray(format="grayf32le" if layout.name.startswith("grayf") else "gray16le")
     else:
         pixels = frame.to_ndarray(format="rgb48le" if is_deep and deep_color else "rgb24")
-    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+    return np.ascontiguousarray(_as_displayed(pixels, frame))
+
+
+def _as_displayed(pixels: np.ndarray, frame: Any) -> np.ndarray:
+    """The display matrix takes (x, y) to (ax + cy, bx + dy), and may mirror as well as turn."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return pixels
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+
+
+def claimed_length(container: Any, track: int, rate: float) -> int | None:
+    """By the header, which still tells the whole length of a file that is cut short."""
+    stream = container.streams.video[track]
+    if container.format.name.startswith("matroska"):
+        tagged = re.fullmatch(r"(\d+):(\d+):([\d.]+)", stream.metadata.get("DURATION", ""))
+        whole = (container.duration or 0) / 1e6 * (len(container.streams) == 1)
+        seconds = (
+            sum(float(part) * unit for part, unit in zip(tagged.groups(), (3600, 60, 1), strict=True))
+            if tagged
+            else whole
+        )
+        return max(round((seconds - float((stream.start_time or 0) * stream.time_base)) * rate), 0) or None
+    if container.format.name.startswith("mov") and stream.frames and stream.duration:  # an edit list hides some
+        return min(stream.frames, round(stream.duration * stream.time_base * rate)) or None
+    return stream.frames or None
 
 
 @dataclass(frozen=True)
@@ -92,29 +145,45 @@ class Video:
 
     path: Path
     length: int
+    slots: tuple[int, ...] = ()  # in an AVI that has dropped frames: for each of its times, the frame that it shows
+    repeats: bool = False  # whether it has a frame for each of those times
 
     @classmethod
     def open(cls, path: Path) -> "Video":
         with open_video(path, path) as container:
-            length = container.streams.video[0].frames or len(_timestamps(container))
-        if not length:
+            stream = container.streams.video[0]
+            claimed, is_avi = stream.frames, container.format.name == "avi"
+            packets = [(one.dts or 0, one.is_discard) for one in container.demux(video=0) if one.size]
+        shown = [time for time, is_hidden in packets if not is_hidden]
+        if not shown:
             raise unreadable(path)
-        return cls(path, length)
+        if is_avi and len(shown) < claimed == shown[-1] + 1:
+            return cls(path, len(shown), tuple((np.searchsorted(shown, range(claimed), "right") - 1).clip(0).tolist()))
+        return cls(path, claimed if len(packets) < claimed else len(shown))  # the former, if it is cut short
+
+    def for_labels(self, count: int) -> "Video":
+        """Some tools give a dropped frame a row of labels, as a player gives it time."""
+        return replace(self, length=count, repeats=True) if count == len(self.slots) else self
 
     def __len__(self) -> int:
         return self.length
 
     def __getitem__(self, index: int) -> VideoFrame:
-        return VideoFrame(self.path, int(index))
+        return VideoFrame(self.path, self.slots[index] if self.repeats else int(index))
 
     def before(self, frame: int) -> "Video":
-        return Video(self.path, min(frame, self.length))
+        return replace(self, length=min(frame, self.length))
 
     def images(self, load: object, start: int) -> Iterator[np.ndarray]:
         """No frame may be missing, since each has its row of labels."""
         count = 0
         with open_video(self.path, self.path) as container:
-            for count, frame in enumerate(itertools.islice(filter(None, decoded(container)), self.length), 1):
+            frames: Iterator[Any] = filter(None, decoded(container))
+            if self.repeats:
+                frames = (
+                    one for one, times in zip(frames, np.bincount(self.slots), strict=False) for _ in range(times)
+                )
+            for count, frame in enumerate(itertools.islice(frames, self.length), 1):
                 if count > start:
                     yield to_rgb(pixels_of(frame))
         if count < self.length:
@@ -124,7 +193,7 @@ class Video:
 class _Seeker:
     def __init__(self, path: Path) -> None:
         self.path, self.container = path, open_video(path, path)
-        self.timestamps = _timestamps(self.container)
+        self.timestamps = timestamps_of(path)
         self.frames: Iterator[Any] = iter(())
         self.next_index = -1
 
@@ -137,13 +206,13 @@ class _Seeker:
         return next(self.frames, None)
 
     def _seek(self, index: int) -> None:
-        if self.container.format.name.startswith(("mov", "matroska")):
+        if self.container.format.name.startswith(SEEKABLE_FORMATS):
             self.container.seek(self.timestamps[index], stream=self.container.streams.video[0])
             self.frames = itertools.dropwhile(
                 lambda frame: bisect.bisect_left(self.timestamps, frame.pts) < index,
                 filter(None, decoded(self.container)),
             )
-        else:  # their timestamps or their seeking are not exact, so frames are counted
+        else:
             self.container = open_video(self.path, self.path)
             self.frames = itertools.islice(decoded(self.container), index, None)
 
@@ -153,8 +222,15 @@ def _seeker(path: Path, process: int) -> _Seeker:
     return _Seeker(path)
 
 
-def _timestamps(container: Any) -> list[int]:
-    return sorted(packet.pts or 0 for packet in container.demux(video=0) if packet.size and not packet.is_discard)
+def timestamps_of(path: Path, track: int = 0) -> list[int]:
+    """Of the frames that a player shows."""
+    return _timestamps(path.absolute(), track, path.stat().st_mtime_ns)
+
+
+@functools.lru_cache(4)
+def _timestamps(path: Path, track: int, modified: int) -> list[int]:
+    with open_video(path, path, track) as container:
+        return sorted(one.pts or 0 for one in container.demux(video=track) if one.size and not one.is_discard)
 
 
 @contextlib.contextmanager

@@ -16,24 +16,38 @@ from pura.datasets.rules import Rule
 from pura.errors import PuraError
 
 Split = Literal["train", "test"]
-_SPLIT_FOLDERS = {
-    "train": re.compile(r"train(ingset|_[sl]t(_\d+)?)?").fullmatch,
-    "test": re.compile(r"test(ingset|_[sl]t(_\d+)?)?").fullmatch,
+SPLIT_LISTS = {"testingsetlist.txt", "testing_set.txt"}
+_OUTLINED_ROWS = 25
+_ENDING = r"(ing)?([-_ ]?(sub)?set|[-_ ]?data|_[sl]t(_\d+)?)?"
+_OTHER_SPLIT = {
+    "test": re.compile(f"train{_ENDING}").fullmatch,
+    "train": re.compile(f"(test|val|valid|validation){_ENDING}").fullmatch,
 }
+_ATTRIBUTE_NAMES = """NO no occlusion; PO partial occlusion; HO heavy occlusion; TO total occlusion; FO full occlusion;
+OCC occlusion; OV out of view; LI low illumination; HI high illumination; AIV abrupt illumination variation;
+EI extreme illumination; LR low resolution; DEF deformation; BC background clutter; SA similar appearance;
+TC thermal crossover; MB motion blur; CM camera motion; FL frame lost; FM fast motion; SV scale variation;
+LSV large scale variation; ARC aspect ratio change; SO small object; TB target blur; TVS thermal-visible separation"""
 
 
 class Benchmark:
     title: str
+    key: str | None = None  # in `--dataset_name`, if not its title
     layout: Layout
     rule: Rule
     toolkit_file = "BBresults/{tracker}_{sequence}.txt"  # where the toolkit looks for a result
     toolkit_corners = False
+    toolkit_separator = " "
+    toolkit_times: str | None = None  # the file of times that it wants beside each result
+    toolkit_is_vot = False  # whether the first row is a code, and the confidences have a file
+    submits_zip = False  # whether a server takes its results
+    attribute_names = dict(entry.strip().split(" ", 1) for entry in _ATTRIBUTE_NAMES.split(";"))
     has_training_split = False
     packaged: tuple[str, str] | None = None  # in the rgbt package: the list of test sequences, and their labels
 
     @property
     def name(self) -> str:
-        return self.title.lower()
+        return (self.key or self.title).lower()
 
     def folders(self, root: Entry, split: Split = "test") -> dict[str, Entry]:
         """The sequences by name."""
@@ -62,7 +76,7 @@ class Benchmark:
         return self.layout.read_labels(folder)
 
     def open(self, folder: Entry, allow_single_modality: bool = False) -> Sequence:
-        return open_sequence(folder, self.layout, allow_single_modality)
+        return open_sequence(folder, self.layout, allow_single_modality, self.labels)
 
     def label_files(self, folder: Entry) -> list[Entry]:
         return self.layout.label_files(folder)
@@ -83,9 +97,11 @@ class Benchmark:
         return self.labels(folder / name)
 
     def is_official(self, name: str, labels: Labels) -> bool:
-        """Whether this is one of its test sequences, and not just named like one."""
-        if self.packaged is None or name not in self.official_names():
+        """Whether this is one of its test sequences, under whatever name, and not just named like one."""
+        if self.packaged is None:
             return False
+        if name not in self.official_names():
+            return _outline(labels.boxes[0]) in _official_outlines(self)
         official = self.packaged_labels(rgbt_files() / self.packaged[1], name).boxes
         # Copies differ in which modality's labels they keep, and by a row.
         return (
@@ -100,9 +116,9 @@ class Benchmark:
 
 def split_folders(root: Entry, is_sequence: Callable[[Entry], object], split: Split) -> list[Entry]:
     """Sequence folders at or under `root`, without those that a folder's name or a list puts in the other split."""
-    found = list(find_folders(root, is_sequence, _SPLIT_FOLDERS["test" if split == "train" else "train"]))
+    found = list(find_folders(root, is_sequence, _OTHER_SPLIT[split]))
     for name, listing in children(root).items():
-        if name in ("testingsetlist.txt", "testing_set.txt"):
+        if name in SPLIT_LISTS:
             return in_split(found, set(read_names(listing)), split)
     return found
 
@@ -111,6 +127,21 @@ def in_split(found: list[Entry], tested: set[str], split: Split) -> list[Entry]:
     if not any(folder.name in tested for folder in found):
         return found
     return [folder for folder in found if (folder.name in tested) == (split == "test")]
+
+
+def _outline(boxes: np.ndarray) -> bytes:
+    return np.nan_to_num(boxes[:_OUTLINED_ROWS]).round().astype(np.int64).tobytes()
+
+
+@functools.cache
+def _official_outlines(benchmark: Benchmark) -> set[bytes]:
+    assert benchmark.packaged is not None
+    folder = rgbt_files() / benchmark.packaged[1]
+    return {
+        _outline(boxes)
+        for name in benchmark.official_names()
+        for boxes in benchmark.packaged_labels(folder, name).boxes
+    }
 
 
 @functools.cache

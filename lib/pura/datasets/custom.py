@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pura.data.layouts import Labels, Layout, has_target
-from pura.data.sequence import Sequence, frames_in, paired
+from pura.data.sequence import ImageFolder, Sequence, frames_in, paired
 from pura.data.tables import read_numbers
-from pura.data.tree import IMAGE_SUFFIXES, Entry, children, image_names
-from pura.data.video import VIDEO_SUFFIXES
+from pura.data.tree import IMAGE_SUFFIXES, Entry, children, frame_numbers, image_names
+from pura.data.video import VIDEO_SUFFIXES, Video
 from pura.datasets.benchmark import Benchmark, Split, split_folders
 from pura.datasets.rules import LONG_TERM, PR, SR, Rule
 from pura.errors import PuraError, unknown
@@ -71,21 +72,32 @@ class Custom(Benchmark):
     def find(self, root: Entry, split: Split) -> list[Entry]:
         described = _description(children(root))
         folders = split_folders(root, lambda folder: _targets(folder, described), split)
-        return [target for folder in folders for target in _targets(folder, described)]
+        targets = [target for folder in folders for target in _targets(folder, described)]
+        for stream, given in enumerate((described.visible, described.thermal)):
+            if given and targets and not any(target.streams[stream] for target in targets):
+                raise PuraError(f"{children(root)['dataset.yaml']}: {unknown('stream', given, children(targets[0]))}")
+        if described.labels and not targets and (usual := split_folders(root, self.holds_streams, split)):
+            raise PuraError(
+                f"{children(root)['dataset.yaml']}: {unknown('label file', described.labels, children(usual[0]))}"
+            )
+        return list(targets)
+
+    def holds_streams(self, folder: Entry) -> bool:
+        return any(_streams(folder, children(folder), _description({})))
 
     def holds_training_frames(self, folder: Entry) -> bool:
         return any(any(target.streams) for target in _targets(folder, _description({})))
 
     def label_files(self, folder: Entry) -> list[Entry]:
-        return [_target(folder).label_file]
+        return [target_of(folder).label_file]
 
     def streams(self, folder: Entry) -> list[Entry]:
-        return [stream for stream in _target(folder).streams if stream]
+        return [stream for stream in target_of(folder).streams if stream]
 
     def labels(self, folder: Entry) -> Labels:
         """They begin at the first frame that shows the target."""
-        target, entries = _target(folder), children(folder)
-        labels = Layout(("", ""), (target.label_file.name,)).read_labels(folder)
+        target, entries = target_of(folder), children(folder)
+        labels = Layout(("", ""), ()).labels_from([target.label_file], folder)
         boxes, frames = labels.boxes.copy(), labels.frames
         for name in _ABSENCE.keys() & entries.keys():
             flags = read_numbers(entries[name])
@@ -98,14 +110,31 @@ class Custom(Benchmark):
         return Labels(boxes[:, first:], frames[first:])
 
     def open(self, folder: Entry, allow_single_modality: bool = False) -> Sequence:
-        visible, thermal = (frames_in(stream) if stream else None for stream in _target(folder).streams)
+        """Training may leave out a stream, and has labels of its own."""
+        labels = self.training_labels(folder) if allow_single_modality else self.labels(folder)
+        return paired(Sequence(folder, *self._frames(folder), labels))
+
+    def open_part(self, folder: Entry, first: int) -> Sequence:
+        """A sequence of the images from the one numbered `first`, as many as it has labels."""
+        labels, (images, _) = self.labels(folder), self._frames(folder)
+        if isinstance(images, ImageFolder) and len(images) > len(labels.frames):
+            start = bisect.bisect_left(frame_numbers(images.names), first)
+            images = ImageFolder(images.path, images.names[start : start + len(labels.frames)])
+        return paired(Sequence(folder, images, None, labels))
+
+    def training_labels(self, folder: Entry) -> Labels:
+        return self.labels(folder)
+
+    def _frames(self, folder: Entry) -> tuple[ImageFolder | Video | None, ImageFolder | Video | None]:
+        visible, thermal = (frames_in(stream) if stream else None for stream in target_of(folder).streams)
         if visible is None and thermal is None:
-            raise PuraError(f"{folder}: no video or images under a known name; name them in dataset.yaml")
-        return paired(Sequence(folder, visible, thermal, self.labels(folder)))
+            fix = "name them in dataset.yaml" if self.name == "custom" else f"it needs {self.expected()}"
+            raise PuraError(f"{folder}: no video or images of {folder.name} under a known name; {fix}")
+        return visible, thermal
 
     def attributes(self, names: list[str], own: dict[str, Entry]) -> dict[str, set[str]]:
         spellings = {name.lower(): name for name in names}
-        listed = {key: [str(one).lower() for one in members] for key, members in _description(own).attributes.items()}
+        listed = {key: [one.lower() for one in members] for key, members in _description(own).attributes.items()}
         for member in {one for members in listed.values() for one in members} - spellings.keys():
             raise PuraError(f"{own['dataset.yaml']}: {unknown('sequence', member, names)}")
         return {attribute: {spellings[one] for one in members} for attribute, members in listed.items()}
@@ -117,7 +146,7 @@ def _description(entries: dict[str, Entry]) -> Description:
     return read_description(entries.get("dataset.yaml"))
 
 
-def _target(folder: Entry) -> Target:
+def target_of(folder: Entry) -> Target:
     return folder if isinstance(folder, Target) else _targets(folder, _description({}))[0]
 
 

@@ -16,12 +16,12 @@ class Description(Section):
     visible: str | None = None
     thermal: str | None = None
     labels: str | None = None
-    attributes: dict[str, list[str | int]] = {}
+    attributes: dict[str, list[str]] = {}
 
 
 def read_description(path: Entry | None) -> Description:
     try:
-        values = parse_yaml(read_text(path, MAX_YAML_BYTES), path) if path else None
+        values = parse_yaml(read_text(path, MAX_YAML_BYTES), path, as_text=True) if path else None
         described = Description.model_validate(values or {})
     except ValidationError as error:
         raise PuraError(f"{path}: {explain(error.errors()[0])}") from None

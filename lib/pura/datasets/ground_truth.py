@@ -67,13 +67,18 @@ def load_ground_truth(dataset: str, data_dir: str | Path | None = None, toolkits
     return _with_attributes(benchmark, labels, entries)
 
 
-def ground_truth_in(root: Entry, dataset: str, toolkit: dict[str, Entry] | None = None) -> GroundTruth:
+def ground_truth_in(
+    root: Entry, dataset: str, toolkit: dict[str, Entry] | None = None, only: set[str] | None = None
+) -> GroundTruth:
     benchmark = benchmark_named(dataset)
     labels = {name: benchmark.labels(folder) for name, folder in benchmark.folders(root).items()}
-    return _with_attributes(benchmark, labels, children(root) | (toolkit or {}))
+    return _with_attributes(benchmark, labels, children(root) | (toolkit or {}), only)
 
 
-def _with_attributes(benchmark: Benchmark, labels: dict[str, Labels], own: dict[str, Entry]) -> GroundTruth:
+def _with_attributes(
+    benchmark: Benchmark, labels: dict[str, Labels], own: dict[str, Entry], only: set[str] | None = None
+) -> GroundTruth:
     members = benchmark.attributes(list(labels), own)
+    labels = {name: rows for name, rows in labels.items() if only is None or name in only}
     flags = {attribute: np.array([name in having for name in labels]) for attribute, having in members.items()}
     return GroundTruth(benchmark.name, labels, {attribute: has for attribute, has in flags.items() if has.any()})

@@ -7,14 +7,14 @@ from pura.data.tables import read_boxes, read_names
 from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Benchmark, Split, in_split
 from pura.datasets.packaged import flagged, rgbt_files
-from pura.datasets.rules import PR, SR, Measure, Rule
+from pura.datasets.rules import NPR, PR, SR, Rule
 
 
 class Lasher(Benchmark):
     title = "LasHeR"
     layout = Layout(("visible", "infrared"), ("init.txt",), other_labels=("visible.txt",))
     rule = Rule(
-        (PR, Measure("normalized_precision", "NPR", 0.5, 50, read_at=0.2), SR),
+        (PR, NPR, SR),
         first_row_from_label=True,
         repeats_over_empty_rows=True,
         blank_labels_are_precise=True,
@@ -22,6 +22,7 @@ class Lasher(Benchmark):
     )
     toolkit_file = "tracking_results/{tracker}_tracking_result/{sequence}.txt"
     has_training_split = True
+    attribute_names = Benchmark.attribute_names | {"HO": "hyaline occlusion"}
     packaged = "LasHeR/lashertest.txt", "LasHeR/lasher_gt"
 
     def find(self, root: Entry, split: Split) -> list[Entry]:

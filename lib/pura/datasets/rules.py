@@ -1,11 +1,35 @@
 """The terms in which a benchmark says how its toolkit scores results."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-Key = Literal["precision", "normalized_precision", "success", "long_term_precision", "long_term_recall", "f_score"]
+Key = Literal[
+    "precision",
+    "normalized_precision",
+    "success",
+    "success_50",
+    "success_75",
+    "average_overlap",
+    "long_term_precision",
+    "long_term_recall",
+    "f_score",
+]
+_MEANINGS = {
+    "PR": "precision rate, the share of frames whose centre error is within the benchmark's threshold",
+    "NPR": "the precision rate with the error measured in the target's size",
+    "SR": "success rate, the area under the curve of frames whose overlap is above each threshold",
+    "MPR": "the precision rate against the nearer of the two modalities' labels in each frame",
+    "MSR": "the success rate against the better of the two modalities' labels in each frame",
+    "AO": "average overlap",
+    "SR0.5": "the share of frames whose overlap is above 0.5",
+    "SR0.75": "the same above 0.75",
+    "LT-Pr": "long-term precision, the mean overlap where the tracker is confident",
+    "LT-Re": "long-term recall, the mean overlap where the target is present",
+    "F": "their harmonic mean, at the confidence threshold that makes it highest",
+}
 
 
 @dataclass(frozen=True)
@@ -17,6 +41,7 @@ class Measure:
     read_at: float | None = None  # without it, the score is the area under the curve
     strict: bool = False  # whether a value on the threshold fails
     trapezoid: bool = False
+    least_size: float | None = None  # of the label, where an error is divided by it
 
     @property
     def thresholds(self) -> np.ndarray:
@@ -26,6 +51,14 @@ class Measure:
         if self.read_at is not None:
             return curves[..., round(self.read_at / self.highest * self.steps)]
         return ((curves[..., 1:] + curves[..., :-1]) / 2 if self.trapezoid else curves).mean(-1)
+
+
+@dataclass(frozen=True)
+class MeanOverlap(Measure):
+    """Its curve holds the mean of the success curve from each threshold to the next, so that its area is exact."""
+
+    def score(self, curves: np.ndarray) -> np.ndarray:
+        return curves.sum(-1) / self.steps
 
 
 @dataclass(frozen=True)
@@ -51,6 +84,8 @@ class Rule:
     blank_labels_are_precise: bool = False
     drops_zero_curves: bool = False
     skips_absent_frames: bool = False
+    skips_nan_labels: bool = False
+    skips_first_frame: bool = False
     when_absent: tuple[Measure, ...] = ()  # further measures, for data in which some target is absent
     one_row_short: tuple[str, ...] = ()
     caveat: str | None = None
@@ -58,9 +93,16 @@ class Rule:
 
 PR = Measure("precision", "PR", 50, 50, read_at=20)
 SR = Measure("success", "SR", 1, 20, strict=True)
+NPR = Measure("normalized_precision", "NPR", 0.5, 50, read_at=0.2)
+AO = MeanOverlap("average_overlap", "AO", 1, 100)
 MPR, MSR = replace(PR, name="MPR"), replace(SR, name="MSR")
 LONG_TERM = (
     LongTermMeasure("long_term_precision", "LT-Pr", 1, 100),
     LongTermMeasure("long_term_recall", "LT-Re", 1, 100),
     LongTermMeasure("f_score", "F", 1, 100),
 )
+
+
+def explained(measures: Iterable[Measure]) -> str:
+    names = dict.fromkeys(measure.name for measure in measures if measure.name in _MEANINGS)
+    return " ".join(f"{name}: {_MEANINGS[name]}." for name in names)

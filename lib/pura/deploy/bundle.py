@@ -8,7 +8,7 @@ from pura.errors import PuraError
 from pura.files import read_record, write_json
 from pura.records import file_digest
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import importlib.util
 import logging
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from pura.deploy.bundle import Bundle
-from pura.errors import PuraError
+from pura.errors import PuraError, needs_extra
 from pura.files import atomic, one_writer, write_bytes
 from pura.parameter.pura import TrackerParams
 from pura.tracker.factory import build_engine
@@ -36,7 +35,7 @@ class _Stateless(nn.Module):
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         given, state = inputs[: -len(self.names)], inputs[-len(self.names) :]
         self.adapter.bind({name: value.clone() for name, value in zip(self.names, state, strict=True)})
-        return (self.step.embed(*given),) if self.is_template else (self.step(*given), *self.adapter.state.values())
+        return (self.step.embed(*given),) if self.is_template else (self.step(*given)[0], *self.adapter.state.values())
 
 
 def export_tracker(params: TrackerParams, folder: Path) -> None:
@@ -46,21 +45,23 @@ def export_tracker(params: TrackerParams, folder: Path) -> None:
     if params.config.test.precision != "float32":
         raise PuraError("an export is in float32; leave test.precision at that")
     if importlib.util.find_spec("onnxscript") is None:
-        raise PuraError("exporting needs the onnx extra; in the checkout, run pip install '.[onnx]'")
-    config = params.config.model_copy(deep=True)
-    config.test.fast_backbone = False
-    engine, bundle = build_engine(replace(params, config=config), "cpu"), Bundle(folder)
+        raise needs_extra("exporting", "onnx")
+    config, engine, bundle = params.config, build_engine(params, "cpu", packs=False), Bundle(folder)
     streams = [2, 1] if engine.takes_any_streams else [2]
     with one_writer(folder):
         for count in streams:
             state = _write_graphs(engine, count, *bundle.graphs(count))
         with atomic(bundle.state) as scratch:
             np.savez(scratch, **state)
-        model, test = config.model.model_dump(), config.test.model_dump(exclude={"checkpoint"})
+        model, test = (
+            config.model.model_dump(exclude={"backbone"}),
+            config.test.model_dump(exclude={"checkpoint", "fast_backbone"}),
+        )
         adaptation = {
             "tta": params.tta,
             "options": params.tta_options,
             "first_search": engine.adapter.needs_first_search,
+            "input_stage": engine.input_stage,
         }
         bundle.seal({"model": model, "test": test, "streams": streams, **adaptation})
 
@@ -71,12 +72,10 @@ def _write_graphs(engine: TorchEngine, streams: int, template: Path, step: Path)
     crop, search = (
         torch.zeros(1, side, side, 3 * streams, dtype=torch.uint8) for side in (model.template_size, model.search_size)
     )
-    # A method may learn from its first calls which state it needs.
-    engine.start(crop[0].numpy(), np.full(2, 0.5), search[0].numpy())
     adapter.reset()
     state = dict(adapter.state)
     named = {f"state.{name}": value for name, value in state.items()}
-    tokens, sizes = engine.tokens.clone(), engine.sizes.clone()
+    tokens, sizes = engine.tokens[:, 0, :streams].clone(), engine.sizes[:, 0, :streams].clone()
     _write(
         _Stateless(engine.step, adapter, True), {"crop": crop, "size": sizes[:1].clone(), **named}, ["tokens"], template
     )

@@ -1,6 +1,9 @@
 """The tracking loop on ONNX Runtime. Imports no torch."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
@@ -8,12 +11,21 @@ from pydantic import ValidationError
 from pura.config import Model, Test
 from pura.deploy.bundle import Bundle
 from pura.errors import PuraError
-from pura.tracker.engine import Estimate
-from pura.tracker.loop import Tracker
+from pura.tracker.engine import Estimate, Search, TemplateCrop
+from pura.tracker.tracker import Tracker
+
+
+@dataclass
+class _Slot:
+    state: dict[str, np.ndarray]
+    tokens: np.ndarray = field(init=False)  # the first template's, and the online one's
+    sizes: np.ndarray = field(init=False)
 
 
 class OnnxEngine:
-    def __init__(self, bundle: Bundle, threads: int) -> None:
+    """Its graphs take one search at a time."""
+
+    def __init__(self, bundle: Bundle, threads: int, slots: int) -> None:
         try:
             import onnxruntime
         except ImportError:
@@ -29,49 +41,61 @@ class OnnxEngine:
             for streams in settings.get("streams", [2])
         }
         self.takes_any_streams, self.needs_first_search = 1 in self.sessions, settings.get("first_search", False)
+        self.input_stage: str | None = settings.get("input_stage")
         self.first_state = dict(np.load(bundle.state))
+        self.slots, self.held = slots, [_Slot(self.first_state) for _ in range(slots)]
+        self.frame_signals: Mapping[str, float] = {}
 
     @property
-    def updates(self) -> int:
-        return int(self.state["updates"].max())
+    def adapter(self) -> Any:
+        """The adaptation lies inside the graphs."""
+        return self
 
     def signals(self) -> dict[str, float]:
-        return {"shift": float(self.state["shift"])} if "shift" in self.state else {}
+        return dict(self.frame_signals)
 
-    def start(self, template: np.ndarray, size: np.ndarray, search: np.ndarray) -> None:
-        self.state, (self.template, self.step) = self.first_state, self.sessions[template.shape[2] // 3]
-        self.tokens, self.sizes = (part.repeat(2, 0) for part in self._embed(template, size))
+    def updates(self, slot: int) -> int:
+        return int(self.held[slot].state["updates"].max())
+
+    def start(self, slot: int, template: TemplateCrop, search: np.ndarray, resets: bool) -> None:
+        held = self.held[slot] = _Slot(self.first_state if resets else self.held[slot].state)
+        held.tokens, held.sizes = (part.repeat(2, 0) for part in self._embed(held, template))
         if self.needs_first_search:
-            self.locate(search, 0)
-            self.state["updates"] = self.first_state["updates"]
-            self.tokens = self._embed(template, size)[0].repeat(2, 0)
+            before = held.state["updates"]
+            self.locate([Search(slot, search, tuple(range(search.shape[2] // 3)), 0, True)])
+            held.state["updates"] = before
+            held.tokens = self._embed(held, template)[0].repeat(2, 0)
 
-    def set_online(self, modality: int, template: np.ndarray, size: np.ndarray) -> None:
-        tokens, sizes = self._embed(template, size)
-        self.tokens[1, modality], self.sizes[1, modality] = tokens[0, modality], sizes[0, modality]
+    def set_online(self, slot: int, stream: int, template: TemplateCrop) -> None:
+        held = self.held[slot]
+        tokens, sizes = self._embed(held, template)
+        held.tokens[1, stream], held.sizes[1, stream] = tokens[0, stream], sizes[0, stream]
 
-    def locate(self, search: np.ndarray, window: float) -> Estimate:
-        state = {f"state.{name}": value for name, value in self.state.items()}
-        estimate, *after = self.step.run(
-            ["estimate", *(f"next.{name}" for name in self.state)],
-            {
-                "tokens": self.tokens,
-                "sizes": self.sizes,
-                "search": search[None],
-                "window": np.array(window, np.float32),
-                **state,
-            },
-        )
-        self.state = dict(zip(self.state, after, strict=True))
-        return Estimate.from_step(estimate)
+    def locate(self, searches: Sequence[Search]) -> list[Estimate]:
+        return [self._locate(self.held[search.slot], search) for search in searches]
 
-    def _embed(self, template: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sizes = np.tile(size.astype(np.float32), (1, template.shape[2] // 3, 1))
-        given = {"crop": template[None], "size": sizes} | {f"state.{name}": value for name, value in self.state.items()}
-        return self.template.run(None, {one.name: given[one.name] for one in self.template.get_inputs()})[0], sizes
+    def _locate(self, held: _Slot, search: Search) -> Estimate:
+        streams = slice(search.streams[0], search.streams[-1] + 1)
+        given = {"tokens": held.tokens[:, streams], "sizes": held.sizes[:, streams], "search": search.pixels[None]}
+        given |= {"window": np.array(search.window, np.float32), **_named(held.state)}
+        wanted = ["estimate", *(f"next.{name}" for name in held.state)]
+        estimate, *after = self.sessions[len(search.streams)][1].run(wanted, given)
+        if search.adapts:
+            held.state = dict(zip(held.state, after, strict=True))
+        return Estimate.from_step(estimate, {"shift": float(held.state["shift"])} if "shift" in held.state else {})
+
+    def _embed(self, held: _Slot, template: TemplateCrop) -> tuple[np.ndarray, np.ndarray]:
+        streams = template.pixels.shape[2] // 3
+        sizes, session = np.tile(template.size.astype(np.float32), (1, streams, 1)), self.sessions[streams][0]
+        given = {"crop": template.pixels[None], "size": sizes, **_named(held.state)}
+        return session.run(None, {one.name: given[one.name] for one in session.get_inputs()})[0], sizes
 
 
-def load_onnx_tracker(folder: str | Path, threads: int = 0) -> Tracker:
+def _named(state: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {f"state.{name}": value for name, value in state.items()}
+
+
+def load_onnx_tracker(folder: str | Path, threads: int = 0, *, slots: int = 1) -> Tracker:
     """The tracker that `pura onnx` wrote into `folder`. With 0 `threads`, ONNX Runtime chooses their number."""
     bundle = Bundle(Path(folder))
     bundle.checked_files()
@@ -80,4 +104,4 @@ def load_onnx_tracker(folder: str | Path, threads: int = 0) -> Tracker:
         model, test = Model.model_validate(settings.get("model")), Test.model_validate(settings.get("test"))
     except ValidationError:
         raise PuraError(f"{bundle.record}: its settings are damaged; run pura onnx again") from None
-    return Tracker(OnnxEngine(bundle, threads), model, test)
+    return Tracker(OnnxEngine(bundle, threads, slots), model, test)

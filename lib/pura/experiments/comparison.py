@@ -2,8 +2,8 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,11 @@ import numpy as np
 
 from pura.data.corruption import Corruption
 from pura.datasets.ground_truth import GroundTruth
-from pura.experiments.run import Run, RunFolder
+from pura.experiments.run import Run
+from pura.experiments.run_folder import RunFolder
 from pura.experiments.test_sets import TestSet
 from pura.experiments.tracker_specs import ForeignTracker, OwnTracker
-from pura.experiments.workers import Job
+from pura.experiments.worker import Job
 from pura.scoring.analysis import Analysis, Method
 from pura.scoring.results import Results, load_results, score_results
 from pura.tracker.adaptation import check_suits_trackers
@@ -33,6 +34,15 @@ class Comparison:
     seeds: list[int]
     folder: Path
     repeats: int = 1  # the first from the labelled box, the others from jittered ones
+    continual: bool = False
+    names: Mapping[str, str] = field(default_factory=dict)  # for readers, by label
+
+    def name_of(self, spec: MethodSpec) -> str:
+        return self.names.get(spec.label, spec.label)
+
+    @property
+    def baseline(self) -> MethodSpec:
+        return next((spec for spec in self.methods if spec.label == "none"), self.methods[0])
 
     def jobs(self) -> list[Job]:
         for spec in self.methods:
@@ -46,7 +56,7 @@ class Comparison:
         methods = []
         for spec in self.methods:
             runs = {}
-            for seed, jitter in self._draws(spec, condition):
+            for seed, jitter in self.draws(spec, condition):
                 parts = [
                     load_results(
                         self.run_folder(spec, condition, seed, benchmark, jitter).path, benchmark.truth, prefix=""
@@ -55,8 +65,8 @@ class Comparison:
                 ]
                 results = parts[0] if len(parts) == 1 else _pooled_results(parts, benchmarks)
                 runs[f"{spec.label}{_ending(seed, jitter)}"] = score_results(results, truth)
-            methods.append(Method(spec.label, runs))
-        return Analysis(truth, methods, next((method for method in methods if method.name == "none"), methods[0]))
+            methods.append(Method(self.name_of(spec), runs))
+        return Analysis(truth, methods, methods[self.methods.index(self.baseline)])
 
     def cost(self, spec: MethodSpec) -> tuple[float, float]:
         """Frames a second, and the fraction of frames on which the method updated."""
@@ -80,18 +90,24 @@ class Comparison:
             seed,
             jitter,
             benchmark.truth.max_frames,
+            tuple(benchmark.truth.labels) if self.continual else (),
         )
         return RunFolder(
-            self.folder / "runs" / condition.label / f"{spec.file_name}{_ending(seed, jitter)}" / dataset, run
+            self.folder
+            / ("continual" if self.continual else "runs")
+            / condition.label
+            / f"{spec.file_name}{_ending(seed, jitter)}"
+            / dataset,
+            run,
         )
 
     def _folders(self, methods: list[MethodSpec], conditions: list[Corruption]) -> Iterator[tuple[TestSet, RunFolder]]:
         for condition, spec, benchmark in itertools.product(conditions, methods, self.benchmarks):
-            for seed, jitter in self._draws(spec, condition):
+            for seed, jitter in self.draws(spec, condition):
                 yield benchmark, self.run_folder(spec, condition, seed, benchmark, jitter)
 
-    def _draws(self, spec: MethodSpec, condition: Corruption) -> list[tuple[int, int]]:
-        is_random = not condition.is_clean or method_named(spec.method).is_random
+    def draws(self, spec: MethodSpec, condition: Corruption) -> list[tuple[int, int]]:
+        is_random = self.continual or not condition.is_clean or method_named(spec.method).is_random
         return list(itertools.product(self.seeds if is_random else self.seeds[:1], range(self.repeats)))
 
 

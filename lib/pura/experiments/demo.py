@@ -6,10 +6,12 @@ from pathlib import Path
 from pura.data.synthetic import write_sequence
 from pura.datasets.ground_truth import ground_truth_in
 from pura.errors import PuraError
-from pura.experiments.run import Run, RunFolder
+from pura.experiments.jobs import Execution, run_jobs
+from pura.experiments.run import Run
+from pura.experiments.run_folder import RunFolder
 from pura.experiments.test_sets import failure_summary, open_benchmark
 from pura.experiments.tracker_specs import OwnTracker
-from pura.experiments.workers import Job, run_jobs
+from pura.experiments.worker import Job
 from pura.parameter.pura import parameters
 from pura.report.analysis_tables import overall_table
 from pura.report.drawing import write_video
@@ -30,7 +32,7 @@ def run_demo(folder: Path) -> Table:
         for method in ("none", "pura")
     }
     overwrite = all(run.holds_only(_NAME) for run in runs.values())
-    if failed := run_jobs([Job(run, sequence) for run in runs.values()], overwrite):
+    if failed := run_jobs([Job(run, sequence) for run in runs.values()], Execution(overwrite)):
         raise PuraError(failure_summary(failed))
     boxes = {method: load_results(run.path, truth).boxes[_NAME] for method, run in runs.items()}
     write_video(sequence, boxes, folder / "tracking.mp4")

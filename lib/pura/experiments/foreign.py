@@ -1,34 +1,28 @@
 """Building a user's tracker from its name."""
 
+import functools
 import importlib
 import importlib.util
 import inspect
-import os
-import sys
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from pura.errors import PuraError, one_line
+from pura.plugins import import_users_module
 
 
-def import_users_module(name: str) -> ModuleType:
-    # As with `python -m`, the user's code may lie in the folder that the command runs in.
-    if os.curdir not in sys.path:
-        sys.path.append(os.curdir)
-    try:
-        return importlib.import_module(name)
-    except Exception as error:  # users' code can raise anything
-        raise PuraError(f"{name}: {one_line(error)}; name it as package.module:Class, and check PYTHONPATH") from error
+def foreign_module(name: str) -> ModuleType:
+    return import_users_module(name, "name it as package.module:Class or file.py:Class, and check PYTHONPATH")
 
 
 def build_foreign(module_name: str, name: str, argument: str | None, checkpoint: Path | None, dataset: str) -> Any:
-    module = import_users_module(module_name)
-    if not callable(make := getattr(module, name, None)):
+    module = foreign_module(module_name)
+    if not callable(make := functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)):  # type: ignore[arg-type, return-value]
         raise PuraError(f"{module_name} has no class or function {name}; name it as package.module:Class")
     try:
         make = make() if name == "get_tracker_class" else make
-        taken = inspect.signature(make).parameters
+        taken = {} if inspect.isbuiltin(make) else inspect.signature(make).parameters
         params = _params(module_name, argument) if list(taken)[:1] == ["params"] else None
         if checkpoint and params is None:
             raise PuraError("--checkpoint needs a tracker that is built from params; pass it in the class's argument")
@@ -41,7 +35,7 @@ def build_foreign(module_name: str, name: str, argument: str | None, checkpoint:
         return make(params, **({"dataset_name": dataset} if "dataset_name" in taken else {}))
     except PuraError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PuraError(f"{module_name}:{name} could not be built ({one_line(error)}); --debug shows where") from error
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pura.data.layouts import sequence_named
+from pura.data.locate import open_data
+from pura.data.missing import Missing
 from pura.data.sequence import Sequence
 from pura.data.tree import Entry
 from pura.datasets.ground_truth import GroundTruth, ground_truth_in
@@ -17,21 +19,35 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class Data:
+    """Where the sequences are, and which of them are wanted."""
+
+    folder: Path | None
+    use_lmdb: bool = False
+    only: list[str] | None = None
+
+    def root(self, dataset: str) -> Entry:
+        return open_data(self.folder, dataset, self.use_lmdb)
+
+
+@dataclass(frozen=True)
 class TestSet:
     truth: GroundTruth
     sequences: list[Sequence]
+    all_names: list[str]  # also of those that are not wanted
 
     @classmethod
-    def open(cls, root: Entry, dataset: str, max_frames: int | None = None) -> "TestSet":
-        sequences, failed = open_benchmark(root, dataset)
+    def open(cls, data: Data, dataset: str, max_frames: int | None = None) -> "TestSet":
+        root = data.root(dataset)
+        sequences, failed = open_benchmark(root, dataset, data.only)
         if failed:
             raise PuraError(failure_summary(failed))
-        truth = ground_truth_in(root, dataset)
+        truth = ground_truth_in(root, dataset, only={sequence.name for sequence in sequences})
         if max_frames:
             sequences = [sequence.shortened(max_frames) for sequence in sequences]
             labels = {sequence.name: sequence.labels for sequence in sequences}
             truth = replace(truth, labels={name: labels[name] for name in truth.labels}, max_frames=max_frames)
-        return cls(truth, sequences)
+        return cls(truth, sequences, list(benchmark_named(dataset).folders(root)))
 
 
 def open_benchmark(root: Entry, dataset: str, only: list[str] | None = None) -> tuple[list[Sequence], list[str]]:
@@ -52,6 +68,15 @@ def open_benchmark(root: Entry, dataset: str, only: list[str] | None = None) -> 
 
 def failure_summary(failed: list[str]) -> str:
     return f"{len(failed)} failed ({some(dict.fromkeys(failed))}); fix the causes above and run the command again"
+
+
+def check_can_go_missing(missing: Missing, sequences: list[Sequence], all_names: list[str]) -> None:
+    missing.check(all_names)
+    lone = [one.name for one in sequences if len(one.streams) == 1]
+    if len(lone) == len(sequences):
+        raise PuraError("--missing takes one of two streams away, and these sequences have one; leave it out")
+    if lone:
+        log.warning("--missing leaves the sequences with one stream as they are: %s", some(lone, 5))
 
 
 def warn_if_trained_on(checkpoint: Path, sequences: list[Sequence]) -> None:

@@ -69,7 +69,8 @@ class LiveSource:
             return open_video(self.location, self.name, timeout=_TIMEOUT, options=options)
         driver, device = _CAMERAS.get(sys.platform, _CAMERAS["linux"])
         number = self.location.partition(":")[2]
-        return open_video(device.format(number) if number else self.location, self.name, format=driver)
+        options = {"framerate": "30"} if driver == "avfoundation" else {}  # few cameras have its default, 29.97
+        return open_video(device.format(number) if number else self.location, self.name, format=driver, options=options)
 
     def _read(self, container: Any) -> None:
         try:

@@ -1,134 +1,153 @@
-"""What `pura track` writes: rows as they come, and other tools' formats at the end."""
+"""What `pura track` writes. Rows go to disk as they come, under other names until all files can replace the old."""
 
 import contextlib
 import csv
+import errno
 import json
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
+import cv2
 import numpy as np
 
 from pura.data.video import video_writer
 from pura.errors import PuraError
-from pura.files import atomic, cannot_write, write_text
-from pura.footage.pairing import Pair
+from pura.files import cannot_write
+from pura.footage.exchange import cvat_lines, mot_lines
+from pura.footage.pairing import Footage
+from pura.footage.watch import Event
 from pura.report.panels import panel
 from pura.report.styles import color_of
+from pura.tracker.target import Result
 
 COLUMNS = ("frame", "time", "id", "x", "y", "w", "h", "confidence", "lost")
+RECORD = "track.json"
+_GROWING = ("boxes.txt", "tracks.csv", "events.csv")
+_FILES = (*_GROWING, "shift.txt", "shift.png", "mot.txt", "cvat.xml", "overlay.mp4", RECORD)
 _PANEL_WIDTH = 960
 _LOST_COLOR = (170, 170, 170)
-_DERIVED = ("shift.txt", "shift.png", "mot.txt", "cvat.xml", "overlay.mp4")
-Results = Sequence[Mapping[str, Any]]
 
 
-def refuse_earlier_run(folder: Path) -> None:
-    if earlier := next(folder.glob("boxes*.txt"), None):
-        raise PuraError(f"{earlier}: holds an earlier run; choose another --results_dir, or add --overwrite")
+def refuse_to_replace(folder: Path, more: Iterable[str] = ()) -> None:
+    for name in (*_FILES, "boxes.partial.txt", *more):
+        if (folder / name).exists():
+            raise PuraError(f"{folder / name}: would be replaced; choose another --results_dir, or add --overwrite")
 
 
-class Outputs(contextlib.ExitStack):
+class Outputs:
     """Every file is complete up to the last frame, also when the run is stopped part-way."""
 
-    def __init__(self, folder: Path, rate: float, streams: Sequence[bool], overlay: bool, lines: TextIO | None) -> None:
-        super().__init__()
-        for stale in (*folder.glob(".overlay.*.part.mp4"), *(folder / name for name in _DERIVED)):
+    def __init__(
+        self, folder: Path, footage: Footage, ids: list[int], overlay: bool, lines: TextIO | None = None
+    ) -> None:
+        self.folder, self.footage, self.ids, self.overlay, self.lines = folder, footage, ids, overlay, lines
+        self.shifts, self.events, self.count, self.stack = array("f"), Counter[str](), 0, contextlib.ExitStack()
+        self.record: dict[str, Any] = {}  # what `pura review` needs to open these results
+
+    def __enter__(self) -> "Outputs":
+        for stale in (*self.folder.glob(".overlay.*.part.mp4"), *map(self._partial, _FILES)):
             stale.unlink(missing_ok=True)
-        self.folder, self.rate, self.overlay, self.lines = folder, rate, overlay, lines
-        self.shown = [slice(3 * modality, 3 * modality + 3) for modality in range(2) if streams[modality]]
-        self.shifts, self.count, self.targets, self.began = array("f"), 0, 0, 0.0
+        return self
 
-    def add(self, pair: Pair, frame: np.ndarray, results: Results, shift: float | None) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self.stack.close()
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise error
+            if self.count:
+                self._derive()
+                self._replace_earlier()
+        except OSError as failure:
+            raise cannot_write(self.folder, failure) from None
+
+    def add(
+        self, number: int, time: float, frame: np.ndarray, results: Mapping[int, Result], events: Iterable[Event]
+    ) -> None:
         if not self.count:
-            self._open(pair, len(results))
-        for target, result in enumerate(results, 1):
-            box, confidence = [f"{value:.2f}" for value in result["target_bbox"]], f"{result['confidence']:.3f}"
-            row = [str(pair.number), f"{pair.time:.3f}", str(target), *box, confidence, str(int(result["lost"]))]
-            self.tracks.write(",".join(row) + "\n")
-            if target == 1:
-                self.boxes.write("\t".join([*box, confidence]) + "\n")
+            self._open(time, frame)
+        boxes, tracks, noticed = self.files
+        first = results.get(self.ids[0], Result([0] * 4, 0))
+        boxes.write("\t".join(_cells(first)) + "\n")
+        for target, result in results.items():
+            row = [str(number), f"{time:.3f}", str(target), *_cells(result), str(int(result.lost))]
+            tracks.write(",".join(row) + "\n")
             if self.lines:
-                record = dict(zip(COLUMNS, map(json.loads, row), strict=True)) | {"lost": bool(result["lost"])}
+                record = dict(zip(COLUMNS, map(json.loads, row), strict=True)) | {"lost": result.lost}
                 print(json.dumps(record), file=self.lines, flush=True)
-        if shift is not None:
-            self.shifts.append(shift)
+        for stream, event in events:
+            noticed.write(f"{number},{time:.3f},{stream},{event}\n")
+            self.events[event] += 1
+        self.shifts.append(first.signals.get("shift", np.nan))
         if self.overlay:
-            self.write_frame(self._drawn(pair.number, frame, results), pair.time - self.began)
-        self.count += 1
+            self.write_frame(self._drawn(number, frame, results), time - self.began)
+        self.count, self.last = self.count + 1, number
 
-    def _open(self, first: Pair, targets: int) -> None:
-        self.began, self.targets = first.time, targets
+    def discard(self) -> None:
+        """Leave the earlier files as they are."""
+        self.stack.close()
+        self.count = 0
+        for name in _FILES:
+            self._partial(name).unlink(missing_ok=True)
+
+    def _partial(self, name: str) -> Path:
+        return self.folder / name.replace(".", ".partial.")
+
+    def _open(self, time: float, frame: np.ndarray) -> None:
+        self.began, self.size = time, (frame.shape[1], len(frame))
+        self.files = [self.stack.enter_context(self._partial(name).open("w", buffering=1)) for name in _GROWING]
+        self.files[1].write(",".join(COLUMNS) + "\n")
+        self.files[2].write("frame,time,stream,event\n")
         if self.overlay:
-            self.write_frame = self.enter_context(video_writer(self.folder / "overlay.mp4", self.rate))
-        self.callback(self._derive)
-        self.boxes, self.tracks = (
-            self.enter_context(_growing(self.folder / name)) for name in ("boxes.txt", "tracks.csv")
-        )
-        self.tracks.write(",".join(COLUMNS) + "\n")
+            self.write_frame = self.stack.enter_context(video_writer(self._partial("overlay.mp4"), self.footage.rate))
 
-    def _drawn(self, number: int, frame: np.ndarray, results: Results) -> np.ndarray:
+    def _drawn(self, number: int, frame: np.ndarray, results: Mapping[int, Result]) -> np.ndarray:
+        stretch = self.footage.pixel_aspect
+        if stretch != 1:
+            frame = cv2.resize(frame, (max(round(frame.shape[1] * stretch), 1), len(frame)))
         boxes = [
-            (np.array(result["target_bbox"]), _LOST_COLOR if result["lost"] else color_of(index))
-            for index, result in enumerate(results)
+            (
+                np.multiply(result.box, [stretch, 1] * 2),
+                _LOST_COLOR if result.lost else color_of(self.ids.index(target)),
+            )
+            for target, result in results.items()
         ]
-        caption = f"#{number}" + "".join(f"  {one['confidence']:.2f}" + " lost" * one["lost"] for one in results)
-        width = min(frame.shape[1], _PANEL_WIDTH)
-        return np.hstack([panel(frame[..., channels], boxes, caption, width) for channels in self.shown])
+        states = (
+            f"id {target}: " + ("lost" if one.lost else f"{one.confidence:.0%} sure") for target, one in results.items()
+        )
+        captions, width = iter([", ".join([f"frame {number}", *states])]), min(frame.shape[1], _PANEL_WIDTH)
+        shown = (frame[..., 3 * stream : 3 * stream + 3] for stream in range(2) if self.footage.has[stream])
+        return np.hstack([panel(image, boxes, next(captions, ""), width, list(map(str, results))) for image in shown])
 
     def _derive(self) -> None:
-        if not self.count:
-            return
-        with atomic(self.folder / "mot.txt") as scratch, scratch.open("w") as file:
-            seen = (row for row in self._rows() if row["lost"] == "0")
-            file.writelines(map(_mot_line, seen))
-        with atomic(self.folder / "cvat.xml") as scratch, scratch.open("w") as file:
-            file.write('<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n  <version>1.1</version>\n')
-            for target in range(self.targets):
-                file.write(f'  <track id="{target}" label="target" source="auto">\n')
-                file.writelines(_cvat_box(row) for row in self._rows() if int(row["id"]) == target + 1)
-                file.write("  </track>\n")
-            file.write("</annotations>\n")
-        if self.shifts:
-            self._write_shifts()
+        frames = max(self.footage.frames or self.last + (not self.footage.has_ended), self.last)
+        texts = {"mot.txt": mot_lines(self._rows()), "cvat.xml": cvat_lines(self._rows, self.ids, frames, self.size)}
+        if not np.isnan(self.shifts).all():
+            texts["shift.txt"] = (f"{value:.3f}\n" for value in self.shifts)
+            with contextlib.suppress(ImportError):  # the light install has no matplotlib
+                from pura.report.shift_plot import shift_plot
+
+                shift_plot({"input": self.shifts}, "How far the input has shifted").savefig(self._partial("shift.png"))
+        if self.record:
+            texts[RECORD] = iter([json.dumps(self.record, indent=2) + "\n"])
+        for name, lines in texts.items():
+            with self._partial(name).open("w") as file:
+                file.writelines(lines)
+
+    def _replace_earlier(self) -> None:
+        """Only renaming, which needs no room on the disk."""
+        for name in _FILES:
+            if self._partial(name).exists():
+                self._partial(name).replace(self.folder / name)
+            else:
+                (self.folder / name).unlink(missing_ok=True)
 
     def _rows(self) -> Iterator[dict[str, str]]:
-        with (self.folder / "tracks.csv").open() as file:
+        with self._partial("tracks.csv").open() as file:
             yield from csv.DictReader(file)
 
-    def _write_shifts(self) -> None:
-        write_text(self.folder / "shift.txt", "".join(f"{value:.3f}\n" for value in self.shifts))
-        try:
-            from pura.report.shift_plot import shift_plot
-        except ImportError:  # the light install has no matplotlib
-            return
-        with atomic(self.folder / "shift.png") as scratch:
-            shift_plot({"search region": self.shifts}, "How far the input has shifted").savefig(scratch)
 
-
-def _mot_line(row: dict[str, str]) -> str:
-    """MOTChallenge counts frames and pixels from 1."""
-    corner = f"{float(row['x']) + 1:.2f},{float(row['y']) + 1:.2f}"
-    return f"{row['frame']},{row['id']},{corner},{row['w']},{row['h']},{row['confidence']},-1,-1,-1\n"
-
-
-def _cvat_box(row: dict[str, str]) -> str:
-    x, y, w, h = (float(row[name]) for name in "xywh")
-    state = f'frame="{int(row["frame"]) - 1}" keyframe="1" outside="{row["lost"]}" occluded="0"'
-    return f'    <box {state} xtl="{x:.2f}" ytl="{y:.2f}" xbr="{x + w:.2f}" ybr="{y + h:.2f}" z_order="0"/>\n'
-
-
-@contextlib.contextmanager
-def _growing(path: Path) -> Iterator[TextIO]:
-    """Rows go to disk one by one under another name, so even a killed process leaves them behind."""
-    growing = path.with_suffix(f".partial{path.suffix}")
-    try:
-        with growing.open("w", buffering=1) as file:
-            yield file
-    except BaseException as error:
-        if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
-            raise cannot_write(growing, error) from None
-        growing.replace(path)
-        raise
-    growing.replace(path)
+def _cells(result: Result) -> list[str]:
+    return [*(f"{value:.2f}" for value in result.box), f"{result.confidence:.3f}"]

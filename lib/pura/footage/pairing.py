@@ -6,7 +6,8 @@ import logging
 import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -28,6 +29,14 @@ class Pair(NamedTuple):
     time: float
     visible: np.ndarray | None
     thermal: np.ndarray | None
+
+    @property
+    def leading(self) -> np.ndarray:
+        return next(image for image in (self.visible, self.thermal) if image is not None)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.leading.shape[1], len(self.leading)
 
 
 class Moment(NamedTuple):
@@ -53,7 +62,11 @@ class Footage:
     live: bool = False
     patience: float = 30
     rate: float = field(init=False, default=DEFAULT_RATE)
-    length: int | None = field(init=False, default=None)
+    length: int | None = field(init=False, default=None)  # from the start to the end, as far as headers tell
+    frames: int | None = field(init=False, default=None)  # in the whole recording, likewise
+    has_ended: bool = field(init=False, default=False)  # whether the recording has been read to its last frame
+    pixel_aspect: float = field(init=False, default=1)
+    palettes: list[tuple[int, str]] = field(init=False, default_factory=list)  # each with its first frame
     undo_palette: PaletteUndoer = field(init=False, default_factory=PaletteUndoer)
 
     def __post_init__(self) -> None:
@@ -92,11 +105,56 @@ class Footage:
                     break
                 if moment.time >= self.start - _SLACK:
                     if count % every == 0:
-                        yield Pair(moment.number, moment.time, *self._images(moment))
+                        yield self._read(moment)
                     count += 1
+            else:
+                self.has_ended = not self.live
         if not count:
             fix = "lower --start" if self.start else "check --offset, and that it delivers video"
             raise PuraError(f"the footage has no frame from {self.start:g} s on; {fix}")
+
+    def palette_at(self, number: int) -> str | None:
+        """The one that was undone in a pair that has been read."""
+        return next((name for first, name in self.palettes[::-1] if first <= number), None)
+
+    def times(self) -> list[float]:
+        """Of all frames of a recording, whatever the start and the end."""
+        leader = self._timed(self._opened())[0]
+        return leader.times() if leader.times else [shot.time for shot in leader.shots]
+
+    def glimpse(self, time: float) -> Pair:
+        """Each video's key frame at or before `time`, which is quick to decode. Its number is not known."""
+        leader, *others = self._timed(self._opened())
+        lags = [0, *(self.offset + _lag(leader, other) for other in others)]
+        shots = [next(one.seek(time - lag)[1]) for one, lag in zip((leader, *others), lags, strict=True) if one.seek]
+        if len(shots) < len(lags):
+            return next(replace(self, start=time, end=math.inf).pairs())
+        return self._read(Moment(0, time, shots[0], self._without_palette(shots[1]) if others else None))
+
+    def as_json(self) -> dict[str, Any]:
+        visible, thermal = (one and str(Path(one).absolute()) for one in (self.visible, self.thermal))
+        times = {"offset": self.offset, "rates": list(self.rates), "start": self.start}
+        return {
+            "visible": visible,
+            "thermal": thermal,
+            "split": self.split,
+            **times,
+            "end": None if math.isinf(self.end) else self.end,
+        }
+
+    def _read(self, moment: Moment) -> Pair:
+        pair = Pair(moment.number, moment.time, *self._images(moment))
+        if self.undo_palette.name and self.undo_palette.name != self.palette_at(moment.number):
+            self.palettes.append((moment.number, self.undo_palette.name))
+        return pair
+
+    def _opened(self) -> list[Source]:
+        named = zip((self.visible, self.thermal), (False, True), strict=True)
+        opened = [open_recording(str(location), is_thermal) for location, is_thermal in named if location is not None]
+        if len(opened) == 2 and opened[0].track and opened[0].track == opened[1].track:
+            path = opened[0].track[0].name
+            raise PuraError(f"{path}: both streams are the same track; name the two, as in {path}#1 and {path}#2")
+        return opened
 
     def _images(self, moment: Moment) -> tuple[np.ndarray | None, np.ndarray | None]:
         image = moment.leading.read()
@@ -128,15 +186,17 @@ class Footage:
                 )
 
     def _recorded_moments(self) -> Generator[Moment, None, None]:
-        opened = [open_recording(location, location == self.thermal) for location in self.locations]
-        leader, *others = self._timed(opened)
-        self.rate, number = leader.rate or DEFAULT_RATE, 0
+        leader, *others = self._timed(self._opened())
+        self.rate, self.frames, self.pixel_aspect = leader.rate or DEFAULT_RATE, leader.length, leader.pixel_aspect
+        number, shots = leader.seek(self.start) if leader.seek and self.start > 0 else (0, leader.shots)
         self.length = leader.length and max(round(min(leader.length, self.end * self.rate) - self.start * self.rate), 1)
         partners = None
         if others:
-            thermal = replace(others[0], shots=map(self._without_palette, others[0].shots))
-            partners = _Nearest(thermal, self.offset + _lag(leader, thermal), self.rate)
-        for number, shot in enumerate(leader.shots, 1):
+            thermal, lag = others[0], self.offset + _lag(leader, others[0])
+            passed, later = thermal.seek(self.start - lag) if thermal.seek and self.start > lag else (0, thermal.shots)
+            partners = _Nearest(replace(thermal, shots=map(self._without_palette, later)), lag, self.rate)
+            partners.count += passed
+        for number, shot in enumerate(shots, number + 1):  # noqa: B020
             partner = partners.at(shot.time) if partners else None
             if partners and partners.ended_before(shot.time):
                 message = (

@@ -23,6 +23,8 @@ _IRONBOW = {
 _OPENCV = ("inferno", "magma", "plasma", "viridis", "cividis", "jet", "turbo", "hot", "rainbow", "parula", "ocean")
 _LEAST_COLOR = 8  # the mean difference between channels, below which an image is grey
 _MOST_ERROR = 12  # the mean distance from a palette that compression may explain
+_WORSE = 4  # the rise in that distance at which the palette is looked for again
+_LOOK_AGAIN = 25  # frames
 # To brightness and two colour differences. Video keeps the first far better, so it counts for more.
 _WEIGHTED = np.array([[0.6, 1.17, 0.23], [-0.17, -0.33, 0.5], [0.5, -0.42, -0.08]], np.float32).T
 
@@ -31,19 +33,41 @@ class PaletteUndoer:
     """For one stream's images. It gives 8-bit ones without their palette, and deeper ones as grey in float32."""
 
     def __init__(self) -> None:
-        self.palette: str | None = None
-        self.has_looked = False
+        self.name = ""  # of the latest image's palette: a known one, grey, or unknown
+        self.keeps_colors, self.unknown_for = True, 0
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         if image.dtype != np.uint8:
+            self.name = "grey"
             return image.astype(np.float32) if image.ndim == 2 else image.mean(2, dtype=np.float32)
-        if not self.has_looked and is_colored(image):
-            self.palette, self.has_looked = palette_of(image), True
-            if self.palette:
-                log.info("the thermal stream is in the %s palette", self.palette)
-            else:
-                log.warning("the thermal stream's colours are in no known palette, and are kept; grey works best")
-        return intensity(image, self.palette) if self.palette and image.ndim == 3 else image
+        if not self._still_fits(image):
+            self._recognise(image)
+        if self.name == "unknown" and not self.keeps_colors:  # the tracker's template is grey
+            return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+        return intensity(image, self.name) if self.name in palettes() and image.ndim == 3 else image
+
+    def _still_fits(self, image: np.ndarray) -> bool:
+        if image.ndim == 2:
+            return self.name == "grey"
+        colors = _sample(image, 12)
+        if self.name and not np.ptp(colors, axis=0).any():  # a blank picture is in no palette
+            return True
+        if self.name in palettes():
+            return bool(_nearest(colors, palettes()[self.name])[1].mean() < min(self.error + _WORSE, _MOST_ERROR))
+        self.unknown_for += 1
+        is_grey = np.ptp(colors, axis=1).mean() <= _LEAST_COLOR
+        return self.name == "grey" if is_grey else self.name == "unknown" and self.unknown_for % _LOOK_AGAIN > 0
+
+    def _recognise(self, image: np.ndarray) -> None:
+        name = palette_of(image) if is_colored(image) or self.name in palettes() and _has_color(image) else "grey"
+        if name in palettes():
+            self.error = float(_nearest(_sample(image), palettes()[name])[1].mean())
+        if name is None and self.name != "unknown":
+            log.warning("the thermal stream's colours are in no known palette; grey works best")
+        elif name in palettes() and name != self.name:
+            log.info("the thermal stream is in the %s palette", name)
+        self.name = name or "unknown"
+        self.keeps_colors &= name is None
 
 
 @functools.cache
@@ -85,8 +109,13 @@ def _known_levels(palette: str) -> np.ndarray:
     return np.zeros(2**24, np.uint16)
 
 
-def _sample(image: np.ndarray) -> np.ndarray:
-    return image[:: len(image) // 48 + 1, :: image.shape[1] // 48 + 1].reshape(-1, 3)
+def _has_color(image: np.ndarray) -> bool:
+    """Any at all, as a dark picture in a palette has."""
+    return image.ndim == 3 and np.ptp(_sample(image), axis=1).mean() > 2
+
+
+def _sample(image: np.ndarray, side: int = 48) -> np.ndarray:
+    return image[:: len(image) // side + 1, :: image.shape[1] // side + 1].reshape(-1, 3)
 
 
 def _nearest(colors: np.ndarray, palette: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -17,11 +17,18 @@ log = logging.getLogger(__name__)
 _MOST_BYTES = 2**14
 
 
-def pick_boxes(image: np.ndarray) -> list[list[float]]:
+def pick_boxes(image: np.ndarray, pixel_aspect: float = 1) -> list[list[float]]:
     """Serves the page until boxes come back. Its address holds a secret, so that no other page or user can answer."""
     secret, picked = f"/{secrets.token_urlsafe(12)}", []
     picture = base64.b64encode(cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()).decode()
-    page = Path(__file__).with_suffix(".html").read_text("utf-8").replace("PICTURE", picture).encode()
+    page = (
+        Path(__file__)
+        .with_suffix(".html")
+        .read_text("utf-8")
+        .replace("PIXEL_ASPECT", f"{pixel_aspect:f}")
+        .replace("PICTURE", picture)
+        .encode()
+    )
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:

@@ -50,13 +50,17 @@ def load_vit(name: str, setting: str) -> VisionTransformer:
         config = json.loads(description.read_bytes())
         tensors = safetensors.torch.load_file(weights)
         with torch.device("meta"):
-            vit = timm.create_model(config["architecture"], num_classes=0) if "architecture" in config else _vit(config)
-    except (ValueError, KeyError, RuntimeError, safetensors.SafetensorError):
+            vit = _timm_vit(config) if "architecture" in config else _vit(config)
+    except (ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError):
         raise PuraError(f"{name}: damaged, or no plain ViT; give {setting} a ViT or DINOv2 model") from None
     if not isinstance(vit, VisionTransformer):
         raise PuraError(f"{name}: no plain ViT; give {setting} a ViT or DINOv2 model")
     tensors = tensors if "architecture" in config else _renamed(tensors)
     tensors = {key: value.float() for key, value in tensors.items() if not key.startswith(_HEADS)}
+    if not isinstance(vit.blocks[0].mlp, timm.layers.Mlp) or not isinstance(
+        vit.blocks[0].mlp.act, torch.nn.GELU | timm.layers.GELU
+    ):
+        raise PuraError(f"{name}: its MLP is no plain one with GELU; give {setting} another ViT")
     if unmatched := sorted(tensors.keys() ^ vit.state_dict().keys()):
         raise PuraError(f"{name}: cannot use {some(unmatched, 2)}; give {setting} a ViT or DINOv2 model")
     vit.load_state_dict(tensors, assign=True)
@@ -83,6 +87,12 @@ def _cached(repository: str, file: str) -> str | None:
     """Without asking the hub for a newer one: a tracker's backbone must stay what it was trained on."""
     found = huggingface_hub.try_to_load_from_cache(repository, file)
     return found if isinstance(found, str) else None
+
+
+def _timm_vit(config: dict[str, Any]) -> Any:
+    if not timm.is_model(config["architecture"]):  # another source could be named there
+        raise ValueError
+    return timm.create_model(config["architecture"], **{**config.get("model_args", {}), "num_classes": 0})
 
 
 def _vit(config: dict[str, Any]) -> VisionTransformer:
@@ -116,3 +126,15 @@ def _renamed(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         first, patches = renamed["pos_embed"].tensor_split([1], 1)
         renamed["pos_embed"] = torch.cat([first, torch.zeros_like(renamed["reg_token"]), patches], 1)
     return renamed
+
+
+def shape_of(vit: Any) -> dict[str, Any]:
+    """The keys of a config's `model` that a backbone decides."""
+    return {
+        "patch_size": vit.patch_embed.patch_size[0],
+        "width": vit.embed_dim,
+        "depth": len(vit.blocks),
+        "heads": vit.blocks[0].attn.num_heads,
+        "layer_scale": hasattr(vit.blocks[0].ls1, "gamma"),
+        "registers": vit.num_prefix_tokens if vit.num_reg_tokens else 0,
+    }

@@ -40,7 +40,9 @@ def read_published(path: Path) -> dict[str, Tensor]:
 def read_pickled_weights(path: Path) -> dict[str, Tensor]:
     content = read_torch_file(path)
     if isinstance(content, dict):
-        content = next((content[key] for key in ("net", "model", "state_dict") if key in content), content)
+        content = next(
+            (content[key] for key in ("net", "model", "state_dict") if isinstance(content.get(key), dict)), content
+        )
     if not isinstance(content, dict) or not any(isinstance(value, Tensor) for value in content.values()):
         raise PuraError(f"{path}: no weights in it; give a checkpoint with a state dict under 'net'")
     return {str(key): value for key, value in content.items() if isinstance(value, Tensor)}

@@ -1,5 +1,6 @@
 """The tracker's settings, including which adaptation is on."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +13,8 @@ from pura.files import bundled
 if TYPE_CHECKING:
     from pura.tta.spec import MethodSpec
 
+_BACKBONE_KEYS = ("patch_size", "width", "depth", "heads", "layer_scale", "registers", "template_size", "search_size")
+
 
 @dataclass(frozen=True)
 class TrackerParams:
@@ -23,6 +26,12 @@ class TrackerParams:
     @property
     def tta_options(self) -> dict[str, Any]:
         return self.config.tta.options.get(self.tta, {})
+
+    @property
+    def method(self) -> "MethodSpec":
+        from pura.tta.spec import MethodSpec  # imports torch, which an exported tracker does without
+
+        return MethodSpec(self.tta, self.tta, self.tta_options)
 
     def with_method(self, spec: "MethodSpec") -> "TrackerParams":
         config = self.config.model_copy(deep=True)
@@ -48,15 +57,24 @@ def parameters(
         weights = next((found for found in (path.parent / named, bundled(named)) if found.exists()), Path(named))
     if not weights.is_file():
         raise PuraError(f"{weights}: no such checkpoint; train one, or give --checkpoint")
-    if path == config_path("small") and checkpoint is not None and _encoder_of(weights) == "matching":
+    trained_as = _model_of(weights)
+    if config.model.encoder == "matching" and checkpoint is None and trained_as.get("encoder") == "gated":
+        weights = bundled("pretrained/v1/small.safetensors")  # what that path held in the first release
+    elif path == config_path("small") and trained_as.get("encoder") == "matching":
         config = load_config(bundled("experiments/pura/v1/small.yaml"), overrides)
+    elif config.model.encoder == trained_as.get("encoder") == "vit" and "patch_size" in trained_as:
+        # Training has fitted the ViT to the backbone that it started from.
+        shape = [f"model.{key}={json.dumps(trained_as[key])}" for key in _BACKBONE_KEYS]
+        config = load_config(yaml_name, [*shape, *overrides])
     return TrackerParams(path.stem, config, weights, (tta or config.tta.method).lower())
 
 
-def _encoder_of(weights: Path) -> str | None:
+def _model_of(weights: Path) -> dict[str, Any]:
     from pura.models.checkpoint import read_record_of  # imports torch, which an exported tracker does without
 
-    return read_record_of(weights).get("model", {}).get("encoder")
+    record = read_record_of(weights)
+    model = record.get("model", {})
+    return model if record.get("from_backbone") else {"encoder": model.get("encoder")}
 
 
 def trained_checkpoint(name: str, save_dir: Path, stage: int) -> Path:

@@ -1,11 +1,13 @@
 """The tracking report: the order of its parts."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from pura.report.analysis_plots import Plots
+from pura.datasets.rules import explained
+from pura.report.analysis_plots import THRESHOLD_NAMES, Plots
 from pura.report.analysis_tables import attribute_table, benchmarks_table, movers_table, overall_table, sequence_table
 from pura.report.page import write_report
 from pura.report.table import Table
@@ -17,8 +19,11 @@ def write_analysis(
 ) -> Path:
     """`order` gives each tracker its colour, and `speeds` replace what their time files say."""
     plots = Plots(analysis, order or [method.name for method in analysis.methods])
-    parts: dict[str, Table | Figure] = {"overall": overall_table(analysis)}
-    parts |= {measure.key: plots.curves(measure) for measure in analysis.truth.rule.measures}
+    parts: dict[str, Table | Figure] = {
+        "overall": replace(overall_table(analysis), legend=explained(analysis.measures))
+    }
+    parts |= {one.key: plots.curves(one) for one in analysis.truth.rule.measures if one.key in THRESHOLD_NAMES}
+    parts |= {one.key: plots.precision_recall(one) for one in analysis.measures if one.key == "f_score"}
     known = {method.name: (speeds or {}).get(method.name) or method.frames_per_second() for method in analysis.methods}
     if timed := {name: speed for name, speed in known.items() if speed}:
         parts["speed"] = plots.speed(timed)
@@ -35,5 +40,6 @@ def write_benchmarks(analyses: list[Analysis], folder: Path, order: list[str], s
     for analysis in analyses:
         write_analysis(analysis, folder / analysis.truth.dataset, order, speeds)
     table = benchmarks_table(analyses)
-    notes = [*table.notes, "Each benchmark has its own report in a folder beside this page."]
-    return write_report(folder, "Benchmarks", notes, {"benchmarks": table})
+    table = replace(table, legend=explained(measure for analysis in analyses for measure in analysis.measures))
+    links = {analysis.truth.dataset: analysis.title for analysis in analyses}
+    return write_report(folder, "Benchmarks", list(table.notes), {"benchmarks": table}, links)

@@ -15,10 +15,11 @@ from pura.scoring.analysis import Analysis, Method
 _WIDTH, _LEGEND_ROW = 3.25, 0.135  # inches
 _FONT, _SMALL_FONT = 8, 7
 _LEGEND_CHARACTERS, _HANDLE_CHARACTERS = 60, 6  # in one line across the column
-_THRESHOLD_NAMES = {
+THRESHOLD_NAMES = {
     "precision": "Centre error threshold (pixels)",
     "normalized_precision": "Normalised centre error threshold",
     "success": "Overlap threshold",
+    "average_overlap": "Overlap threshold",
 }
 
 
@@ -29,10 +30,21 @@ class Plots:
 
     def curves(self, measure: Measure) -> Figure:
         axes = self._axes(2.35, xlim=(0, measure.highest), ylim=(0, 1))
-        self._label(axes, _THRESHOLD_NAMES[measure.key], measure.name)
+        self._label(axes, THRESHOLD_NAMES[measure.key], measure.name)
         lines = {
             f"[{100 * method.score(measure):.1f}] {method.name}": self._plot(
                 axes, method, measure.thresholds, method.curve(measure)
+            )
+            for method in sorted(self.analysis.methods, key=lambda method: -method.score(measure))
+        }
+        return _with_legend(axes, lines)
+
+    def precision_recall(self, measure: Measure) -> Figure:
+        axes = self._axes(2.35, xlim=(0, 1), ylim=(0, 1))
+        self._label(axes, "Long-term recall", "Long-term precision")
+        lines = {
+            f"[{100 * method.score(measure):.1f}] {method.name}": self._plot(
+                axes, method, *np.split(method.curve(measure), 2)[::-1]
             )
             for method in sorted(self.analysis.methods, key=lambda method: -method.score(measure))
         }

@@ -1,5 +1,7 @@
 """An analysis as tables, in per cent."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pura.report.table import Cell, Column, Number, Table, ranked
@@ -26,7 +28,7 @@ def overall_table(analysis: Analysis) -> Table:
         columns += difference_columns(measure.name)[:count]
         for row, difference in zip(rows, differences, strict=True):
             row += difference_cells(difference)[:count]
-    title = f"{analysis.title}; Δ against {baseline.name}, with a paired bootstrap 95% interval"
+    title = f"{analysis.title}; Δ against {baseline.name}, with a paired 95% interval"
     return Table(title, columns, rows, analysis.notes)
 
 
@@ -61,7 +63,11 @@ def difference_cells(difference: Difference | None) -> list[Cell]:
     if difference is None:
         return [[], [], ""]
     counts = [Number(count, ".0f") for count in (difference.won, difference.lost)]
-    return [[Number(100 * value, "+.1f") for value in difference[:3]], counts, difference.verdict]
+    return [
+        [Number(100 * value, "+.1f") for value in difference[:3] if not np.isnan(value)],
+        counts,
+        difference.verdict,
+    ]
 
 
 def attribute_table(analysis: Analysis) -> Table:
@@ -70,7 +76,12 @@ def attribute_table(analysis: Analysis) -> Table:
         [[method.score(measure, chosen) for method in analysis.ranking] for measure in analysis.measures]
         for chosen in subsets.values()
     ]
-    return _by_method(analysis, "attribute", list(subsets), np.array(values))
+    table, legend = (
+        _by_method(analysis, "attribute", list(subsets), np.array(values)),
+        analysis.truth.benchmark.attribute_names,
+    )
+    explained = (f"{name}: {f'{legend[name]}, ' if name in legend else ''}{has.sum()}" for name, has in subsets.items())
+    return replace(table, legend=f"The attributes, with their numbers of sequences. {'; '.join(explained)}.")
 
 
 def sequence_table(analysis: Analysis) -> Table:

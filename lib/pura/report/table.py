@@ -20,7 +20,10 @@ class Number:
     place: int = 0  # 1 for the best and 2 for the second best
 
     def __str__(self) -> str:
-        return "-" if math.isnan(self.value) else format(self.value, self.style)
+        if math.isnan(self.value):
+            return "-"
+        text = format(self.value, self.style)
+        return text if float(text) else text.lstrip("+-")
 
 
 Cell = str | Sequence[Number]
@@ -44,12 +47,14 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = field(default_factory=list)
+    legend: str = ""  # on a page and in text, what its names mean
 
     def text(self) -> str:
         header, *rows = self._lines(str, ("{}", "{}"))
         alignment = ["left", *["right"] * (len(header) - 1)] if rows else None
         return "\n".join(
             [self.title, tabulate(rows, header, "plain", disable_numparse=True, colalign=alignment), *self.notes]
+            + [self.legend] * bool(self.legend)
         )
 
     def csv(self) -> str:
@@ -82,7 +87,8 @@ class Table:
         head = "".join(f"<th>{name}</th>" for name in header)
         rows = "".join("<tr>" + "".join(f"<td>{cell}</td>" for cell in line) + "</tr>\n" for line in body)
         table = f"<table><thead><tr>{head}</tr></thead><tbody>\n{rows}</tbody></table>"
-        return f'<h2>{html.escape(self.title)}</h2><div class="scroll">{table}</div>'
+        legend = f'<p class="legend">{html.escape(self.legend)}</p>' * bool(self.legend)
+        return f'<h2>{html.escape(self.title)}</h2><div class="scroll">{table}</div>{legend}'
 
     def _lines(self, escape: Callable[[str], str], marks: tuple[str, str], slash: str = " / ") -> list[list[str]]:
         def render(cell: Cell, column: Column) -> str:
@@ -113,7 +119,7 @@ def _csv_entries(cell: Cell, column: Column) -> list[str]:
 
 
 def _plain(value: float) -> str:
-    return "" if math.isnan(value) else f"{round(value, 2):g}"
+    return "" if math.isnan(value) else f"{round(value, 2) + 0.0:g}"
 
 
 def _inert(text: str) -> str:

@@ -1,6 +1,6 @@
 """Several trackers side by side: seeds grouped, and differences from a baseline with their intervals."""
 
-import functools
+import math
 import os
 import re
 from collections import defaultdict
@@ -15,11 +15,10 @@ from pura.data.tables import read_numbers
 from pura.datasets.ground_truth import GroundTruth
 from pura.datasets.rules import Measure
 from pura.errors import PuraError, unknown
+from pura.scoring.intervals import FEWEST_SEQUENCES, interval_of_mean
 from pura.scoring.result_files import find_results, results_folder
 from pura.scoring.results import Scores, load_results, score_results
 
-_RESAMPLES = 10_000
-_FEW_SEQUENCES = 20
 _SEED_SUFFIX = re.compile(r"([_-]seed[_-]?\d+|_jitter\d+|_0\d\d)+$", re.IGNORECASE)
 
 
@@ -32,7 +31,12 @@ class Difference(NamedTuple):
 
     @property
     def verdict(self) -> str:
+        if math.isnan(self.low):
+            return "too few sequences"
         return "better" if self.low > 0 else "worse" if self.high < 0 else "no clear difference"
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: None if math.isnan(value) else value for key, value in self._asdict().items()}
 
 
 @dataclass(frozen=True)
@@ -67,15 +71,16 @@ class Method:
         return np.mean([run.by_sequence(measure) for run in self.runs.values()], 0)
 
     def difference(self, baseline: "Method", measure: Measure) -> Difference:
-        """With a paired bootstrap 95% interval, over the sequences that both have."""
+        """With a paired 95% interval, over the sequences that both have."""
         shared = self.scored & baseline.scored
         if not shared.any():
             raise PuraError(f"{self.name} and {baseline.name} have no sequence in common; choose another --baseline")
-        counts = _resampled_counts(tuple(shared))
-        resampled = measure.score(self.curve(measure, counts)) - measure.score(baseline.curve(measure, counts))
-        low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
+        count, value = int(shared.sum()), self.score(measure, shared) - baseline.score(measure, shared)
+        # The jackknife's pseudo-values. Where a score is the mean over the sequences, they are those sequences' gains.
+        others = (shared & ~np.eye(len(shared), dtype=bool))[shared]
+        without = measure.score(self.curve(measure, others)) - measure.score(baseline.curve(measure, others))
+        low, high = interval_of_mean(value + (count - 1) * (without.mean() - without))
         gains = (self.by_sequence(measure) - baseline.by_sequence(measure))[shared].round(9)
-        value = self.score(measure, shared) - baseline.score(measure, shared)
         return Difference(value, low, high, int((gains > 0).sum()), int((gains < 0).sum()))
 
 
@@ -110,8 +115,8 @@ class Analysis:
     @property
     def notes(self) -> list[str]:
         notes = [f"PARTIAL: {name} has {gaps}." for name, gaps in self.gaps.items()] + self.truth.notes
-        if self.baseline and len(self.truth.labels) < _FEW_SEQUENCES:
-            notes.append("With so few sequences, a bootstrap interval understates the uncertainty.")
+        if self.baseline and len(self.truth.labels) < FEWEST_SEQUENCES:
+            notes.append(f"An interval needs at least {FEWEST_SEQUENCES} sequences.")
         return notes
 
     def as_json(self) -> dict[str, Any]:
@@ -140,7 +145,7 @@ class Analysis:
         }
         if self.baseline and method is not self.baseline:
             differences = {
-                measure.key: method.difference(self.baseline, measure)._asdict() for measure in self.measures
+                measure.key: method.difference(self.baseline, measure).as_json() for measure in self.measures
             }
             entry["difference"] = {"baseline": self.baseline.name, **differences}
         return entry
@@ -163,7 +168,7 @@ def analyze(
             suffix = f":{prefix}" if len(prefixes) > 1 else ""
             scores = score_results(load_results(folder, truth, prefix, allow_partial), truth)
             titles[name + suffix] = title + suffix
-            groups[_SEED_SUFFIX.sub("", title) + suffix][name + suffix] = scores
+            groups[(title if names else _SEED_SUFFIX.sub("", title)) + suffix][name + suffix] = scores
     methods = [Method(name if len(runs) > 1 else titles[next(iter(runs))], runs) for name, runs in groups.items()]
     return Analysis(truth, methods, _baseline(baseline, methods) if baseline else None)
 
@@ -199,6 +204,14 @@ def folders_by_benchmark(
     return served
 
 
+def check_baseline_serves(
+    baseline: str | None, folders: Sequence[Path], served: list[Path], truth: GroundTruth, names: Mapping[Path, str]
+) -> None:
+    named = [folder for folder in folders if baseline in (names.get(folder), folder.name, str(folder))]
+    if named and not set(named) & set(served):
+        raise PuraError(f"the baseline {baseline} has no {truth.title} results; add them, or choose another --baseline")
+
+
 def tracker_name(folder: Path, dataset: str) -> str:
     """The folder's name, or its parent's where OSTrack's scheme names it after the data set."""
     folder = _absolute(folder)
@@ -216,11 +229,6 @@ def folder_names(folders: Sequence[Path]) -> dict[str, Path]:
         return Path(*path.parts[-depth:]).as_posix()
 
     return {unique_name(path): path for path in paths}
-
-
-@functools.lru_cache(1)
-def _resampled_counts(shared: tuple[bool, ...]) -> np.ndarray:
-    return np.random.default_rng(0).multinomial(sum(shared), np.divide(shared, sum(shared)), _RESAMPLES).astype(float)
 
 
 def _baseline(name: str, methods: list[Method]) -> Method:

@@ -1,9 +1,12 @@
 """One sequence's curves."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from pura.data.layouts import has_target
-from pura.datasets.rules import Key, Measure, Rule
+from pura.datasets.rules import Key, LongTermMeasure, MeanOverlap, Measure, Rule
 
 
 def overlap(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -17,22 +20,39 @@ def center_error(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return _length(_center(boxes) - _center(labels))
 
 
-def normalized_center_error(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    # Each centre is divided on its own, as in the toolkit: errors right on a threshold depend on it.
+def normalized_center_error(boxes: np.ndarray, labels: np.ndarray, least_size: float | None = None) -> np.ndarray:
+    # Each is computed as in its toolkit, since errors right on a threshold depend on the order.
+    if least_size:
+        return _length((_center(boxes) - _center(labels)) / np.maximum(labels[..., 2:], least_size))
     return _length(_center(boxes) / labels[..., 2:] - _center(labels) / labels[..., 2:])
 
 
-def sequence_curves(boxes: np.ndarray, labels: np.ndarray, rule: Rule) -> dict[Key, np.ndarray]:
+def scored_rows(labels: np.ndarray, rule: Rule) -> np.ndarray:
+    """Which of files × rows × 4 labels count."""
+    counts = np.ones(labels.shape[1], bool)
+    if rule.skips_absent_frames or rule.skips_nan_labels:
+        shown = has_target(labels[0]) if rule.skips_absent_frames else ~np.isnan(labels[0]).any(1)
+        counts = shown if shown.any() else counts
+    counts[0] &= not rule.skips_first_frame
+    return counts
+
+
+def sequence_curves(
+    boxes: np.ndarray, labels: np.ndarray, rule: Rule, bounds: tuple[int, int] | None = None
+) -> dict[Key, np.ndarray]:
     """The fraction of frames that pass each threshold, for rows × 4 boxes and files × rows × 4 labels."""
     if rule.repeats_over_empty_rows:
         boxes = boxes[np.maximum.accumulate(np.arange(len(boxes)) * has_target(boxes))]
     if rule.first_row_from_label:
         boxes = np.concatenate([labels[0, :1], boxes[1:]])
-    if rule.skips_absent_frames and (shown := has_target(labels[0])).any():
-        boxes, labels = boxes[shown], labels[:, shown]
+    if not (counts := scored_rows(labels, rule)).all():
+        boxes, labels = boxes[counts], labels[:, counts]
+    if bounds:
+        boxes, labels = _cut(boxes, bounds), _cut(labels, bounds)
     blank = (labels[0] <= 0).any(1) & rule.blank_labels_are_precise
+    measures = (one for one in rule.measures if not isinstance(one, LongTermMeasure))
     with np.errstate(all="ignore"):
-        return {measure.key: _curve(measure, boxes, labels, blank) for measure in rule.measures}
+        return {measure.key: _curve(measure, boxes, labels, blank) for measure in measures}
 
 
 def long_term_curve(
@@ -46,15 +66,26 @@ def long_term_curve(
 
 
 def _curve(measure: Measure, boxes: np.ndarray, labels: np.ndarray, blank: np.ndarray) -> np.ndarray:
+    if not len(boxes):
+        return np.zeros(measure.steps + 1)
+    if isinstance(measure, MeanOverlap):
+        overlaps = np.nan_to_num(overlap(boxes, labels[0]))
+        return ((overlaps[:, None] - measure.thresholds) * measure.steps).clip(0, 1).mean(0)
     # With the overlap's sign turned, lower is better for every measure.
-    value, sign = {
-        "precision": (center_error, 1),
-        "normalized_precision": (normalized_center_error, 1),
-        "success": (overlap, -1),
-    }[measure.key]
+    errors: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+        "precision": center_error,
+        "normalized_precision": functools.partial(normalized_center_error, least_size=measure.least_size),
+    }
+    value, sign = errors.get(measure.key, overlap), 1 if measure.key in errors else -1
     best = np.fmin.reduce(sign * value(boxes, labels))
     ordered = np.sort(np.where(blank, -sign, best))  # NaN goes last, and passes nothing
     return ordered.searchsorted(sign * measure.thresholds, "left" if measure.strict else "right") / len(ordered)
+
+
+def _cut(boxes: np.ndarray, bounds: tuple[int, int]) -> np.ndarray:
+    """As GOT-10k's toolkit does it: a box that begins before the image is moved into it."""
+    corner = boxes[..., :2].clip(0, bounds)
+    return np.concatenate([corner, boxes[..., 2:].clip(0, bounds - corner)], -1)
 
 
 def _center(boxes: np.ndarray) -> np.ndarray:

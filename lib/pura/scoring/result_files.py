@@ -22,13 +22,19 @@ def confidence_file(folder: Path, name: str) -> Path:
     return folder / "confidence" / f"{name}.txt"
 
 
+def vot_confidence_file(result: Path) -> Path:
+    return result.with_name(f"{result.stem}_confidence.value")
+
+
 def find_results(folder: Path, names: Collection[str], known: Collection[str], prefix: str | None) -> dict[str, Path]:
     """The file of each of `names` that has one. Knowing the benchmark's other names keeps `redcar` from being `car`."""
     by_prefix: dict[str, dict[str, Path]] = defaultdict(dict)
     spellings = {name.lower(): name for name in (*known, *names)}
     for path in sorted(folder.iterdir()):
         stem = path.stem.lower()
-        if path.suffix.lower() == ".txt" and not stem.startswith("."):
+        if path.name in names and (first_run := path / f"{path.name}_001.txt").is_file():  # GOT-10k's and VOT's
+            by_prefix[""][path.name] = first_run
+        elif path.suffix.lower() == ".txt" and not stem.startswith("."):
             cuts = range(len(stem)) if prefix is None else [len(prefix)]
             cut = next((cut for cut in cuts if stem[cut:] in spellings), None)
             if cut is not None and (name := spellings[stem[cut:]]) in names:
@@ -50,9 +56,13 @@ def _only_prefix(folder: Path, by_prefix: dict[str, dict[str, Path]]) -> str:
     return rivals[0] if rivals else most
 
 
-def read_result(path: Path) -> np.ndarray:
+def read_result(path: Path, first_box: np.ndarray | None = None) -> np.ndarray:
     """x, y, w, h. Corner rows are rounded half away from zero, as the toolkits do."""
+    with path.open("rb") as file:
+        is_vot = file.readline(8).strip() == b"1" and path.stem.endswith("_001")  # its code for the first frame
     table = read_boxes(path)
+    if is_vot and first_box is not None and table.shape[1] == 4:
+        return np.vstack([first_box, table])
     if table.shape[1] == 4:
         return table
     boxes = corners_to_boxes(table)
@@ -61,4 +71,8 @@ def read_result(path: Path) -> np.ndarray:
 
 
 def write_rows(path: Path, rows: np.ndarray, decimals: int = 2, separator: str = "\t") -> None:
-    write_text(path, "".join(separator.join(f"{value:.{decimals}f}" for value in row) + "\n" for row in rows.tolist()))
+    write_text(path, rows_as_text(rows, decimals, separator))
+
+
+def rows_as_text(rows: np.ndarray, decimals: int, separator: str = "\t") -> str:
+    return "".join(separator.join(f"{value:.{decimals}f}" for value in row) + "\n" for row in rows.tolist())

@@ -9,10 +9,10 @@ import numpy as np
 from pura.data.layouts import Labels, has_target
 from pura.data.tables import read_numbers
 from pura.datasets.ground_truth import GroundTruth
-from pura.datasets.rules import Key, Measure
+from pura.datasets.rules import Key, LongTermMeasure, Measure
 from pura.errors import PuraError, some
-from pura.scoring.metrics import long_term_curve, overlap, sequence_curves
-from pura.scoring.result_files import confidence_file, find_results, read_result, results_folder
+from pura.scoring.metrics import long_term_curve, overlap, scored_rows, sequence_curves
+from pura.scoring.result_files import confidence_file, find_results, read_result, results_folder, vot_confidence_file
 
 log = logging.getLogger(__name__)
 _CLEARLY_SHIFTED = 0.05  # in mean overlap
@@ -67,7 +67,13 @@ def load_results(folder: Path, truth: GroundTruth, prefix: str | None = None, al
         raise PuraError(
             f"{folder}: no {truth.benchmark.title} results such as {example}; check the folder and --dataset_name"
         )
-    boxes, short = {name: _by_frame(read_result(path), truth.labels[name], path) for name, path in files.items()}, {}
+    boxes, short = (
+        {
+            name: _by_frame(read_result(path, truth.labels[name].boxes[0, 0]), truth.labels[name], path)
+            for name, path in files.items()
+        },
+        {},
+    )
     for name, rows in boxes.items():
         needed = truth.labels[name].frames[-1] + 1
         if len(rows) == needed - 1 and name in truth.rule.one_row_short:
@@ -79,7 +85,7 @@ def load_results(folder: Path, truth: GroundTruth, prefix: str | None = None, al
         boxes,
         [name for name in truth.labels if name not in files],
         short,
-        _confidences(folder, boxes),
+        _confidences(folder, boxes, files),
         [*files.values()],
     )
     if results.gaps and not allow_partial:
@@ -95,7 +101,7 @@ def _by_frame(rows: np.ndarray, labels: Labels, path: Path) -> np.ndarray:
         rows = np.concatenate([np.tile(rows[0], (start, 1)), rows])
     step = int(np.diff(labels.frames).max(initial=1))
     extra = len(rows) - int(labels.frames[-1]) - step
-    if extra > 0:
+    if extra > 0 and len(labels.frames) > 1:
         counts = f"{path}: {len(rows)} rows for {len(rows) - extra} labelled frames"
         with np.errstate(all="ignore"):
             as_is, moved = (
@@ -111,9 +117,15 @@ def _starts_at(rows: np.ndarray, first: np.ndarray) -> np.ndarray:
     return (np.abs(rows - first) <= 1).all(-1)
 
 
-def _confidences(folder: Path, boxes: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _confidences(folder: Path, boxes: dict[str, np.ndarray], results: dict[str, Path]) -> dict[str, np.ndarray]:
     files = {name: confidence_file(folder, name) for name in boxes}
     found = {name: read_numbers(path) for name, path in files.items() if path.exists()}
+    for name, result in results.items():
+        if (path := vot_confidence_file(result)).exists():  # its first row is empty
+            files[name], found[name] = (
+                path,
+                np.r_[[1.0] * (len(values := read_numbers(path)) < len(boxes[name])), values],
+            )
     for name, values in found.items():
         if len(values) != len(boxes[name]):
             raise PuraError(f"{files[name]}: {len(values)} values for {len(boxes[name])} boxes; write one a frame")
@@ -122,7 +134,11 @@ def _confidences(folder: Path, boxes: dict[str, np.ndarray]) -> dict[str, np.nda
 
 def score_results(results: Results, truth: GroundTruth) -> Scores:
     rule, count = truth.rule, len(truth.labels)
-    long_term = truth.measures[len(rule.measures) :]
+    if all(len(labels.frames) == 1 for labels in truth.labels.values()) and truth.benchmark.submits_zip:
+        raise PuraError(
+            f"only {truth.benchmark.title}'s server has these labels; pura export writes the zip that it takes"
+        )
+    long_term = [one for one in truth.measures if isinstance(one, LongTermMeasure)]
     curves = {one.key: np.zeros((count, (one.steps + 1) * (1 + (one in long_term)))) for one in truth.measures}
     frames = np.zeros(count)
     for row, (name, labels) in enumerate(truth.labels.items()):
@@ -130,8 +146,9 @@ def score_results(results: Results, truth: GroundTruth) -> Scores:
         frames[row] = common = int((labels.frames < len(boxes)).sum())
         if common:
             chosen, labelled = labels.frames[:common], labels.boxes[:, :common]
-            for key, curve in sequence_curves(boxes[chosen], labelled, rule).items():
+            for key, curve in sequence_curves(boxes[chosen], labelled, rule, labels.bounds).items():
                 curves[key][row] = curve
+            frames[row] = scored_rows(labelled, rule).sum()
             confidences = results.confidences.get(name, np.ones(len(boxes)))[chosen]
             for measure in long_term:
                 curves[measure.key][row] = long_term_curve(boxes[chosen], confidences, labelled[0], measure.thresholds)

@@ -9,10 +9,10 @@ from pura.devices import choose_device
 from pura.models.checkpoint import load_weights
 from pura.models.network import Network
 from pura.parameter.pura import TrackerParams, parameters
-from pura.tracker.loop import Tracker
+from pura.tracker.preparation import prepare
 from pura.tracker.torch_engine import TorchEngine
+from pura.tracker.tracker import Tracker
 from pura.tta.registry import method_named
-from pura.tta.spec import MethodSpec
 
 
 def load_tracker(
@@ -31,7 +31,10 @@ def build_tracker(params: TrackerParams, device: str | torch.device | None = Non
     return Tracker(build_engine(params, device, seed), params.config.model, params.config.test)
 
 
-def build_engine(params: TrackerParams, device: str | torch.device | None = None, seed: int = 0) -> TorchEngine:
+def build_engine(
+    params: TrackerParams, device: str | torch.device | None = None, seed: int = 0, slots: int = 1, packs: bool = True
+) -> TorchEngine:
+    """An export cannot hold packed weights."""
     for method in params.config.tta.options:
         method_named(method)
     chosen = choose_device(device)
@@ -39,6 +42,5 @@ def build_engine(params: TrackerParams, device: str | torch.device | None = None
     with torch.random.fork_rng(devices=[]):
         network = Network(params.config.model)
     load_weights(network, params.checkpoint)
-    return TorchEngine(
-        network, params.config.test, MethodSpec(params.tta, params.tta, params.tta_options), chosen, seed
-    )
+    spec, test = params.method, params.config.test
+    return TorchEngine(prepare(network, test, spec, chosen, seed, packs), test.precision, slots, test.cuda_graph)

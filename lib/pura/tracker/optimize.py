@@ -1,15 +1,14 @@
-"""Making a frozen network fast: folding, packing and CUDA graphs. Every private torch call lives here."""
+"""Making a frozen network fast: folding, packing and bfloat16. Every private torch call lives here."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
+from timm.layers import Mlp
+from timm.models.vision_transformer import Attention
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from pura.tta.adapter import Adapter
-
-_WARM_UP_RUNS = 3
+from pura.tta.parts.nested import map_tensors
 
 
 def fold_batch_norm(module: nn.Module) -> None:
@@ -30,8 +29,6 @@ class PackedConvolution(nn.Module):
         self.packed: dict[torch.Size, Tensor] = {}
 
     def forward(self, x: Tensor) -> Tensor:
-        if torch.compiler.is_compiling():  # an export needs the plain operation
-            return self.plain(x)
         if x.shape not in self.packed:
             weight = self.plain.weight
             self.packed[x.shape] = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.geometry, x.shape)
@@ -42,14 +39,33 @@ class PackedConvolution(nn.Module):
         return vars(self) | {"packed": {}}  # packed tensors cannot be copied
 
 
-def pack_convolutions(module: nn.Module) -> None:
-    """In place, for a float32 module on the CPU that needs no gradient. Only x86 builds of torch gain from it."""
+class PackedLinear(nn.Module):
+    """Through oneDNN. torch's own float32 product takes over twice as long on AMD's processors."""
+
+    def __init__(self, plain: nn.Linear) -> None:
+        super().__init__()
+        self.plain = plain
+        self.packed: list[Tensor] = []
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.packed:
+            self.packed.append(torch.ops.mkldnn._reorder_linear_weight(self.plain.weight, x.shape[:-1].numel()))
+        return torch.ops.mkldnn._linear_pointwise(x, self.packed[0], self.plain.bias, "none", [], "")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"packed": []}
+
+
+def pack_weights(module: nn.Module) -> None:
+    """In place, for a module on the CPU that needs no gradient. Only x86 builds of torch gain from it."""
     if not _can_pack():
         return
     for parent in list(module.modules()):
         for name, child in list(parent.named_children()):
             if isinstance(child, nn.Conv2d):
                 setattr(parent, name, PackedConvolution(child))
+            elif isinstance(child, nn.Linear) and isinstance(parent, Mlp | Attention):
+                setattr(parent, name, PackedLinear(child))
 
 
 class InBfloat16(nn.Module):
@@ -59,8 +75,8 @@ class InBfloat16(nn.Module):
         super().__init__()
         self.backbone = backbone.bfloat16()
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        return [features.float() for features in self.backbone(images.bfloat16())]
+    def forward(self, images: Tensor) -> Any:
+        return map_tensors(Tensor.float, self.backbone(images.bfloat16()))
 
 
 def cpu_has_bfloat16() -> bool:
@@ -75,35 +91,7 @@ def _can_pack() -> bool:
     """Where this torch lacks the private operators, or has changed them, the plain convolutions serve."""
     try:
         PackedConvolution(nn.Conv2d(1, 1, 1, device="meta").to_empty(device="cpu"))(torch.zeros(1, 1, 1, 1))
+        PackedLinear(nn.Linear(1, 1, device="meta").to_empty(device="cpu"))(torch.zeros(1, 1))
     except (AttributeError, RuntimeError):
         return False
     return torch.backends.cpu.get_cpu_capability().startswith("AVX")
-
-
-class CapturedStep:
-    """Valid until the templates are allocated anew; changes in place are seen."""
-
-    def __init__(self, step: Callable[[Tensor], Tensor], example: Tensor, adapter: Adapter) -> None:
-        self.search, self.graph = example.clone(), torch.cuda.CUDAGraph()
-        before = adapter.state_dict()
-        with torch.cuda.device(example.device):
-            stream = torch.cuda.Stream()
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                for _ in range(_WARM_UP_RUNS):
-                    step(self.search)
-            with torch.cuda.graph(self.graph, stream=stream):
-                self.output = step(self.search)
-            torch.cuda.current_stream().wait_stream(stream)
-        adapter.load_state_dict(before)
-        self.adapter, self.state = adapter, list(adapter.state.values())
-
-    def is_current(self) -> bool:
-        """Whether the adapter still works on the tensors that the graph points to."""
-        self.adapter.follow_source()
-        return list(map(id, self.adapter.state.values())) == list(map(id, self.state))
-
-    def __call__(self, search: Tensor) -> Tensor:
-        self.search.copy_(search)
-        self.graph.replay()
-        return self.output

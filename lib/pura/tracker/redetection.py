@@ -25,6 +25,13 @@ class Redetection:
         self.waiting: list[np.ndarray] = []
         self.tiles: Iterator[np.ndarray] | None = None
 
+    def move_to(self, box: np.ndarray) -> None:
+        self.box, self.waiting, self.tiles = box, [], None
+
+    def likeliest_place(self, image: np.ndarray, zoom: float) -> np.ndarray:
+        """If the target is now `zoom` times as large."""
+        return box_at(next(self._proposals(image, zoom)), zoom * self.box[2:])
+
     def next_place(self, image: np.ndarray) -> np.ndarray:
         """A box to search around."""
         if not self.waiting:
@@ -38,9 +45,9 @@ class Redetection:
         centers = np.stack(np.meshgrid(*axes), -1).reshape(-1, 2)
         return centers[np.linalg.norm(centers - center_of(self.box), axis=1).argsort()]
 
-    def _proposals(self, image: np.ndarray) -> Iterator[np.ndarray]:
+    def _proposals(self, image: np.ndarray, zoom: float = 1) -> Iterator[np.ndarray]:
         """The least squared differences, after taking away the local mean: flat places are not favoured, nor light."""
-        frame, patch_extent = np.array(image.shape[1::-1]), _PATCH_FACTOR * extent_of(self.box)
+        frame, patch_extent = np.array(image.shape[1::-1]), zoom * _PATCH_FACTOR * extent_of(self.box)
         scale = min(_PATCH_SIDE / patch_extent, np.sqrt(_MOST_PIXELS / frame.prod()), 1)
         side, size = max(round(scale * patch_extent), 3), np.maximum((frame * scale).round().astype(int), 1)
         small = cv2.resize(cv2.resize(image, (2 * size).tolist()) if scale < 0.7 else image, size.tolist())

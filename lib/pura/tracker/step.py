@@ -1,12 +1,33 @@
 """All tensor work of one frame, with static shapes and no host reads, so that it can be captured or exported."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
-from pura.models.box_head import at_highest
+from pura.models.box_head import BoxMaps, at_highest
 from pura.models.features import Features, Template
 from pura.models.network import Network
 from pura.models.normalize import Normalize
+
+
+class Located(NamedTuple):
+    logits: Tensor
+    maps: BoxMaps
+    features: Features
+
+
+class Locator(nn.Module):
+    """The encoder and the box head as a method expects a module: its input first, and `logits` in its output."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.encoder, self.box_head, self.training = network.encoder, network.box_head, False
+
+    def forward(self, search: Tensor, first: Template, online: Template) -> Located:
+        features = self.encoder(first, online, search)
+        maps = self.box_head(features.fused, features.size_prior)
+        return Located(maps.logits, maps, features)
 
 
 class FrameStep(nn.Module):
@@ -14,29 +35,24 @@ class FrameStep(nn.Module):
 
     def __init__(self, network: Network, cautious: bool) -> None:
         super().__init__()
-        self.network, self.normalize, self.cautious = network, Normalize(), cautious
+        self.network, self.locator, self.normalize, self.cautious = network, Locator(network), Normalize(), cautious
         hann = torch.hann_window(network.map_side + 2, periodic=False)[1:-1]
         self.register_buffer("hann", torch.outer(hann, hann), persistent=False)
 
     def embed(self, crop: Tensor, size: Tensor) -> Tensor:
         return self.network.encoder.embed(self.normalize(crop), size).tokens
 
-    def encode(self, tokens: Tensor, sizes: Tensor, search: Tensor) -> Features:
-        count = search.shape[0]
-        first, online = (Template(tokens[row : row + count], sizes[row : row + count]) for row in (0, count))
-        return self.network.encoder(first, online, self.normalize(search))
+    def templates(self, tokens: Tensor, sizes: Tensor) -> tuple[Template, Template]:
+        count = tokens.shape[0] // 2
+        return Template(tokens[:count], sizes[:count]), Template(tokens[count:], sizes[count:])
 
     def forward(self, tokens: Tensor, sizes: Tensor, search: Tensor, window: Tensor) -> Tensor:
-        return self.batch(tokens, sizes, search, window)[0]
-
-    def batch(self, tokens: Tensor, sizes: Tensor, search: Tensor, window: Tensor) -> Tensor:
         """`tokens` and `sizes` hold each search crop's first template, and then each one's online template.
 
         Returns the box (cx, cy, w, h relative to the crop), the score map's value there, and the score heads' answers.
         """
-        features = self.encode(tokens, sizes, search)
-        maps = self.network.box_head(features.fused, features.size_prior)
-        score, boxes = maps.score, maps.boxes()
+        _, maps, features = self.locator(self.normalize(search), *self.templates(tokens, sizes))
+        score, boxes, window = maps.score, maps.boxes(), window.view(-1, 1, 1, 1)
         chosen = at_highest(
             torch.cat([boxes, score.flatten(1)[..., None]], 2), score * (1 - window + window * self.hann)
         )

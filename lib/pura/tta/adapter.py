@@ -5,7 +5,7 @@ host's `state_dict` stays the checkpoint's, and removing the adapter is deleting
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -32,21 +32,28 @@ class Adapter:
     layers: str | list[str] = "*"
 
     adapts_layers: ClassVar[bool] = False
+    input_stage: ClassVar[str | None] = None  # on a tracker, the correction that its frames get first
+    takes_slots: ClassVar[bool] = True  # whether `normalize` also works on a state with a row for each sample
+    signal_names: ClassVar[tuple[str, ...]] = ()  # the entries of `state` that `signals` reports
     trains_affine: ClassVar[bool] = False  # if so, LayerNorm and GroupNorm adapt too
     whole_network: ClassVar[bool] = False  # on a tracker, whether it is given more than the head
     needs_first_search: ClassVar[bool] = False  # whether it should see a search region before the template
     static_step: ClassVar[bool] = True  # no host reads, no gradient: fit for CUDA graphs and ONNX
     for_trackers: ClassVar[bool] = True
     is_random: ClassVar[bool] = False
+    revision: ClassVar[int] = 1  # raised when a correction changes its results, so that stored ones are not reused
 
     def __init_subclass__(cls) -> None:
         if "normalize" in vars(cls) and "adapts_layers" not in vars(cls):
             cls.adapts_layers = True
+        if "takes_slots" not in vars(cls):  # whatever it overrides may be written for one target
+            cls.takes_slots = False
 
     def __post_init__(self) -> None:
         chosen = find_layers(self.module, self.layers, self.trains_affine) if self.adapts_layers else {}
         self.named_layers: dict[str, Layer] = chosen
         self.norms: list[Layer] = list(filter(has_statistics, chosen.values()))
+        self.frame_signals: Mapping[str, float] = {}  # from a tracker's input stage
         self._shadowed: list[tuple[nn.Module, Any]] = []
         self._hooks: list[RemovableHandle] = []
         if any(isinstance(vars(part).get("forward"), _Shadow) for part in (self.module, *self.norms)):
@@ -73,6 +80,7 @@ class Adapter:
             self.state = {"updates": torch.zeros((), dtype=torch.int64, device=self.device)}
             self.start()
         self._lasting = set(self.state)
+        self._update_axes = self.state["updates"].ndim
 
     def remove(self) -> None:
         """Leave the module exactly as it was."""
@@ -86,7 +94,12 @@ class Adapter:
 
     def signals(self) -> dict[str, float]:
         """What the method has measured of the latest input. Reading it synchronises with the device."""
-        return {}
+        return {**self.frame_signals, **{name: float(self.state[name]) for name in self.signal_names}}
+
+    @classmethod
+    def adapts_behind_input_stage(cls, options: dict[str, Any]) -> bool:
+        """Whether it changes the network of a tracker whose frames it can reach."""
+        return cls.adapts_layers or not cls.static_step
 
     @classmethod
     def has_static_step(cls, options: dict[str, Any]) -> bool:
@@ -95,6 +108,7 @@ class Adapter:
     def state_dict(self) -> dict[str, Any]:
         """A copy of everything learnt, in types that `torch.load(weights_only=True)` reads."""
         self.follow_source()
+        self.settle()
         tensors = {name: value.detach().clone() for name, value in self.state.items()}
         return {"format": STATE_FORMAT, "adapter": self._identity(), "tensors": tensors}
 
@@ -121,6 +135,14 @@ class Adapter:
     def bind(self, state: dict[str, Tensor]) -> None:
         """Work on these tensors from now on. An export binds its inputs here."""
         self.state = state
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the state has a leading axis of slots, with one for each sample of the batch."""
+        return self.state["updates"].ndim > self._update_axes
+
+    def settle(self) -> None:
+        """Bring `state` up to date, for a method that puts work off."""
 
     def normalize(self, index: int, x: Tensor) -> Tensor:
         """Stand in for layer `index`."""

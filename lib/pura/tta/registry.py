@@ -1,14 +1,13 @@
 """The methods by name."""
 
 import dataclasses
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar, get_type_hints
 
 from pydantic import ConfigDict, ValidationError, create_model
 from torch import nn
 
-from pura.errors import PuraError, explain, unknown
+from pura.errors import PuraError, check_name_is_free, explain, unknown
 from pura.tta.adapter import Adapter
 from pura.tta.methods.adabn import AdaBN
 from pura.tta.methods.anchored import Anchored
@@ -16,9 +15,11 @@ from pura.tta.methods.auto import Auto
 from pura.tta.methods.balanced_bn import BalancedBN
 from pura.tta.methods.bn import BatchStatistics
 from pura.tta.methods.cotta import Cotta
+from pura.tta.methods.early_bn import EarlyBN
 from pura.tta.methods.eata import Eata
 from pura.tta.methods.eta import Eta
 from pura.tta.methods.lame import Lame
+from pura.tta.methods.levels import Levels
 from pura.tta.methods.note import Note
 from pura.tta.methods.petal import Petal
 from pura.tta.methods.pl import PseudoLabel
@@ -50,6 +51,8 @@ METHODS: dict[str, type[Adapter]] = {
     "tribe_mean_teacher": TribeMeanTeacher,
     "pura": Pura,
     "anchored": Anchored,
+    "early_bn": EarlyBN,
+    "levels": Levels,
     "auto": Auto,
 }
 
@@ -60,11 +63,7 @@ def register_method(name: str) -> Callable[[Method], Method]:
     def register(method: Method) -> Method:
         if not (isinstance(method, type) and issubclass(method, Adapter)):
             raise PuraError(f"{name}: a method is a subclass of pura.Adapter")
-        if not re.fullmatch(r"[\w.-]+", name):
-            raise PuraError(f"{name!r} cannot be typed as a method; use letters, digits and underscores")
-        taken = METHODS.get(name.lower(), method)
-        if (taken.__module__, taken.__qualname__) != (method.__module__, method.__qualname__):
-            raise PuraError(f"the name {name} is taken by {taken.__module__}.{taken.__qualname__}; choose another")
+        check_name_is_free(name, method, METHODS.get(name.lower()))
         if "__dataclass_fields__" not in vars(method):
             dataclasses.dataclass(eq=False, repr=False)(method)
         METHODS[name.lower()] = method
@@ -98,6 +97,11 @@ def checked_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
         raise PuraError(f"{name}: {explain(error.errors()[0])}") from None
 
 
+def check_needs_no_frames(name: str) -> None:
+    if method_named(name).input_stage and not method_named(name).adapts_layers:
+        raise PuraError(f"{name} corrects a tracker's frames, and leaves a module alone; use it with adapt_tracker")
+
+
 def adapt(module: nn.Module, method: str = "pura", **options: Any) -> Adapter:
     """Make `module` adapt to its inputs from now on, in place. Call it as before.
 
@@ -106,4 +110,5 @@ def adapt(module: nn.Module, method: str = "pura", **options: Any) -> Adapter:
     """
     if not isinstance(module, nn.Module):
         raise PuraError(f"adapt takes a torch module, not a {type(module).__name__}; for a tracker, use adapt_tracker")
+    check_needs_no_frames(method)
     return method_named(method)(module, **checked_options(method, options))

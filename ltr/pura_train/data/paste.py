@@ -49,7 +49,7 @@ class Sprite:
         field = cv2.resize(knots.astype(np.float32), (canvas + 2 * margin).tolist())
         field = np.ascontiguousarray(field[margin[1] :, margin[0] :][: canvas[1], : canvas[0]])
         images = [camera.relight(image, rng, 0.2 * strength) for image in self.images]
-        *images, masks = (cv2.remap(one, field, None, cv2.INTER_LINEAR) for one in (*images, self.masks))  # type: ignore[call-overload]
+        *images, masks = (cv2.remap(one, field, None, cv2.INTER_LINEAR) for one in (*images, self.masks))
         return Sprite(images, masks)
 
     def paste(self, crop: Crop, center: np.ndarray, extent: float) -> tuple[np.ndarray, np.ndarray]:

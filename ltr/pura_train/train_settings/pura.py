@@ -13,6 +13,7 @@ from pura.devices import provenance
 from pura.errors import PuraError
 from pura.models.checkpoint import load_weights, read_record_of, save_weights
 from pura.models.network import Network
+from pura.models.pretrained_vit import is_hub_name
 from pura.parameter.pura import trained_checkpoint
 from pura.records import file_digest
 from pura_train.actors.base import Actor
@@ -24,6 +25,8 @@ from pura_train.data.items import SequenceItem
 from pura_train.data.sampler import Sampler
 from pura_train.data.sources import fingerprint, gather, sequences_in
 from pura_train.distributed import World
+from pura_train.low_rank import add_low_rank, merge_low_rank
+from pura_train.resume import read_progress
 from pura_train.starting_weights import load_starting_weights
 from pura_train.trainer import Trainer
 
@@ -48,7 +51,11 @@ def run(settings: Settings, world: World) -> Network:
     data, trained_on = fingerprint(training), {one.name: one.labels.fingerprint() for one in sequences_in(training)}
     for number in settings.stages:
         torch.manual_seed(config.train.seed)
-        network = Network(config.model)
+        network, weights = Network(config.model), trained_checkpoint(settings.name, settings.save_dir, number)
+        progress_file = weights.with_suffix(".resume")
+        if number == 1 and not progress_file.exists() and _stage_two_began_from(weights, settings):
+            log.info("stage 1 is finished: stage 2 began from %s", weights)
+            continue
         stage = config.train.stage1 if number == 1 else config.train.stage2
         record = _what_shapes_the_result(config, stage) | {
             "items": [len(pool.items) for pool in training],
@@ -58,6 +65,8 @@ def run(settings: Settings, world: World) -> Network:
         start = Path(config.train.init or "") if number == 1 else _stage_one_weights(settings)
         if number == 1:
             loaded = load_starting_weights(network, config.train.init) if config.train.init else loaded
+            if config.train.lora_rank:
+                add_low_rank(network, config.train.lora_rank)
             actor: Actor = BoxActor(network, config.train.dense_boxes, config.train.own_statistics)
         else:
             load_weights(network, start)
@@ -79,16 +88,42 @@ def run(settings: Settings, world: World) -> Network:
             best if best and best.sequences and world.is_writer else None,
             far_frame_sampler(validation, config) if number == 1 else None,
         )
-        weights = trained_checkpoint(settings.name, settings.save_dir, number)
         board = settings.save_dir / "tensorboard" / "pura" / settings.name / f"stage{number}"
-        trainer.run(weights.with_suffix(".resume"), board, record)
-        if world.is_writer:
-            earlier = read_record_of(start).get("trained_on", {}) if start.is_file() else {}
-            made_with = provenance(world.device, config.train.precision)
-            save_weights(network, weights, made_with=made_with, data=data, trained_on=earlier | trained_on)
+        has_trained = trainer.run(progress_file, board, record)
+        merge_low_rank(network)
+        if world.is_writer and (has_trained or not _is_final(weights, trainer.total_steps)):
+            if number == 1 and _stage_two_began_from(weights, settings):
+                log.info("stage 1 has new weights, so stage 2 will begin again")
+                _stage_two_progress(settings).replace(_stage_two_progress(settings).with_suffix(".resume.old"))
+            earlier = read_record_of(start) if start.is_file() else {}
+            history = {
+                "made_with": provenance(world.device, config.train.precision),
+                "trained_on": earlier.get("trained_on", {}) | trained_on,
+                "from_backbone": earlier.get("from_backbone")
+                or bool(config.train.init and is_hub_name(config.train.init)),
+            }
+            save_weights(network, weights, data=data, steps=trainer.total_steps, **history)
             log.info("wrote %s", weights)
         world.wait()
     return network
+
+
+def _is_final(weights: Path, steps: int) -> bool:
+    """Not those of a shorter run that has since been given more epochs."""
+    return weights.exists() and read_record_of(weights).get("steps", steps) == steps
+
+
+def _stage_two_progress(settings: Settings) -> Path:
+    return trained_checkpoint(settings.name, settings.save_dir, 2).with_suffix(".resume")
+
+
+def _stage_two_began_from(weights: Path, settings: Settings) -> bool:
+    path = _stage_two_progress(settings)
+    return (
+        weights.exists()
+        and path.exists()
+        and read_progress(path)["settings"].get("stage1_weights") == file_digest(weights)
+    )
 
 
 def _stage_one_weights(settings: Settings) -> Path:

@@ -41,6 +41,7 @@ class Standardize(nn.Module):
 
 class DualEncoder(GatedEncoder):
     stride = PATCH
+    frozen_backbones = "backbone", "vit"
 
     def __init__(self, config: Model) -> None:
         super().__init__(config)

@@ -1,18 +1,35 @@
 """The encoders, by the name that `model.encoder` gives."""
 
-from pura.errors import unknown
+from collections.abc import Callable
+from typing import TypeVar
+
+from pura.errors import PuraError, check_name_is_free, unknown
 from pura.models.encoders.dual import DualEncoder
 from pura.models.encoders.gated import GatedEncoder
 from pura.models.encoders.matching import MatchingEncoder
 from pura.models.encoders.vit import VitEncoder
 from pura.models.features import Encoder
 
+Kind = TypeVar("Kind", bound=type[Encoder])
 ENCODERS: dict[str, type[Encoder]] = {
     "vit": VitEncoder,
     "matching": MatchingEncoder,
     "gated": GatedEncoder,
     "dual": DualEncoder,
 }
+
+
+def register_encoder(name: str) -> Callable[[Kind], Kind]:
+    """A class decorator that makes an `Encoder` a value of `model.encoder`."""
+
+    def register(encoder: Kind) -> Kind:
+        if not (isinstance(encoder, type) and issubclass(encoder, Encoder)):
+            raise PuraError(f"{name}: an encoder is a subclass of pura.Encoder")
+        check_name_is_free(name, encoder, ENCODERS.get(name.lower()))
+        ENCODERS[name.lower()] = encoder
+        return encoder
+
+    return register
 
 
 def encoder_named(name: str) -> type[Encoder]:

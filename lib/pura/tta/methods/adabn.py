@@ -1,17 +1,20 @@
 """AdaBN, online: the statistics of all inputs so far."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from pura.tta.adapter import Adapter
-from pura.tta.norms import all_finite, moments, normalize_with, source_statistics, values_per_channel
+from pura.tta.norms import moments, moments_of_each, normalize_with, source_statistics, values_per_channel
 
 
 @dataclass(eq=False, repr=False)
 class AdaBN(Adapter):
     as_in_pura: bool = False  # frames weigh alike, and the checkpoint's variance counts as one
+
+    takes_slots = True
 
     def start(self) -> None:
         for index, layer in enumerate(self.norms):
@@ -20,17 +23,17 @@ class AdaBN(Adapter):
 
     def normalize(self, index: int, x: Tensor) -> Tensor:
         statistics, count = self.state[f"statistics.{index}"], self.state[f"count.{index}"]
-        new = values_per_channel(x)
+        new = values_per_channel(x[:1] if self.has_rows else x)
         if new > 1:
-            mean, variance = moments(x)
-            new = 1 if self.as_in_pura else new
-            weight, gap = new / (count + new).to(self.dtype), mean - statistics[0]
+            mean, variance = moments_of_each(x) if self.has_rows else moments(x)
+            new, (old_mean, old_variance) = 1 if self.as_in_pura else new, statistics.unbind(-2)
+            weight, gap = new / (count[..., None] + new).to(self.dtype), mean - old_mean
             share = weight / (1 + weight) if self.as_in_pura else weight
-            pooled = torch.lerp(statistics[1], variance, share) + share * (1 - share) * gap**2
-            merged = torch.stack([statistics[0] + weight * gap, pooled])
-            usable = all_finite(merged)
-            statistics.copy_(torch.where(usable, merged, statistics))
+            pooled = torch.lerp(old_variance, variance, share) + share * (1 - share) * gap**2
+            merged = torch.stack([old_mean + weight * gap, pooled], -2)
+            usable = merged.sum((-2, -1)).abs() < math.inf
+            statistics.copy_(torch.where(usable[..., None, None], merged, statistics))
             count.add_(usable * new)
             if index == 0:
                 self.state["updates"].add_(usable)
-        return normalize_with(self.norms[index], x, *statistics.clone())
+        return normalize_with(self.norms[index], x, *statistics.clone().unbind(-2))

@@ -13,5 +13,7 @@ from pura.tta.parts.options import Fraction
 class Anchored(Pura):
     source_share: Fraction = 0.7
 
+    takes_slots = True
+
     def normalize_by(self, index: int, x: Tensor, theta: Tensor) -> Tensor:
         return super().normalize_by(index, x, torch.lerp(theta, self.of_layer(self.source, index), self.source_share))

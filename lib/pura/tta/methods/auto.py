@@ -1,118 +1,58 @@
-"""Auto: correct a camera's shift where it enters, and only as far as the input has left the training data.
+"""Auto: correct a camera's shift where it enters.
 
-The first layer measures the shift. On usual video nothing changes. Beyond that, the early layers move towards the
-search region's own statistics, and a template takes those of the search region that it most resembles.
+On a tracker that is the frame, which the input stage corrects. Where no frame can be reached, as on a bare module,
+it is the early BatchNorm layers.
 """
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
-import torch
-from torch import Tensor
+from torch import nn
 
-from pura.tta.adapter import Adapter
-from pura.tta.norms import moments_of_each, normalize_with, source_statistics
-from pura.tta.parts.early_layers import EarlyLayers
-from pura.tta.parts.options import Bounds, Fraction
+from pura.tta.methods.early_bn import EarlyBN
+from pura.tta.norms import has_statistics
 
-_REMEMBERED = 2  # search regions from the start and as many from now: one a modality
-_SAMPLED_SIDE = 32
-_FAR = 1e6
+log = logging.getLogger(__name__)
+_MOST_IMAGE_CHANNELS = 6
 
 
 @dataclass(eq=False, repr=False)
-class Auto(Adapter):
-    shift_range: Bounds = (0.8, 1.6)  # from no correction to the full one
-    first_weight: Fraction = 0.85
-    early_weight: Fraction = 0.3
+class Auto(EarlyBN):
+    early_layers: bool = field(default=True, kw_only=True)
 
-    whole_network = True
-    needs_first_search = True
+    input_stage = "auto"
+    takes_slots = True
 
     def __post_init__(self) -> None:
-        self.early = EarlyLayers()
+        if self.early_layers and self.layers == "*" and _has_batch_norm_only_after_a_transformer(self.module):
+            log.warning("auto leaves this transformer's BatchNorm alone; adapt_tracker corrects its frames instead")
+            self.early_layers = False
+        if not self.early_layers:
+            vars(self).update(adapts_layers=False, needs_first_search=False, signal_names=())
         super().__post_init__()
 
-    def start(self) -> None:
-        self.state["shift"] = torch.zeros((), dtype=self.dtype, device=self.device)
-        self._nearest = torch.zeros(0, dtype=torch.int64, device=self.device)
-        self._sources = [torch.stack(source_statistics(layer, self.dtype)) for layer in self.norms]
-        self._counts: dict[int, int] = {}  # of the search regions that a layer is known to have seen
-        for index in self.early.found:
-            self._forget(index)
+    @classmethod
+    def adapts_behind_input_stage(cls, options: dict[str, Any]) -> bool:
+        """Only if asked to, by that option or by one of the early layers'. They add nothing to a corrected frame."""
+        return bool(options.get("early_layers", options))
 
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
-        super().load_state_dict(saved)
-        self._counts = {}
+    def start(self) -> None:
+        if self.early_layers:
+            super().start()
 
     def signals(self) -> dict[str, float]:
-        return {"shift": float(self.state["shift"])}
+        return {"shift": 0.0} | super().signals()
 
-    def normalize(self, index: int, x: Tensor) -> Tensor:
-        layer, role = self.norms[index], self.early.role_of(index, x.shape[2:].numel())
-        if role is None:
-            return normalize_with(layer, x, layer.running_mean.to(x.dtype), layer.running_var.to(x.dtype))
-        if role.is_larger or f"seen.{index}" not in self.state:
-            self._forget(index)
-        own, reference = _own_statistics(x), self._sources[index]
-        if role.is_template:
-            own = self._recalled(index, own, role.is_first)
-        else:
-            self._remember(index, own)
-        if role.is_first:
-            self._measure(own, reference, role.is_template)
-        weight = self._weights[role.is_first]
-        blended = torch.lerp(reference, own, weight if weight.shape[0] == x.shape[0] else weight.mean())
-        return normalize_with(layer, x, *(blended[0].unbind() if x.shape[0] == 1 else blended.unbind(1)))
-
-    def _measure(self, own: Tensor, source: Tensor, is_template: bool) -> None:
-        """How far the mean has moved, in the source's variance, and how much contrast is lost, as a logarithm."""
-        total = source[1].sum()
-        shift = (
-            (own[:, 0] - source[0]).square().sum(1) / total - (own[:, 1].sum(1) / total + 1e-4).log() / 2
-        ).nan_to_num(0, 0, 0)
-        low, high = self.shift_range
-        strength = ((shift - low) / max(high - low, 1e-6)).clamp(0, 1).view(-1, 1, 1)
-        self._weights = strength * self.early_weight, strength * self.first_weight
-        if not is_template:
-            highest = shift.max()
-            self.state["shift"].copy_(highest.clamp_min(0))
-            self.state["updates"].add_(highest > low)
-
-    def _remember(self, index: int, own: Tensor) -> None:
-        seen, count = self.state[f"seen.{index}"], self._counts.get(index, 0)
-        # A step that is captured or exported must be the same each time. Otherwise, a full memory takes a short cut.
-        if own.is_cpu and not torch.compiler.is_compiling():
-            self._counts[index] = count + own.shape[0]
-            if count >= _REMEMBERED and own.shape[0] == 1:
-                seen[-2] = seen[-1]
-                seen[-1:] = own
-                return
-        latest = torch.cat([seen[_REMEMBERED:], own])[-_REMEMBERED:]
-        first = seen[:_REMEMBERED]
-        seen.copy_(torch.cat([torch.where(first[:, 1:, :1] >= 0, first, latest), latest]))
-
-    def _recalled(self, index: int, own: Tensor, is_first: bool) -> Tensor:
-        """For each template, the nearest search region's statistics; its own, before any search region is seen."""
-        seen = self.state[f"seen.{index}"]
-        if is_first:
-            roots = [torch.cat([one[:, 0], one[:, 1].abs().sqrt()], 1) for one in (own, seen)]
-            distance = (roots[0][:, None] - roots[1]).square().sum(2).nan_to_num(_FAR).clamp_max(_FAR - 1)
-            self._nearest = torch.where(seen[:, 1, 0] >= 0, distance, _FAR).argmin(1)
-        if len(self._nearest) != len(own):
-            return own
-        recalled = seen.index_select(0, self._nearest)
-        return torch.where(recalled[:, 1:, :1] >= 0, recalled, own)
-
-    def _forget(self, index: int) -> None:
-        """A negative variance marks an empty place."""
-        self._counts.pop(index, None)
-        shape = 2 * _REMEMBERED, 2, len(self.norms[index].running_mean)
-        with torch.inference_mode(False):
-            self.state[f"seen.{index}"] = torch.full(shape, -1, dtype=self.dtype, device=self.device)
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        if not self.early_layers and saved["adapter"][0] == self._identity()[0]:
+            saved = saved | {"adapter": self._identity(), "tensors": {"updates": saved["tensors"]["updates"]}}
+        super().load_state_dict(saved)
 
 
-def _own_statistics(x: Tensor) -> Tensor:
-    """Each sample's mean and variance, N × 2 × C, from a grid of its positions that leaves out the padded edge."""
-    grid = [slice(1, -1, max(side // _SAMPLED_SIDE, 1)) if side > 4 else slice(None) for side in x.shape[2:]]
-    return torch.stack(moments_of_each(x[(slice(None), slice(None), *grid)]), 1)
+def _has_batch_norm_only_after_a_transformer(module: nn.Module) -> bool:
+    parts = [part for part in module.modules() if has_statistics(part) or isinstance(part, nn.Conv2d | nn.LayerNorm)]
+    norms = [(before, part) for before, part in pairwise([module, *parts]) if has_statistics(part)]
+    widths = [min(getattr(before, "in_channels", 1e9), part.running_mean.numel()) for before, part in norms]  # type: ignore[operator]
+    return any(isinstance(part, nn.LayerNorm) for part in parts) and min(widths, default=0) > _MOST_IMAGE_CHANNELS

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from pydantic import SkipValidation
@@ -12,19 +13,29 @@ from torch.nn import functional
 
 from pura.errors import PuraError
 from pura.tta.methods.cotta import Cotta
-from pura.tta.parts.options import Fraction, NonNegative
+from pura.tta.parts.options import NonNegative
 
 _DAMPING = 1e-6
+_CIFAR_SETTINGS = {"restore": 0.03, "prior_weight": 1e-9, "optimizer": "adam"}
+IMAGENET_SETTINGS = {"restore": 0.003, "prior_weight": 1e-11, "optimizer": "sgd", "lr": 0.01}
 
 
 @dataclass(eq=False, repr=False)
 class Petal(Cotta):
-    restore: Fraction = 0.03
+    optimizer: Literal["adam", "adamw", "sgd"] | None = None  # type: ignore[assignment]
     posterior: SkipValidation[Mapping[str, Tensor] | None] = None
-    prior_weight: NonNegative = 1e-9
+    prior_weight: NonNegative | None = None
 
     for_trackers = False
     knows_source = True
+
+    def __post_init__(self) -> None:
+        """The optimizer is built before any output is seen, so the last linear layer tells the number of classes."""
+        widths = [part.out_features for part in self.module.modules() if isinstance(part, nn.Linear)]
+        for name, value in (IMAGENET_SETTINGS if widths and widths[-1] > 100 else _CIFAR_SETTINGS).items():
+            if getattr(self, name) is None:
+                setattr(self, name, value)
+        super().__post_init__()
 
     def starting_weights(self) -> dict[str, Tensor]:
         if self.posterior is None:
@@ -41,7 +52,7 @@ class Petal(Cotta):
             ((value - self.source[name]).square() / (self.variances[name] + _DAMPING)).sum()
             for name, value in self.weights.items()
         )
-        return super().loss(student, teacher) + self.prior_weight * distance / 2
+        return super().loss(student, teacher) + (self.prior_weight or 0) * distance / 2
 
     def gradients(self, loss: Tensor) -> tuple[Tensor | None, ...]:
         gradients = super().gradients(loss)
@@ -51,7 +62,7 @@ class Petal(Cotta):
     def to_restore(self, classes: int) -> list[Tensor]:
         # torch.quantile refuses more than 16 million values, and WRN-28-10 has 36.
         values = torch.cat([fisher.flatten() for fisher in self._fisher])
-        threshold = values.kthvalue(math.ceil(self.restore * (len(values) - 1)) + 1).values
+        threshold = values.kthvalue(math.ceil((self.restore or 0) * (len(values) - 1)) + 1).values
         return [fisher < threshold for fisher in self._fisher]
 
 

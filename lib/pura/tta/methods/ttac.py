@@ -12,7 +12,7 @@ from pydantic import SkipValidation
 from torch import Tensor, nn
 
 from pura.errors import PuraError
-from pura.tta.norms import all_finite
+from pura.tta.norms import all_finite, normalize_with, source_statistics
 from pura.tta.parts.features import ReadsFeatures
 from pura.tta.parts.learner import Learner
 from pura.tta.parts.options import Count, Fraction, NonNegative
@@ -23,8 +23,15 @@ _MAX_ENTRIES = 2**28
 _KEYS = "means", "covariances"
 
 
+class _OnSourceStatistics(ReadsFeatures):
+    """As in the code that TRIBE's authors released with their paper."""
+
+    def normalize(self, index: int, x: Tensor) -> Tensor:
+        return normalize_with(self.norms[index], x, *source_statistics(self.norms[index], x.dtype))
+
+
 @dataclass(eq=False, repr=False)
-class Ttac(ReadsFeatures, Learner):
+class Ttac(_OnSourceStatistics, Learner):
     lr: NonNegative | None = 1e-5
     gaussians: SkipValidation[Mapping[str, Tensor] | None] = None
     confidence: Fraction = 0.9
@@ -32,6 +39,7 @@ class Ttac(ReadsFeatures, Learner):
     classifier: str | None = None
 
     knows_source = True
+    revision = 2
 
     def trainable(self) -> dict[str, Tensor]:
         parts = self.module.modules()
@@ -88,13 +96,13 @@ class Ttac(ReadsFeatures, Learner):
 
 
 @dataclass(eq=False, repr=False)
-class _Probe(ReadsFeatures):
+class _Probe(_OnSourceStatistics):
     classifier: str | None = None
 
 
 @torch.no_grad()
 def feature_gaussians(module: nn.Module, batches: Iterable[Tensor], classifier: str | None = None) -> dict[str, Tensor]:
-    """For `ttac`, from shuffled batches of source images, which are normalised by batch as at test time."""
+    """For `ttac`, from batches of source images."""
     probe, features, labels = _Probe(module, classifier=classifier), [], []
     try:
         for batch in batches:

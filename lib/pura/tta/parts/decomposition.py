@@ -23,8 +23,8 @@ class Decomposition:
         centered = self.basis @ rows
         gram = centered @ centered.mT
         if len(self.basis) == 2:
-            angle = torch.atan2(*(gram.view(-1, 1, 4) @ self.double_angle).split(1, 2))
+            angle = torch.atan2(*(gram.flatten(-2)[..., None, :] @ self.double_angle).split(1, -1))
             return torch.add(self.phases, angle, alpha=0.5).cos() @ centered
         # eigh raises on values that are not finite or that overflow inside it.
-        scaled = (gram / gram.abs().amax((1, 2), keepdim=True)).nan_to_num(0, 0, 0)
+        scaled = (gram / gram.abs().amax((-2, -1), keepdim=True)).nan_to_num(0, 0, 0)
         return torch.linalg.eigh(scaled).eigenvectors.mT @ centered

@@ -1,6 +1,6 @@
 """What makes PURA cheap: each layer's θ is one row of a zero-padded table, so one operation serves all layers.
 
-A layer only does the fast update that its output needs, and `_settle` keeps the results of all at once. Nothing
+A layer only does the fast update that its output needs, and `settle` keeps the results of all at once. Nothing
 branches on a tensor's value, so there is no device synchronisation, and the step can be captured or exported.
 """
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pura.tta.adapter import Adapter
-from pura.tta.norms import moments, normalize_with, source_statistics, values_per_channel
+from pura.tta.norms import moments, moments_of_each, normalize_with, source_statistics, values_per_channel
 from pura.tta.parts.decomposition import Decomposition
 
 
@@ -60,21 +60,17 @@ class StatisticsTable(Adapter):
 
     def statistics(self, index: int = 0) -> tuple[Tensor, Tensor, Tensor]:
         """One layer's adapted mean, variance and momentum."""
-        self._settle()
+        self.settle()
         theta, momentum = self._view(index)
         return theta[0].clone(), theta[1].clone(), momentum[0, 0].clone()
 
     def trace(self) -> dict[str, float]:
         """Over all layers: θ's relative distance from the checkpoint's, the momentum, and the recoveries."""
-        self._settle()
+        self.settle()
         drift = (self.state["theta"] - self.source).norm(dim=2) / self.source.norm(dim=2)
         recoveries = self.updates // self.interval if self.recovery else 0
         momentum = float(self.state["momentum"].mean())
         return {"drift": float(drift.mean()), "momentum": momentum, "recoveries": recoveries}
-
-    def state_dict(self) -> dict[str, Any]:
-        self._settle()
-        return super().state_dict()
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self._pending = {}
@@ -82,35 +78,35 @@ class StatisticsTable(Adapter):
 
     def normalize(self, index: int, x: Tensor) -> Tensor:
         if index in self._pending:
-            self._settle()
-        (theta, momentum), count = self._view(index), values_per_channel(x)
+            self.settle()
+        (theta, momentum), count = self._view(index), values_per_channel(x[:1] if self.has_rows else x)
         if count < 2:
             return self.normalize_by(index, x, theta.clone())
-        row = torch.stack(moments(x))
+        row = torch.stack(moments_of_each(x) if self.has_rows else moments(x), -2)
         theta = self.fast_update(theta, row, momentum, count)
         self._pending[index] = row, theta
         if len(self._pending) == len(self.norms):
-            self._settle()
+            self.settle()
         return self.normalize_by(index, x, theta)
 
     def normalize_by(self, index: int, x: Tensor, theta: Tensor) -> Tensor:
-        return normalize_with(self.norms[index], x, *theta.unbind())
+        return normalize_with(self.norms[index], x, *theta.unbind(-2))
 
     def assign(self, name: str, values: Tensor, where: Tensor) -> None:
         torch.where(where, values, self.state[name], out=self.state[name])
 
     def is_finite(self, table: Tensor) -> Tensor:
-        return table.sum((1, 2), keepdim=True).abs() < math.inf
+        return table.sum((-2, -1), keepdim=True).abs() < math.inf
 
     def of_layer(self, table: Tensor, index: int) -> Tensor:
         """A layer's 2 × C values, without the padding."""
-        return table[index].view(2, -1)[:, : self.widths[index]]
+        return table[..., index, 0, :].unflatten(-1, (2, -1))[..., : self.widths[index]]
 
     def _view(self, index: int) -> tuple[Tensor, Tensor]:
         if self._views is None:
             theta, momentum = self.state["theta"], self.state["momentum"]
             with torch.inference_mode(False):
-                self._views = [(self.of_layer(theta, at), momentum[at]) for at in range(len(self.norms))]
+                self._views = [(self.of_layer(theta, at), momentum.select(-3, at)) for at in range(len(self.norms))]
         return self._views[index]
 
     def _may_be_due(self) -> bool:
@@ -119,7 +115,7 @@ class StatisticsTable(Adapter):
             return True
         return not (self.state["updates"].numpy() % self.interval).all()
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Keep the pending fast updates, and recover the layers that are due."""
         self.follow_source()
         if not self._pending:
@@ -128,13 +124,13 @@ class StatisticsTable(Adapter):
         with torch.autocast(self.device.type, enabled=False):
             # A layer that did not run looks like one that saw NaN: neither changes.
             table = self._table([pending.get(index, absent) for index, absent in enumerate(self._absent)])
-            (row, updated), usable = table.split(1, 1), self.is_finite(table)
-            filled = (self.state["updates"] % self.interval == self._slots) & usable
+            (row, updated), usable = table.split(1, -2), self.is_finite(table)
+            filled = (self.state["updates"] % self.interval == self._turns) & usable
             self.assign("theta", updated, usable)
             self.assign("rows", row, filled)
             self.state["updates"].add_(usable)
             if self.recovery and self._may_be_due():
-                self.every_interval(due=filled[:, -1:])
+                self.every_interval(due=filled[..., -1:, :])
 
     def _lay_out_table(self) -> None:
         widths, widest = torch.tensor(self.widths), max(self.widths)
@@ -144,7 +140,7 @@ class StatisticsTable(Adapter):
         self._places = places.flatten().to(self.device)
         self._zero = zero = torch.zeros(2, 1, dtype=self.dtype, device=self.device)
         self._absent = [(zero.new_full((2, width), math.nan),) * 2 for width in self.widths]
-        self._slots = torch.arange(self.interval, device=self.device)[:, None]
+        self._turns = torch.arange(self.interval, device=self.device)[:, None]
         self.is_variance = zero.new_tensor([[0], [1]])
         self.degrees_of_freedom = (2 * widths - 1).to(zero)[:, None, None]
         self.learning_rates = zero.new_tensor([self.lr_mean, self.lr_var]).repeat_interleave(widest)
@@ -153,5 +149,7 @@ class StatisticsTable(Adapter):
 
     def _table(self, pairs: list[tuple[Tensor, Tensor]]) -> Tensor:
         """Two 2 × C values of each layer as layers × 2 × 2·widest, padded with zeros."""
-        joined = torch.cat([self._zero, *(values for pair in pairs for values in pair)], 1)
-        return joined.flatten().index_select(0, self._places).view(len(pairs), 2, -1)
+        parts = [self._zero, *(values for pair in pairs for values in pair)]
+        if slots := max((part.shape[:-2] for part in parts), key=len):
+            parts = [part.expand(*slots, -1, -1) for part in parts]
+        return torch.cat(parts, -1).flatten(-2).index_select(-1, self._places).unflatten(-1, (len(pairs), 2, -1))

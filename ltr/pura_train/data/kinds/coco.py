@@ -14,7 +14,7 @@ NEEDS = "images with boxes in a COCO JSON file"
 
 
 def read(folder: Entry, source: Source) -> list[Item]:
-    images, items = ImageIndex(folder), {}
+    images, items = ImageIndex(folder), dict[str, list[Item]]()
     for path in files_in(folder, (".json",)):
         try:
             content = json.loads(path.read_bytes())

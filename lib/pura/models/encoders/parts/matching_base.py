@@ -17,7 +17,7 @@ class MatchingBase(Encoder):
     backbone: ResNetStages
     template_codes: Tensor
     timm_family = "resnet18"
-    packs_convolutions = True
+    frozen_backbones: tuple[str, ...] = ("backbone",)
     appearance_channels: int
 
     def __init__(self, config: Model) -> None:

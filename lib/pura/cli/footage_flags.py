@@ -1,0 +1,94 @@
+"""The flags that say what the footage is, for `pura track` and `pura review`."""
+
+import argparse
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from pura.cli import flags
+from pura.data.corruption import MODALITIES
+from pura.errors import PuraError
+from pura.footage.alignment import Alignment, read_homography
+from pura.footage.pairing import Footage
+from pura.footage.thermal import POLARITIES
+from pura.footage.tracking import Cameras
+
+TRACKER_FLAGS = ("config", "checkpoint", "tta", "set", "onnx")
+_SOURCES = (
+    "a video, VIDEO#TRACK, a folder of frames, a TIFF stack, an .npy file, a URL, camera:N, or - for standard input"
+)
+
+
+def add_footage(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("footage").add_argument
+    add("--visible", metavar="SOURCE", help=_SOURCES)
+    add("--thermal", metavar="SOURCE", help="the same; at any depth, in grey or in a palette")
+    add("--video", metavar="SOURCE", help="both streams in one picture, visible first")
+    add("--split", type=str.lower, choices=["side", "stacked"], help="how --video holds them")
+    add("--offset", type=seconds, default=0, metavar="TIME", help="how much later thermal began; may be negative")
+    add("--fps", type=_rate, nargs="+", default=[], help="of frames that have no times: one rate, or one a stream")
+    add("--start", type=seconds, default=0, metavar="TIME", help="in seconds, or as minutes:seconds")
+    add("--end", type=seconds, default=math.inf, metavar="TIME")
+    add("--polarity", type=str.lower, choices=POLARITIES, default="auto", help="default: auto")
+    add("--mask", action="append", default=[], metavar="[STREAM=]IMAGE", help="white where graphics are burnt in")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--align", type=str.lower, choices=["auto"], help="estimate the mapping between the cameras")
+    add("--homography", type=Path, metavar="FILE", help="3 x 3 numbers, from thermal to visible pixels")
+
+
+def cameras_of(arguments: argparse.Namespace) -> Cameras:
+    if bool(arguments.video) != bool(arguments.split):
+        raise PuraError("--video and --split go together; for one stream, give --visible or --thermal")
+    if arguments.video:
+        flags.refuse(arguments, ("visible", "thermal"), "--video, which holds both streams; leave it out")
+    if len(arguments.fps) > 2:
+        raise PuraError("--fps takes one rate, or the visible and the thermal stream's")
+    footage = Footage(
+        arguments.video or arguments.visible,
+        arguments.thermal,
+        split=arguments.split,
+        offset=arguments.offset,
+        rates=arguments.fps,
+        start=arguments.start,
+        end=arguments.end,
+        live=getattr(arguments, "live", False),
+        patience=getattr(arguments, "reconnect", 0),
+    )
+    alignment = Alignment(read_homography(arguments.homography) if arguments.homography else None)
+    return Cameras(footage, alignment, arguments.polarity, _masks(arguments.mask, footage))
+
+
+def tracker_record(arguments: argparse.Namespace) -> dict[str, Any]:
+    """With whole paths. An outside tracker is only noted: a stored file must never make us run code."""
+    if arguments.tracker.lower() != "pura":
+        return {"outside": arguments.tracker}
+    given = {name: getattr(arguments, name) for name in TRACKER_FLAGS if getattr(arguments, name)}
+    files = {
+        name for name, value in given.items() if isinstance(value, Path) or name == "config" and Path(value).is_file()
+    }
+    return given | {name: str(Path(given[name]).resolve()) for name in files}
+
+
+def _masks(typed: list[str], footage: Footage) -> tuple[Path | None, Path | None]:
+    masks: dict[str, Path] = {}
+    for text in sorted(typed, key=lambda text: text.partition("=")[0].lower() in MODALITIES):
+        stream, _, path = text.partition("=")
+        is_named = stream.lower() in MODALITIES
+        if is_named and not footage.has[MODALITIES.index(stream.lower())]:
+            raise PuraError(f"--mask {text}: there is no {stream.lower()} stream; leave it out")
+        masks |= {stream.lower(): Path(path)} if is_named else dict.fromkeys(MODALITIES, Path(text))
+    return masks.get("visible"), masks.get("thermal")
+
+
+def seconds(text: str) -> float:
+    if not re.fullmatch(r"[+-]?(\d+:){0,2}(\d+\.?\d*|\.\d+)", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no time; write seconds as 90.5, or as 1:30.5")
+    total = sum(float(part) * 60**place for place, part in enumerate(reversed(text.lstrip("+-").split(":"))))
+    return -total if text.startswith("-") else total
+
+
+def _rate(text: str) -> float:
+    if not re.fullmatch(r"\d+\.?\d*", text) or not float(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no rate; write frames a second, such as 8.7")
+    return float(text)

@@ -1,0 +1,32 @@
+"""`pura trax`"""
+
+import argparse
+import sys
+
+from pura.cli import flags
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "config", nargs="?", help="small (default), base or a YAML file; or your own tracker's argument"
+    )
+    flags.add_any_tracker(parser)
+    parser.add_argument(
+        "--channels",
+        type=str.lower,
+        choices=["color", "rgbt", "rgbd"],
+        default="color",
+        help="of the sequences (default: color)",
+    )
+    parser.add_argument("--ini", action="store_true", help="print this command's entry for trackers.ini, and stop")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pura.experiments.trax_server import ini_entry, is_started_by_toolkit, serve
+
+    spec = flags.tracker_spec_of(arguments)
+    if arguments.ini or not is_started_by_toolkit():
+        print(ini_entry(spec.label, [word for word in arguments.typed if word != "--ini"]))
+        print("put this into the workspace's trackers.ini; the toolkit then starts the command", file=sys.stderr)
+    else:
+        serve(lambda: spec.build(arguments.device, 0), arguments.channels)

@@ -1,0 +1,18 @@
+"""What the benchmarks that most trackers are judged on share. `custom` finds their streams."""
+
+from pura.data.layouts import Labels, Layout
+from pura.data.tree import Entry
+from pura.datasets.custom import Custom
+
+
+class Public(Custom):
+    toolkit_separator = ","
+    has_training_split = False
+
+    def holds_training_frames(self, folder: Entry) -> bool:
+        """Without `--dataset_name`, training reads its sequences as `custom` does."""
+        return False
+
+    def labels(self, folder: Entry) -> Labels:
+        """As they are written, a row a frame."""
+        return Layout(("", ""), ()).labels_from(self.label_files(folder), folder)

@@ -1,0 +1,58 @@
+"""How PURA's statistics drift over one sequence of a comparison."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pura.experiments.comparison import Comparison
+from pura.files import read_record, write_json
+from pura.tracker.loop import follow, from_first_boxes
+from pura.tracker.scheduler import run_alone
+from pura.tta.registry import method_named
+from pura.tta.spec import MethodSpec
+
+FORMAT = 1
+_TRACED_FRAMES = 400
+
+
+def trace_plot(comparison: Comparison, device: str | None) -> Figure | None:
+    """For `pura`, or else for the first method of its family."""
+    family = [spec for spec in comparison.methods if hasattr(method_named(spec.method), "trace")]
+    spec = min(family, key=lambda spec: spec.label != "pura", default=None)
+    return _plot(_trace(comparison, spec, device)) if spec else None
+
+
+def _trace(comparison: Comparison, spec: MethodSpec, device: str | None) -> dict[str, Any]:
+    """The adapter's course over the start of one sequence, kept so that a rerun need not track it again."""
+    sequence = comparison.benchmarks[0].sequences[0].shortened(_TRACED_FRAMES + 1)
+    corruption = dataclasses.replace(comparison.conditions[-1], seed=comparison.seeds[0])
+    folder = comparison.run_folder(spec, corruption, corruption.seed, comparison.benchmarks[0])
+    path, key = folder.path / "trace.json", [sequence.name, folder.run.settings]
+    if path.exists() and (kept := read_record(path, FORMAT)).get("key") == key:
+        return kept
+    frames, course = sequence.frames(int(sequence.labels.frames[0]), corrupt=corruption), []
+    with folder.run.tracker.build(device, corruption.seed).taken() as target:
+        cues = from_first_boxes(frames, {target: sequence.labels.boxes[0, 0]})
+        run_alone(follow(cues, lambda results: course.append(target.adapter.trace())))
+    title = f"{spec.label} on {sequence.name}, {corruption.title}: mean over the adapted layers"
+    record = {"format": FORMAT, "key": key, "title": title, "course": course}
+    write_json(path, record)
+    return record
+
+
+def _plot(record: dict[str, Any]) -> Figure:
+    figure = Figure((10, 4.5), layout="constrained")
+    above, below = figure.subplots(2, sharex=True)
+    drift, momentum, count = (
+        np.array([row[key] for row in record["course"]]) for key in ("drift", "momentum", "recoveries")
+    )
+    recoveries = np.flatnonzero(np.diff(count)) + 1
+    above.plot(drift, label="distance from the checkpoint's statistics, as a fraction of their length")
+    above.plot(recoveries, drift[recoveries], ".", markersize=3, label="recovery")
+    above.set(title=record["title"], ylabel="drift")
+    above.legend(fontsize="small")
+    below.plot(momentum, drawstyle="steps-post")
+    below.set(xlabel="frame", ylabel="momentum")
+    return figure

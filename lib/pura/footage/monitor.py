@@ -1,0 +1,97 @@
+"""Watching one stream for what cameras do mid-run. It looks at a thumbnail, and further only after a sudden change."""
+
+from collections import deque
+from statistics import median
+
+import cv2
+import numpy as np
+
+from pura.footage.jumps import Jump, correlation, jump_between
+from pura.footage.palettes import is_colored
+
+_SIZE, _COARSE = (160, 120), (16, 12)
+_BLANK_RANGE, _BLANK_FRAMES = 4, 3  # a flash is shorter
+_LEAST_MOTION = 5  # grey levels somewhere in the picture. A scene with less is still, and cannot be seen to freeze.
+_REPEATED, _MOVING = 0.2, 0.5  # of the usual change
+_LEAST_REPEATS = 3
+_SUDDEN, _FLIPPED = 2.5, -0.6
+
+
+class Monitor:
+    def __init__(self, is_thermal: bool) -> None:
+        self.is_thermal, self.is_inverted, self.state = is_thermal, False, "live"
+        self.jump: Jump | None = None
+        self.last: np.ndarray | None = None  # the latest picture that was new
+        self.changes: deque[tuple[float, float]] = deque(maxlen=7)  # mean and largest, between new pictures
+        self.repeats: deque[int] = deque([0], maxlen=7)  # how often each was repeated, as a slow camera's are
+        self.blanks, self.gain = 0, 0.0
+
+    def see(self, image: np.ndarray) -> list[str]:
+        """The events of this image. `state` is then live, frozen or blank, and `jump` tells of a sudden change."""
+        picture, earlier, self.jump = self._thumbnail(image), self.state, None
+        self.blanks = self.blanks + 1 if np.ptp(picture) <= _BLANK_RANGE else 0
+        if self.blanks:
+            if self.last is not None and self.blanks >= _BLANK_FRAMES:
+                self.state = "blank"
+            return ["blank"] * (self.state != earlier)
+        if self.last is None:
+            self.last = picture
+            return []
+        if self._is_repeat(picture):
+            self.repeats[-1] += 1
+            usual = max(list(self.repeats)[:-1], default=0)
+            is_frozen = self.repeats[-1] >= _LEAST_REPEATS + 2 * usual and len(self.changes) > 1
+            self.state = "frozen" if is_frozen else "live"
+            return [self.state.replace("live", "resumed")] * (self.state != earlier)
+        if earlier != "live":
+            self.repeats[-1], self.state = 0, "live"
+        self.repeats.append(0)
+        return ["resumed"] * (earlier != "live") + self._compare(image, picture, was_away=earlier != "live")
+
+    def _thumbnail(self, image: np.ndarray) -> np.ndarray:
+        small = cv2.resize(cv2.resize(image, (2 * _SIZE[0], 2 * _SIZE[1])), _SIZE, interpolation=cv2.INTER_AREA)
+        picture = np.nan_to_num(
+            (small if small.ndim == 2 else cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)).astype(np.float32)
+        )
+        if image.dtype == np.uint8:
+            return 255 - picture if self.is_inverted else picture
+        if not self.gain and (span := float(np.ptp(np.percentile(picture, [1, 99])))):
+            self.gain = 200 / span
+        return picture * np.float32(self.gain or 1)
+
+    def _change(self, picture: np.ndarray) -> tuple[float, float]:
+        difference = cv2.absdiff(picture, self.last)  # type: ignore[arg-type]
+        return cv2.mean(difference)[0], float(difference.max())
+
+    def _usual(self) -> tuple[float, float]:
+        means, peaks = zip(*self.changes or [(0, 0)], strict=True)
+        return median(means), median(peaks)
+
+    def _is_repeat(self, picture: np.ndarray) -> bool:
+        """Compression keeps a repeated picture from being the very same."""
+        (mean, peak), (usual_mean, usual_peak) = self._change(picture), self._usual()
+        share = _MOVING if self.repeats[-1] else _REPEATED
+        return (
+            usual_peak >= _LEAST_MOTION and peak <= max(share * usual_peak, 2) and mean <= max(share * usual_mean, 0.25)
+        )
+
+    def _compare(self, image: np.ndarray, picture: np.ndarray, was_away: bool) -> list[str]:
+        assert self.last is not None
+        events, change = [], self._change(picture)
+        if change[0] > _SUDDEN * self._usual()[0] + 1:
+            coarse = (cv2.resize(one, _COARSE, interpolation=cv2.INTER_AREA) for one in (self.last, picture))
+            if (
+                image.dtype == np.uint8
+                and (self.is_thermal or not is_colored(image))
+                and correlation(*coarse) < _FLIPPED
+            ):
+                self.is_inverted, picture, events = not self.is_inverted, 255 - picture, ["polarity"]
+                change = self._change(picture)
+            elif self.changes and not was_away:
+                self.jump = jump_between(self.last, picture)
+                events = [self.jump.kind] if self.jump and self.jump.kind else []
+        if was_away:
+            self.jump = Jump(None)
+        self.last = picture
+        self.changes.append(change)
+        return events

@@ -1,0 +1,113 @@
+"""From what two cameras deliver to the frame that a tracker should see, whatever they do mid-run."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pura.data.corruption import MODALITIES
+from pura.data.images import as_array, join_modalities, resized, to_rgb
+from pura.errors import PuraError
+from pura.footage.alignment import Alignment
+from pura.footage.jumps import Jump
+from pura.footage.masks import Mask
+from pura.footage.monitor import Monitor
+from pura.footage.thermal import ThermalView
+
+_SAME_ZOOM = 0.2  # as a logarithm
+
+
+class Event(NamedTuple):
+    stream: str  # visible or thermal
+    event: str  # frozen, blank, resumed, polarity, palette, zoom or cut
+
+
+class Seen(NamedTuple):
+    frame: np.ndarray
+    events: list[Event]
+    has_jumped: bool = False
+    mapping: np.ndarray | None = None  # of the frame's pixels across the jump, if it is known
+
+    def tell(self, tracker: Any, box: ArrayLike) -> None:
+        """Before it tracks this frame: where the target that was at `box` is now, or that it may be anywhere."""
+        if self.mapping is not None:
+            x, y, w, h = np.asarray(box, float)
+            tracker.expect([*(self.mapping @ [x, y, 1])[:2], *(self.mapping.diagonal()[:2] * [w, h])])
+        elif self.has_jumped:
+            tracker.expect(None)
+
+
+class CameraWatch:
+    """Call it with each pair of images, either of which may be None, and with the targets' latest boxes."""
+
+    def __init__(
+        self,
+        polarity: str = "auto",
+        homography: ArrayLike | None = None,
+        visible_mask: Any = None,
+        thermal_mask: Any = None,
+    ) -> None:
+        self.view, self.monitors = ThermalView(polarity), [Monitor(False), Monitor(True)]
+        self.homography = None if homography is None else np.asarray(homography, float)
+        self.masks = [None if mask is None else Mask(mask) for mask in (visible_mask, thermal_mask)]
+        self.size: tuple[int, int] | None = None
+        self.relative_zoom = np.eye(3)  # from thermal to visible, once one has zoomed without the other
+        self.palette: str | None = None
+
+    def __call__(self, visible: Any, thermal: Any, boxes: ArrayLike = (), palette: str | None = None) -> Seen:
+        """Boxes are in the first frame's pixels. `palette` names the one that is undone already."""
+        images = [None if image is None else as_array(image) for image in (visible, thermal)]
+        images = [
+            mask(image) if mask and image is not None else image for mask, image in zip(self.masks, images, strict=True)
+        ]
+        if self.size is None:
+            if (leading := next((image for image in images if image is not None), None)) is None:
+                raise PuraError("the first frame needs a visible or a thermal image")
+            self.size = leading.shape[1], len(leading)
+        events, jumps = [], {}
+        if images[1] is not None:
+            images[1] = self.view.undo_palette(images[1])
+            events += self._palette_event(palette or self.view.undo_palette.name)
+        for stream, (monitor, image) in enumerate(zip(self.monitors, images, strict=True)):
+            if image is not None:
+                events += [Event(MODALITIES[stream], event) for event in monitor.see(image)]
+                images[stream], jumps[stream] = 255 - image if monitor.is_inverted else image, monitor.jump
+        # A stream that has stopped is left out, as long as the other goes on.
+        live = [stream for stream in jumps if self.monitors[stream].state == "live"] or list(jumps)
+        jump = self._follow([jumps.get(stream) for stream in (0, 1)], live)
+        seen = Seen(np.zeros((*self.size[::-1], 6), np.uint8), events, jump is not None, self._in_pixels(jump))
+        used = [image if stream in live else None for stream, image in enumerate(images)]
+        return seen._replace(frame=self._joined(used[0], used[1], boxes)) if live else seen
+
+    def _palette_event(self, palette: str) -> list[Event]:
+        earlier, self.palette = self.palette, palette
+        return [Event("thermal", "palette")] * (earlier not in (None, palette))
+
+    def _follow(self, jumps: Sequence[Jump | None], live: list[int]) -> Jump | None:
+        """The jump of the stream whose pixels the boxes are in. The other stream is kept aligned with it."""
+        if len(live) < 2:
+            return jumps[live[0]] if live else None
+        known = [jump.mapping if jump else None for jump in jumps]
+        if any(jump and jump.mapping is None for jump in jumps) and any(one is not None for one in known):
+            return Jump("zoom", known[0] if known[0] is not None else known[1])  # both have, and one shows how
+        visible, thermal = (np.eye(3) if one is None else one for one in known)
+        self.relative_zoom = visible @ self.relative_zoom @ np.linalg.inv(thermal)
+        if abs(np.log(self.relative_zoom[0, 0])) < _SAME_ZOOM:
+            self.relative_zoom = np.eye(3)
+        return jumps[0] if known[0] is not None or all(jumps) else None
+
+    def _in_pixels(self, jump: Jump | None) -> np.ndarray | None:
+        assert self.size is not None
+        scale = np.diag([*self.size, 1])
+        return None if jump is None or jump.mapping is None else scale @ jump.mapping @ np.linalg.inv(scale)
+
+    def _joined(self, visible: np.ndarray | None, thermal: np.ndarray | None, boxes: ArrayLike) -> np.ndarray:
+        assert self.size is not None
+        if thermal is not None:
+            mapping = self.homography
+            if self.relative_zoom[0, 0] != 1:
+                stretch = np.diag([*np.divide(self.size, thermal.shape[1::-1]), 1])
+                mapping = self._in_pixels(Jump(None, self.relative_zoom)) @ (stretch if mapping is None else mapping)
+            thermal = self.view.shown(Alignment(mapping).warp(thermal, *self.size), boxes)
+        return join_modalities(None if visible is None else resized(to_rgb(visible), *self.size), thermal)

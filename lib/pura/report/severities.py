@@ -1,0 +1,38 @@
+"""One frame at each severity of the corruption, as PURA's paper shows it."""
+
+import dataclasses
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from pura.data.corruption import MODALITIES, SEVERITIES, Corruption
+from pura.data.sequence import Sequence
+from pura.errors import PuraError
+from pura.report.page import write_figure
+
+_WIDTH, _TITLES, _LABELS = 6.9, 0.2, 0.18  # inches
+
+
+def write_severities(sequence: Sequence, number: int, stem: Path, like: Corruption) -> None:
+    """As a PDF and a PNG, with a row for each stream. `number` counts from 1, and the draws are those of `like`."""
+    if number > len(sequence):
+        raise PuraError(f"{sequence.name} has no frame {number}; choose --frames from 1 to {len(sequence)}")
+    frames = {"clean": sequence.frame(number - 1)}
+    for severity in SEVERITIES:
+        frames[f"severity {severity}"] = sequence.frame(
+            number - 1, corrupt=dataclasses.replace(like, severity=severity)
+        )
+    (height, width), rows = frames["clean"].shape[:2], len(sequence.streams)
+    dpi = width * len(frames) / (_WIDTH - _LABELS)
+    figure = Figure((_WIDTH, rows * height / dpi + _TITLES))
+    edges = {"left": _LABELS / _WIDTH, "right": 1, "bottom": 0, "top": 1 - _TITLES / figure.get_figheight()}
+    grid = figure.subplots(rows, len(frames), squeeze=False, gridspec_kw=edges | {"wspace": 0.015, "hspace": 0.02})
+    for row, kind in zip(grid, sequence.streams, strict=True):
+        row[0].set_ylabel(kind, fontsize=8, labelpad=2)
+        for axes, frame in zip(row, frames.values(), strict=True):
+            axes.imshow(frame[..., 3 * MODALITIES.index(kind) :][..., :3], interpolation="none", aspect="auto")
+            axes.set(xticks=[], yticks=[])
+            axes.spines[:].set_visible(False)
+    for axes, title in zip(grid[0], frames, strict=True):
+        axes.set_title(title, fontsize=8, pad=3)
+    write_figure(figure, stem, dpi)

@@ -1,0 +1,162 @@
+"""Running many targets on few forward passes.
+
+Whatever needs a network is a generator. It yields requests, and finds them answered when it is resumed.
+"""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from pura.tracker.engine import Engine, Estimate, Search, TemplateCrop
+
+Value = TypeVar("Value")
+
+
+class Start(NamedTuple):
+    slot: int
+    template: TemplateCrop
+    search: np.ndarray
+    resets: bool
+
+
+class SetOnline(NamedTuple):
+    slot: int
+    stream: int
+    template: TemplateCrop
+
+
+@dataclass
+class Request:
+    """The scheduler fills in the last three."""
+
+    engine: Engine
+    work: Search | Start | SetOnline
+    estimate: Estimate | None = None
+    error: Exception | None = None
+    seconds: float = 0  # its share of its batch's time
+
+
+Steps = Generator[list[Request], None, Value]
+
+
+class Slot(NamedTuple):
+    engine: Engine
+    index: int  # type: ignore[assignment]
+
+
+class Slots:
+    """The free slots of one kind of tracker. Another engine is built when all are taken."""
+
+    def __init__(self, build: Callable[[], Engine]) -> None:
+        self.build = build
+        self.free: list[Slot] = []
+        self.first = self._add_engine()
+
+    @contextlib.contextmanager
+    def taken(self) -> Iterator[Slot]:
+        if not self.free:
+            self._add_engine()
+        slot = self.free.pop()
+        try:
+            yield slot
+        finally:
+            self.free.append(slot)
+
+    def _add_engine(self) -> Engine:
+        engine = self.build()
+        self.free += [Slot(engine, index) for index in reversed(range(engine.slots))]
+        return engine
+
+
+def together(several: Sequence[Steps[Value]]) -> Steps[list[Value]]:
+    """Side by side, so that their requests share batches."""
+    values: list[Any] = [None] * len(several)
+    running = dict(enumerate(several))
+    while running:
+        requests = []
+        for index, steps in list(running.items()):
+            try:
+                requests += next(steps)
+            except StopIteration as stop:
+                values[index] = stop.value
+                del running[index]
+        if requests:
+            yield requests
+    return values
+
+
+def schedule(jobs: Iterable[Steps[Value]], width: int = 1, threads: int = 1) -> Iterator[Value]:
+    """Keep `width` jobs running, and yield each one's value as it ends. Between batches, they run on `threads`."""
+    waiting, live = iter(jobs), list[Steps[Value]]()
+    with ThreadPoolExecutor(threads) if min(threads, width) > 1 else contextlib.nullcontext() as pool:
+        try:
+            while True:
+                requests: list[Request] = []
+                steps = list(zip(live, (pool.map if pool else map)(_advance, live), strict=True))
+                while steps or len(live) < width:
+                    if not steps:
+                        if (job := next(waiting, None)) is None:
+                            break
+                        live.append(job)
+                        steps.append((job, _advance(job)))  # it takes its slots now, and so on this thread
+                    job, step = steps.pop(0)
+                    if isinstance(step, StopIteration):
+                        live.remove(job)
+                        yield step.value
+                    else:
+                        requests += step
+                if not live:
+                    return
+                _answer(requests)
+        finally:
+            if pool:
+                pool.shutdown()
+            for job in live:
+                job.close()
+
+
+def run_alone(job: Steps[Value]) -> Value:
+    (value,) = schedule([job])
+    return value
+
+
+def _advance(job: Steps[Any]) -> list[Request] | StopIteration:
+    try:
+        return next(job)
+    except StopIteration as stop:
+        return stop
+
+
+def _answer(requests: list[Request]) -> None:
+    batches = defaultdict(list)
+    for request in requests:
+        work = request.work
+        batches[(id(request.engine), len(work.streams)) if isinstance(work, Search) else id(request)].append(request)
+    for batch in batches.values():
+        began = time.perf_counter()
+        try:
+            _run(batch)
+        except Exception as error:  # it fails the sequences of this batch, and no others
+            for request in batch:
+                request.error = error
+        share = (time.perf_counter() - began) / len(batch)
+        for request in batch:
+            request.seconds = share
+
+
+def _run(batch: list[Request]) -> None:
+    engine, work = batch[0].engine, batch[0].work
+    if isinstance(work, Start):
+        engine.start(*work)
+    elif isinstance(work, SetOnline):
+        engine.set_online(*work)
+    else:
+        searches: list[Any] = [request.work for request in batch]
+        for request, estimate in zip(batch, engine.locate(searches), strict=True):
+            request.estimate = estimate
