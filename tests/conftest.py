@@ -8,6 +8,7 @@ import torch
 import yaml
 from helpers import ROOT, TINY, require
 
+import pura.plugins
 from pura.cli.main import main
 from pura.config import Config
 from pura.data.synthetic import write_sequence
@@ -27,6 +28,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith("PURA_") and name.endswith("_DIR")]:
         monkeypatch.delenv(name)
+    pura.plugins.LOADED.clear()
     torch.manual_seed(0)
 
 

@@ -12,10 +12,12 @@ from PIL import Image
 
 import pura
 from pura.data.synthetic import generate
+from pura.footage.marks import Mark
 from pura.footage.pairing import Footage
 from pura.footage.palettes import intensity, palette_of, palettes
 from pura.footage.registration import corner_error, find_mapping
-from pura.footage.tracking import Tracking
+from pura.footage.tracking import Cameras, Tracking
+from pura.tracker.tracker import OwnTargets
 
 VISIBLE, THERMAL, BOXES = map(np.array, zip(*itertools.islice(generate(120, seed=1), 58, 78), strict=True))
 GREY = THERMAL[..., 0]
@@ -38,7 +40,8 @@ def overlap(found):
 
 
 def tracked(tracker, footage, folder=Path("out"), **options):
-    Tracking(footage, folder, overlay=False, **options).run(lambda: tracker, [BOXES[0]], overwrite=True)
+    targets = OwnTargets(lambda: tracker.engine, tracker.model, tracker.test)
+    Tracking(Cameras(footage), folder, overlay=False, **options).run(lambda count: targets, [Mark(1, BOXES[0])], True)
     return overlap(np.loadtxt(folder / "boxes.txt")[:, :4])
 
 

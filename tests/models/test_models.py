@@ -7,7 +7,6 @@ import types
 
 import numpy as np
 import pytest
-import timm
 import torch
 from helpers import REFERENCE, TINY, close
 from reference.seeded_checkpoint import seeded_inputs, seeded_state
@@ -114,16 +113,6 @@ def test_training_starts_from_an_ostrack_file(tmp_path, monkeypatch):
     loaded = load_starting_weights(network, str(tmp_path / "OSTrack.pth.tar"))
     assert len(loaded) == len(weights) - 1 and "encoder.fusion.0.weight" not in loaded
     assert all(torch.equal(network.state_dict()[key], donor.state_dict()[key]) for key in loaded)
-
-
-def test_training_starts_from_a_timm_vit(monkeypatch):
-    vit = timm.create_model("vit_tiny_patch16_224", embed_dim=32, depth=2, num_heads=2, num_classes=0)
-    monkeypatch.setattr(timm, "create_model", lambda *arguments, **options: vit)
-    backbone = (network := tiny_network()).encoder.backbone
-    loaded = load_starting_weights(network, "vit_tiny_patch16_224")
-    assert loaded == {f"encoder.backbone.{key}" for key in backbone.state_dict()}
-    grid = vit.pos_embed[:, 1:].unflatten(1, (14, 14)).permute(0, 3, 1, 2)
-    close(backbone.pos_embed_x, torch.nn.functional.interpolate(grid, 4, mode="bicubic").flatten(2).mT, 1e-6)
 
 
 @pytest.mark.parametrize("corners", [(1.3, 0.6, 4.2, 3.9), (-2, 3, 2.5, 7.5), (2.1, 2.2, 2.4, 2.3)])

@@ -39,6 +39,8 @@ def boxes_on_the_synthetic_street(tracker, count):
 
 
 def holds(whole, part):
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
     if not isinstance(part, dict):
         return whole == part
     return all(key in whole and holds(whole[key], value) for key, value in part.items())
@@ -112,6 +114,9 @@ def test_a_comparison_is_resumed_to_the_same_scores(stored, pura_command):
     again = pura_command("compare", "--config", "tiny.yaml", *DATA, "--results_dir", "comparison", *grid)
     assert "2 of 2 sequences are already finished" in again.err
     now, then = (json.loads((root / "comparison" / "scores.json").read_text()) for root in (Path(), V1))
+    for entry in (one for scores in then["scores"]["severity0"].values() for one in scores.values()):
+        for measure in ("precision", "success") * ("difference" in entry):
+            entry["difference"][measure] |= {"low": None, "high": None}  # one sequence gives no interval
     assert holds(now, then)
 
 

@@ -35,11 +35,11 @@ def test_starting_from_small_fine_tunes_unless_the_user_says_otherwise():
 
 @pytest.mark.parametrize(("scores", "kept"), [([0.5, 0.505, 0.4, 0.3], 0), ([0.5, 0.6, 0.7, 0.65], 2)])
 def test_the_weights_that_track_best_are_kept_also_over_an_interruption(generated, tiny, monkeypatch, scores, kept):
-    def success(tracker, sequence):
+    def success(targets, sequence):
         if len(seen) == 3 and not stops:
-            stops.append(usual(tracker, sequence))
+            stops.append((yield from usual(targets, sequence)))
             raise KeyboardInterrupt
-        seen.append({name: value.clone() for name, value in tracker.engine.network.box_head.state_dict().items()})
+        seen.append({name: value.clone() for name, value in targets.slots.first.network.box_head.state_dict().items()})
         return scores[len(seen) - 1]
 
     seen, stops, usual = [], [], pura_train.best_weights._success

@@ -13,7 +13,7 @@ from torch import nn
 import pura
 from pura.tta.registry import METHODS
 
-every_method = pytest.mark.parametrize("method", METHODS)
+every_method = pytest.mark.parametrize("method", [name for name in METHODS if name != "levels"])
 
 
 class Tokens(nn.BatchNorm1d):

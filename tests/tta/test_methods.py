@@ -331,7 +331,10 @@ def test_the_rows_of_tribes_ablation(network, batches, method, options):
 
 def test_ttac_aligns_running_gaussians_with_the_sources(network, batches):
     def features_of(weights, x):
-        return forward(weights | {"4.weight": torch.eye(64).double(), "4.bias": 0}, x)
+        return forward(weights | {"4.weight": torch.eye(64).double(), "4.bias": 0}, x, stored)
+
+    def stored(features):
+        return network[1].running_mean, network[1].running_var
 
     def moved(gaussian, seen, features, cap):
         rate, residuals = 1 / min(seen, cap), features - gaussian[0]
@@ -345,7 +348,7 @@ def test_ttac_aligns_running_gaussians_with_the_sources(network, batches):
 
     weights, clean = copies(network), [images(40, torch.float64) for _ in range(2)]
     known = torch.cat([features_of(weights, x) for x in clean]).detach()
-    classes = torch.cat([forward(weights, x) for x in clean]).argmax(1)
+    classes = torch.cat([forward(weights, x, stored) for x in clean]).argmax(1)
     groups = [*(known[classes == label] for label in range(3)), known]
     source = [(group.mean(0), torch.from_numpy(np.cov(group.numpy().T, bias=True))) for group in groups]
     ridge, target = torch.eye(64) * source[3][1].max() / 30, [*source[:3], [0 * value for value in source[3]]]
@@ -354,7 +357,7 @@ def test_ttac_aligns_running_gaussians_with_the_sources(network, batches):
     pura.adapt(network, "ttac", gaussians=pura.feature_gaussians(network, clean), **options)
     seen = np.zeros(4, int)
     for x in batches * 2:
-        logits, features, loss = forward(weights, x), features_of(weights, x), 0
+        logits, features, loss = forward(weights, x, stored), features_of(weights, x), 0
         close(network(x), logits, 1e-7)
         probabilities, labels = logits.softmax(1).max(1)
         for index, part in enumerate([*(features[(labels == k) & (probabilities > 0.6)] for k in range(3)), features]):

@@ -9,11 +9,14 @@ from pura.cli import flags
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_config(parser)
     flags.add_tracker(parser)
+    parser.add_argument(
+        "--int8", action="store_true", help="quantize the backbones, which is faster and moves the boxes"
+    )
     parser.add_argument("--output_dir", type=Path, default=Path("output/onnx"), help="default: %(default)s")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from pura.deploy.export import export_tracker
 
-    export_tracker(flags.params_of(arguments), arguments.output_dir)
+    export_tracker(flags.params_of(arguments), arguments.output_dir, arguments.int8)
     print(f"exported to {arguments.output_dir}")

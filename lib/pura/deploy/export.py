@@ -3,7 +3,7 @@
 import importlib.util
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pura.data.images import join_modalities
+from pura.data.synthetic import generate
 from pura.deploy.bundle import Bundle
 from pura.errors import PuraError, needs_extra
 from pura.files import atomic, one_writer, write_bytes
 from pura.parameter.pura import TrackerParams
+from pura.tracker.crops import Region
 from pura.tracker.factory import build_engine
 from pura.tracker.step import FrameStep
 from pura.tracker.torch_engine import TorchEngine
@@ -38,7 +41,7 @@ class _Stateless(nn.Module):
         return (self.step.embed(*given),) if self.is_template else (self.step(*given)[0], *self.adapter.state.values())
 
 
-def export_tracker(params: TrackerParams, folder: Path) -> None:
+def export_tracker(params: TrackerParams, folder: Path, int8: bool = False) -> None:
     if not method_named(params.tta).has_static_step(params.tta_options):
         static = ", ".join(name for name, method in METHODS.items() if method.static_step)
         raise PuraError(f"{params.tta} cannot be exported like this; use one of {static}, at its usual interval")
@@ -50,7 +53,7 @@ def export_tracker(params: TrackerParams, folder: Path) -> None:
     streams = [2, 1] if engine.takes_any_streams else [2]
     with one_writer(folder):
         for count in streams:
-            state = _write_graphs(engine, count, *bundle.graphs(count))
+            state = _write_graphs(engine, count, *bundle.graphs(count), int8)
         with atomic(bundle.state) as scratch:
             np.savez(scratch, **state)
         model, test = (
@@ -63,10 +66,10 @@ def export_tracker(params: TrackerParams, folder: Path) -> None:
             "first_search": engine.adapter.needs_first_search,
             "input_stage": engine.input_stage,
         }
-        bundle.seal({"model": model, "test": test, "streams": streams, **adaptation})
+        bundle.seal({"model": model, "test": test, "streams": streams, "int8": int8, **adaptation})
 
 
-def _write_graphs(engine: TorchEngine, streams: int, template: Path, step: Path) -> dict[str, Any]:
+def _write_graphs(engine: TorchEngine, streams: int, template: Path, step: Path, int8: bool) -> dict[str, Any]:
     """Returns the state at the start of a sequence."""
     model, adapter = engine.network.config, engine.adapter
     crop, search = (
@@ -81,7 +84,23 @@ def _write_graphs(engine: TorchEngine, streams: int, template: Path, step: Path)
     )
     inputs = {"tokens": tokens, "sizes": sizes, "search": search, "window": torch.ones(()), **named}
     _write(_Stateless(engine.step, adapter, False), inputs, ["estimate", *(f"next.{name}" for name in state)], step)
+    if int8:
+        from pura.deploy.quantize import quantize_backbones
+
+        log.info("quantizing %s", step)
+        fixed = {name: value.numpy() for name, value in inputs.items()}
+        quantize_backbones(
+            step, (fixed | {"search": crop[None, ..., : 3 * streams]} for crop in _crops(model.search_size))
+        )
     return {name: value.numpy() for name, value in state.items()}
+
+
+def _crops(side: int) -> Iterator[np.ndarray]:
+    """To calibrate on. Every crop is brought to one contrast, so generated ones span the ranges of real ones."""
+    for seed in range(4):
+        for index, (visible, thermal, box) in enumerate(generate(6, seed)):
+            frame = join_modalities(*((visible, thermal) if seed % 2 else (thermal, visible)))
+            yield Region.around(box, 2 + index).cut_smoothly(frame, side)
 
 
 def _write(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], path: Path) -> None:

@@ -15,7 +15,8 @@ from pura.data.sequence import Sequence
 from pura.data.tables import read_boxes
 from pura.data.tree import children
 from pura.datasets.registry import benchmark_named
-from pura.experiments.tracker_specs import OwnTracker, TrackerSpec
+from pura.deploy.bundle import Bundle
+from pura.experiments.tracker_specs import ExportedTracker, OwnTracker, TrackerSpec
 from pura.plugins import code_digest
 from pura.tracker.preparation import uses_bfloat16_backbone
 
@@ -55,6 +56,8 @@ class Run:
         return json.loads(json.dumps(settings | {"image_loader": self.image_loader} | self.tracker.settings()))
 
     def precision(self, device: str) -> str:
+        if isinstance(self.tracker, ExportedTracker) and Bundle(self.tracker.folder).settings().get("int8"):
+            return "float32, backbone in int8"
         if not isinstance(self.tracker, OwnTracker):
             return "float32"
         test = self.tracker.params.config.test

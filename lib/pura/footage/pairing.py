@@ -1,5 +1,6 @@
 """One or two sources as pairs of images that show the same moment."""
 
+import bisect
 import contextlib
 import functools
 import logging
@@ -121,6 +122,15 @@ class Footage:
         """Of all frames of a recording, whatever the start and the end."""
         leader = self._timed(self._opened())[0]
         return leader.times() if leader.times else [shot.time for shot in leader.shots]
+
+    def last_number(self, times: list[float]) -> int:
+        """Of the last pair before the end, given the leading stream's times."""
+        leader, *others = self._timed(self._opened())
+        end = self.end
+        for other in others:
+            last = (other.times() if other.times else [shot.time for shot in other.shots])[-1]
+            end = min(end, last + self.offset + _lag(leader, other) + 1 / (other.rate or DEFAULT_RATE))
+        return bisect.bisect_left(times, end - _SLACK)
 
     def glimpse(self, time: float) -> Pair:
         """Each video's key frame at or before `time`, which is quick to decode. Its number is not known."""

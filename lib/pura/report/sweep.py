@@ -1,6 +1,5 @@
 """A grid of a method's options: the score against each option, and the ablation table."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +9,6 @@ from matplotlib.figure import Figure
 
 from pura.report.styles import line_style, marker_of
 from pura.report.table import Cell, Column, Number, Table, ranked
-from pura.tta.registry import method_named
 from pura.tta.spec import MethodSpec, as_text
 
 _WIDTH, _FONT = 3.25, 8  # of one panel, as wide as a paper's column
@@ -35,8 +33,7 @@ def sweep_parts(
 
 
 def _value(spec: MethodSpec, option: str) -> str:
-    defaults = {field.name: field.default for field in dataclasses.fields(method_named(spec.method))}
-    return as_text(spec.options.get(option, defaults[option])) if option in defaults else "-"
+    return spec.value_of(option) or "-"
 
 
 def _table(

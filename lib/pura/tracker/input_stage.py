@@ -104,7 +104,7 @@ def _hottest(frame: np.ndarray, channels: slice) -> int:
 def _is_hot_target(image: np.ndarray, box: np.ndarray | None) -> bool:
     """Whether this is a grey picture of something far brighter than the rest, as an aircraft is in a cold sky."""
     sample = image[::8, ::8]
-    if np.ptp(sample, axis=2).mean() > 3:
+    if np.std(sample[..., 0] - sample[..., -1].astype(np.float32)) > 1:  # even dark colour video has more
         return False
     if box is not None and np.isfinite(box).all():
         left, top, right, bottom = np.concatenate([box[:2], box[:2] + box[2:] + 1]).clip(0).astype(int)

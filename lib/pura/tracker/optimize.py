@@ -1,9 +1,11 @@
 """Making a frozen network fast: folding, packing and bfloat16. Every private torch call lives here."""
 
+from itertools import pairwise
 from typing import Any
 
 import torch
 from timm.layers import Mlp
+from timm.models.resnet import BasicBlock
 from timm.models.vision_transformer import Attention
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
@@ -27,13 +29,16 @@ class PackedConvolution(nn.Module):
         super().__init__()
         self.plain, self.geometry = plain, (plain.padding, plain.stride, plain.dilation, plain.groups)
         self.packed: dict[torch.Size, Tensor] = {}
+        self.activation = "none"
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.shape not in self.packed:
+        if x.shape[1:] not in self.packed:  # one copy serves every batch size
             weight = self.plain.weight
-            self.packed[x.shape] = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.geometry, x.shape)
-        weight = self.packed[x.shape]
-        return torch.ops.mkldnn._convolution_pointwise(x, weight, self.plain.bias, *self.geometry, "none", [], "")
+            self.packed[x.shape[1:]] = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.geometry, x.shape)
+        weight = self.packed[x.shape[1:]]
+        return torch.ops.mkldnn._convolution_pointwise(
+            x, weight, self.plain.bias, *self.geometry, self.activation, [], ""
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"packed": {}}  # packed tensors cannot be copied
@@ -66,6 +71,12 @@ def pack_weights(module: nn.Module) -> None:
                 setattr(parent, name, PackedConvolution(child))
             elif isinstance(child, nn.Linear) and isinstance(parent, Mlp | Attention):
                 setattr(parent, name, PackedLinear(child))
+        # A ReLU right after a convolution is done in the same pass.
+        in_order = [(name, child) for name, child in parent.named_children() if not isinstance(child, nn.Identity)]
+        for (_, first), (name, second) in pairwise(in_order if isinstance(parent, nn.Sequential | BasicBlock) else []):
+            if isinstance(first, PackedConvolution) and isinstance(second, nn.ReLU) and name != "act2":
+                first.activation = "relu"
+                setattr(parent, name, nn.Identity())
 
 
 class InBfloat16(nn.Module):
@@ -77,6 +88,17 @@ class InBfloat16(nn.Module):
 
     def forward(self, images: Tensor) -> Any:
         return map_tensors(Tensor.float, self.backbone(images.bfloat16()))
+
+
+class InFloat64(nn.Module):
+    """For a score head. Its products have a row a target, and in float32 their rounding depends on how many."""
+
+    def __init__(self, head: nn.Module) -> None:
+        super().__init__()
+        self.head = head.double()
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.head(*map(Tensor.double, inputs))
 
 
 def cpu_has_bfloat16() -> bool:

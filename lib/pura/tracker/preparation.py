@@ -9,10 +9,9 @@ from pura.config import Test
 from pura.errors import PuraError
 from pura.models.box_head import BoxMaps
 from pura.models.encoders.vit import VitEncoder
-from pura.models.features import Encoder
 from pura.models.network import Network
 from pura.tracker.adaptation import attach_to_tracker
-from pura.tracker.optimize import InBfloat16, cpu_has_bfloat16, fold_batch_norm, pack_weights
+from pura.tracker.optimize import InBfloat16, InFloat64, cpu_has_bfloat16, fold_batch_norm, pack_weights
 from pura.tracker.step import FrameStep, Located
 from pura.tta.adapter import Adapter
 from pura.tta.parts.augment import photometric
@@ -37,7 +36,9 @@ def prepare(network: Network, test: Test, spec: MethodSpec, device: torch.device
         raise PuraError("test.cuda_graph needs a GPU and a method that pura onnx could export; turn it off")
     head_is_frozen = not adapts or encoder.takes_any_streams and kind.whole_network and "layers" not in spec.options
     if kind.whole_network or not names_whole:
-        _speed_up(network if head_is_frozen else encoder, encoder, test, device, packs)
+        fold_batch_norm(network if head_is_frozen else encoder)
+        if device.type == "cpu" and packs and test.precision == "float32":
+            _lay_out_for_cpu(network, uses_bfloat16_backbone(test, device), trains_head=not kind.takes_slots)
     step, is_whole = FrameStep(network, test.cautious).to(device), kind.whole_network or names_whole
     offered: dict[str, Any] = {"seed": seed, "labels": cells_inside_box}
     if not kind.static_step:
@@ -46,13 +47,11 @@ def prepare(network: Network, test: Test, spec: MethodSpec, device: torch.device
     return Prepared(step, adapter, takes_slots)
 
 
-def _speed_up(frozen: nn.Module, encoder: Encoder, test: Test, device: torch.device, packs: bool) -> None:
-    fold_batch_norm(frozen)
-    if device.type == "cpu" and packs and test.precision == "float32":
-        if uses_bfloat16_backbone(test, device):
-            for name in encoder.frozen_backbones:
-                setattr(encoder, name, InBfloat16(getattr(encoder, name)))
-        pack_weights(frozen)
+def _lay_out_for_cpu(network: Any, in_bfloat16: bool, trains_head: bool) -> None:
+    for name in network.encoder.frozen_backbones * in_bfloat16:
+        setattr(network.encoder, name, InBfloat16(getattr(network.encoder, name)))
+    pack_weights(network.encoder if trains_head else network)
+    network.score_heads = nn.ModuleList(map(InFloat64, network.score_heads))
 
 
 def can_batch(spec: MethodSpec) -> bool:

@@ -61,8 +61,8 @@ class FrameStep(nn.Module):
             chosen = torch.cat([asked, chosen[:, 4:]], 1)
         else:
             asked = at_highest(boxes, score)
-        answers = self.network.score(features, asked).float().sigmoid()
-        return torch.cat([chosen, answers], 1)
+        logits = self.network.score(features, asked)
+        return torch.cat([chosen, logits.to(torch.promote_types(logits.dtype, torch.float32)).sigmoid().float()], 1)
 
 
 def _consensus(boxes: Tensor, score: Tensor, chosen: Tensor, side: int) -> Tensor:

@@ -75,7 +75,7 @@ def moments_of_each(x: Tensor) -> tuple[Tensor, Tensor]:
     count, channels = x.shape[:2]
     positions = x.numel() // (count * channels)
     _, mean, inverse = torch.native_group_norm(x.contiguous(), None, None, count, channels, positions, channels, 0.0)
-    return mean, inverse.pow_(-2)
+    return mean, inverse.square_().reciprocal_()
 
 
 def all_finite(*values: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from torch import nn
@@ -28,6 +28,11 @@ class MethodSpec:
     @property
     def file_name(self) -> str:
         return re.sub(r"[^\w.=+-]+", "_", self.label).strip("_")
+
+    def value_of(self, option: str) -> str | None:
+        """As it is typed, be it given or the default. None if the method has no such option."""
+        defaults = {one.name: one.default for one in fields(method_named(self.method))}
+        return as_text(self.options.get(option, defaults[option])) if option in defaults else None
 
     def over(self, defaults: Mapping[str, Any]) -> "MethodSpec":
         """With `defaults` under its own options."""

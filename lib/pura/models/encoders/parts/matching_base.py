@@ -58,8 +58,13 @@ class MatchingBase(Encoder):
 
 def at_common_contrast(images: Tensor) -> Tensor:
     """Thermal cameras differ in gain and offset far more than scenes do, so each crop is stretched alike."""
-    centered = images - images.mean((1, 2, 3), keepdim=True)
-    return centered / (centered.square().mean((1, 2, 3), keepdim=True).sqrt() + _CONTRAST_FLOOR)
+    centered = images - _mean_of_each(images)
+    return centered / (_mean_of_each(centered.square()).sqrt() + _CONTRAST_FLOOR)
+
+
+def _mean_of_each(images: Tensor) -> Tensor:
+    """Row by row, since threads would split one sum over a lone image, and round it otherwise than in a batch."""
+    return images.mean(3).flatten(1).mean(1).view(-1, 1, 1, 1)
 
 
 def _projection(inputs: int, outputs: int) -> nn.Sequential:

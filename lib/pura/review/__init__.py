@@ -1,0 +1,1 @@
+"""The local page on which tracks are checked and corrected."""

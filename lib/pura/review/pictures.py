@@ -1,0 +1,59 @@
+"""Any frame of the footage as one JPEG, with its streams side by side."""
+
+import math
+import threading
+from collections.abc import Generator
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from pura.data.images import resized, to_rgb
+from pura.footage.pairing import Pair
+from pura.footage.tracking import Cameras
+
+_KEPT, _READ_ON, _READ_BACK = 32, 12, 12  # frames
+_WIDEST = 1920
+
+
+class Pictures:
+    def __init__(self, cameras: Cameras, times: list[float], size: tuple[int, int]) -> None:
+        self.cameras, self.times, self.size = cameras, times, size
+        self.kept: dict[int, bytes] = {}
+        self.pairs: Generator[Pair, None, None] | None = None
+        self.number, self.lock = 0, threading.Lock()
+
+    def exact(self, number: int) -> bytes:
+        with self.lock:
+            if number not in self.kept:
+                self._read_to(number)
+            return self.kept.get(number) or self.kept[self.number]  # the shorter stream may have ended
+
+    def rough(self, number: int) -> bytes:
+        """A frame nearby that is quick to decode, for scrubbing."""
+        return self.kept.get(number) or self._encoded(replace(self.cameras.footage).glimpse(self.times[number - 1]))
+
+    def _read_to(self, number: int) -> None:
+        if self.pairs is None or not self.number < number <= self.number + _READ_ON:
+            # Whoever steps back once will again, and each step would decode from the key frame.
+            first = max(number - _READ_BACK * (number + 1 in self.kept), 1)
+            if self.pairs:
+                self.pairs.close()
+            self.pairs = replace(self.cameras.footage, start=self.times[first - 1], end=math.inf).pairs()
+        for pair in self.pairs:
+            self.number = pair.number
+            self.kept = dict([*self.kept.items(), (pair.number, self._encoded(pair))][-_KEPT:])
+            if pair.number >= number:
+                return
+
+    def _encoded(self, pair: Pair) -> bytes:
+        thermal = None if pair.thermal is None else self.cameras.alignment.warp(pair.thermal, *self.size)
+        width = min(self.size[0], _WIDEST)
+        shape = max(round(self.size[1] * width / self.size[0]), 1), width, 3
+        images = [
+            np.zeros(shape, np.uint8) if image is None else resized(to_rgb(image), shape[1], shape[0])
+            for image, is_there in zip((pair.visible, thermal), self.cameras.footage.has, strict=True)
+            if is_there
+        ]
+        joined = cv2.cvtColor(cv2.hconcat(images), cv2.COLOR_RGB2BGR)
+        return cv2.imencode(".jpg", joined, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
