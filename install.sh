@@ -23,6 +23,14 @@ if [ ! -e "$stamp" ]; then
     touch "$stamp"
 fi
 
+# Two programs that read our outputs in the tests. They need another OpenCV than ours, and so their own environment.
+if [ "$mode" = --test ] && [ ! -e .venv/readers/installed ]; then
+    .venv/bin/python -m venv .venv/readers
+    .venv/readers/bin/python -m pip install "datumaro>=1.11" "vot-toolkit>=0.7" "attributee!=0.1.10"  # that one fails to import
+    .venv/readers/bin/python -m pip install --force-reinstall --no-deps "opencv-python-headless<5"  # needs no display
+    touch .venv/readers/installed
+fi
+
 case "$mode" in
     --demo) exec .venv/bin/pura demo "${@:2}" ;;
     --test) exec .venv/bin/python -m pytest "${@:2}" ;;

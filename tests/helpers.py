@@ -13,6 +13,7 @@ from torch import nn
 import pura
 from pura.data.images import read_image
 from pura.data.video import video_writer
+from pura.models.pretrained_vit import load_vit
 
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = ROOT / "tests" / "reference"
@@ -31,6 +32,22 @@ def python(*arguments, **options):
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+def reader(*arguments, **options):
+    """Runs Python in the environment that holds Datumaro and the VOT toolkit."""
+    interpreter = ROOT / ".venv" / "readers" / "bin" / "python"
+    require(interpreter.exists(), "needs Datumaro and the VOT toolkit, which ./install.sh --test installs")
+    done = subprocess.run([interpreter, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, (done.stdout + done.stderr)[-3000:]
+    return done.stdout
+
+
+def require_backbone():
+    try:
+        load_vit("facebook/dinov2-small", "")
+    except pura.PuraError:
+        require(False, "needs facebook/dinov2-small from Hugging Face")
 
 
 def trained_like(module):

@@ -1,7 +1,6 @@
 """Imports point one way, and a benchmark, a method or an encoder is one file."""
 
 import ast
-import importlib
 import json
 import re
 import sys
@@ -60,14 +59,14 @@ def test_private_torch_calls_stay_in_one_file():
 
 @pytest.fixture
 def recipes(tmp_path, monkeypatch):
-    """The files that the manual shows, each with its line in a registry."""
+    """The files that the manual shows."""
     monkeypatch.syspath_prepend(tmp_path)
-    blocks = re.findall(r"```python\n# \S+/(\w+)\.py\n(.*?)```", (ROOT / "docs" / "extending.md").read_text(), re.S)
-    for (name, code), registry in zip(blocks, (METHODS, BENCHMARKS, ENCODERS), strict=True):
+    blocks = re.findall(r"```python\n# (\w+)\.py\n(.*?)```", (ROOT / "docs" / "extending.md").read_text(), re.S)
+    for name, code in blocks:
         (tmp_path / f"{name}.py").write_text(code)
-        monkeypatch.delitem(sys.modules, name, raising=False)
-        added = getattr(importlib.import_module(name), name.capitalize())
-        monkeypatch.setitem(registry, name, added() if registry is BENCHMARKS else added)
+    yield [f"{name}.py" for name, _ in blocks]
+    for (name, _), registry in zip(blocks, (METHODS, BENCHMARKS, ENCODERS), strict=True):
+        del registry[name], sys.modules[name]
 
 
 def test_a_new_method_benchmark_and_encoder_run_end_to_end(recipes, dataset, tmp_path, pura_command):
@@ -80,7 +79,7 @@ def test_a_new_method_benchmark_and_encoder_run_end_to_end(recipes, dataset, tmp
         "train": TINY["train"] | {"stage1": stage, "stage2": stage},
     }
     (tmp_path / "toy.yaml").write_text(yaml.safe_dump(config))
-    assert pura_train.cli.main(["--config", "toy.yaml", "--data_dir", str(dataset)]) == 0
+    assert pura_train.cli.main(["--config", "toy.yaml", "--data_dir", str(dataset), "--plugin", *recipes]) == 0
     data = "--dataset_name", "harbour", "--data_dir", dataset
     pura_command("test", "pura", "toy.yaml", *data, "--tta", "halfway:weight=0.3", "--results_dir", "out")
     assert json.loads((tmp_path / "out" / "details" / "alley.json").read_text())["updates"] == 7

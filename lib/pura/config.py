@@ -23,7 +23,7 @@ FORMAT = 1
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 NonNegative = Annotated[float, Field(ge=0)]
-CropSize = Annotated[int, Field(ge=32, le=1024)]
+CropSize = Annotated[int, Field(ge=16, le=1024)]
 CropFactor = Annotated[float, Field(ge=1, le=16)]
 Precision = Literal["float32", "bfloat16", "float16"]
 Width = Annotated[int, Field(ge=1, le=8192)]

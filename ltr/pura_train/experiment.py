@@ -20,7 +20,7 @@ def load_experiment(name: str | None, init: str | None, overrides: list[str]) ->
     config = load_config(name, overrides)
     if (config.train.init or "").lower() in shipped_experiments():
         return load_experiment(name, config.train.init, overrides)
-    if shape := _shape_of_backbone(config):
+    if config.train.init != load_config(name).train.init and (shape := _shape_of_backbone(config)):
         log.info("as %s needs: %s", config.train.init, ", ".join(shape))
         config = load_config(name, [*shape, *overrides])
     if config.finetune and _is_same(_model_of(config.train.init), config.model):

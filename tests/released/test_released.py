@@ -1,4 +1,4 @@
-"""What each release stored and offered still works. `v1/` was written by commit 4485f65, from synthetic data."""
+"""What each release stored and offered still works. `v1/` is by commit 4485f65 and `v2/` by a174031."""
 
 import importlib
 import inspect
@@ -23,7 +23,7 @@ from pura.parameter.pura import trained_checkpoint
 from pura.tta.registry import METHODS
 
 V1 = Path(__file__).with_name("v1")
-INTERFACE = json.loads((V1 / "interface.json").read_text())
+INTERFACE, SECOND = (json.loads((V1.with_name(name) / "interface.json").read_text()) for name in ("v1", "v2"))
 DATA = "--dataset_name", "rgbt234", "--data_dir", "data"
 
 
@@ -46,26 +46,26 @@ def holds(whole, part):
     return all(key in whole and holds(whole[key], value) for key, value in part.items())
 
 
-@pytest.mark.parametrize("command", INTERFACE["commands"])
-def test_every_flag_is_still_taken(command):
+@pytest.mark.parametrize(("command", "released"), [*INTERFACE["commands"].items(), *SECOND["commands"].items()])
+def test_every_flag_is_still_taken(command, released):
     parser = Parser()
     (pura_train.cli if command == "pura-train" else importlib.import_module(f"pura.cli.{command}")).add_arguments(
         parser
     )
     actions = {name: action for action in parser._actions for name in action.option_strings or [action.dest]}
-    released = INTERFACE["commands"][command]
     for name, flag in released.items():
         assert actions[name].nargs in (flag["nargs"], flag["nargs"] is None and "+")  # one value is still taken
         assert actions[name].choices is None or set(flag["choices"]) <= set(actions[name].choices)
     assert all(released[name]["required"] for name, action in actions.items() if action.required)
 
 
-def test_every_function_option_and_key_is_still_taken():
-    for name, arguments in INTERFACE["functions"].items():
+@pytest.mark.parametrize("interface", [INTERFACE, SECOND])
+def test_every_function_option_and_key_is_still_taken(interface):
+    for name, arguments in interface["functions"].items():
         assert list(inspect.signature(pkgutil.resolve_name(name)).parameters)[: len(arguments)] == arguments
-    for method, options in INTERFACE["methods"].items():
+    for method, options in interface["methods"].items():
         assert set(options) <= set(inspect.signature(METHODS[method]).parameters)
-    assert holds(Config().model_dump(), INTERFACE["config"])
+    assert holds(Config().model_dump(mode="json"), interface["config"])
 
 
 def test_experiment_files_and_weights_give_the_same_boxes(stored, pura_command):

@@ -39,7 +39,12 @@ def test_the_weights_that_track_best_are_kept_also_over_an_interruption(generate
         if len(seen) == 3 and not stops:
             stops.append((yield from usual(targets, sequence)))
             raise KeyboardInterrupt
-        seen.append({name: value.clone() for name, value in targets.slots.first.network.box_head.state_dict().items()})
+        seen.append(
+            {
+                name.replace("plain.", ""): value.clone()
+                for name, value in targets.slots.first.network.box_head.state_dict().items()
+            }
+        )
         return scores[len(seen) - 1]
 
     seen, stops, usual = [], [], pura_train.best_weights._success

@@ -27,6 +27,7 @@ class Encoder(nn.Module):
     backbone: nn.Module
     timm_family: str | None = None  # how the names of the timm models that it can start from begin
     takes_any_streams = False  # whether it takes one stream too, and needs no telling which it is
+    normalizes_contrast = False  # of each crop, which leaves `auto` less to do
     frozen_backbones: tuple[str, ...] = ()  # the parts that `test.fast_backbone` runs in bfloat16
 
     def __init__(self, config: Model) -> None:

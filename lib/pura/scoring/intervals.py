@@ -1,4 +1,4 @@
-"""A 95% interval for a mean gain over sequences."""
+"""A 95% interval for a mean gain over sequences, in a score that runs from 0 to 1."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 
 FEWEST_SEQUENCES = 10
 _ENOUGH = 40  # sequences. Fewer often hold none of the rare large gains, which the interval must allow for.
+_UNSEEN_GAIN = 0.35
 
 
 def interval_of_mean(gains: np.ndarray) -> tuple[float, float]:
@@ -19,10 +20,11 @@ def interval_of_mean(gains: np.ndarray) -> tuple[float, float]:
     if count < FEWEST_SEQUENCES:
         return math.nan, math.nan
     deviation = float(np.std(gains, ddof=1))
+    allowance = _UNSEEN_GAIN * max(1 / count - 1 / _ENOUGH, 0)
     if deviation < 1e-12:
-        return mean, mean
-    quantiles = stdtrit(count - 1, 1 - 0.025 * min(count / _ENOUGH, 1) ** 1.5) * np.array([-1, 1]) / math.sqrt(count)
+        return mean - allowance, mean + allowance
+    quantiles = stdtrit(count - 1, 1 - 0.025 * min(count / _ENOUGH, 1)) * np.array([-1, 1]) / math.sqrt(count)
     skew = float(np.mean(((gains - mean) / deviation) ** 3))
     corrected = 3 / skew * (np.cbrt(1 + skew * (quantiles - skew / (6 * count))) - 1) if abs(skew) > 1e-6 else quantiles
     ends = mean - deviation * np.concatenate([quantiles, corrected])
-    return float(ends.min()), float(ends.max())
+    return float(ends.min()) - allowance, float(ends.max()) + allowance

@@ -3,8 +3,6 @@
 Each frame is corrected from its own light alone. So a template and a search region stay alike when the light changes.
 """
 
-from collections.abc import Callable
-
 import cv2
 import numpy as np
 
@@ -16,66 +14,67 @@ _HOT, _FAINT = 80, 55  # grey levels above black
 
 
 class InputStage:
-    """`kind` is auto, levels or None. A frame has 1 or 3 channels, or 4 or 6 with the thermal ones last."""
+    """A frame has 1 or 3 channels, or 4 or 6 with the thermal ones last.
+
+    `kind` is None, levels, auto, or gentle: `auto` for a network that brings each crop to one contrast by itself.
+    """
 
     def __init__(self, kind: str | None) -> None:
-        self.correct: Callable[..., np.ndarray] | None = kind and {"auto": self._auto, "levels": self._levels}[kind]  # type: ignore[assignment]
-        self.updates, self.shift, self.gain = 0, 0.0, 1.0
+        self.kind, self.updates, self.shift, self.gain = kind, 0, 0.0, 1.0
 
     def start(self, frame: np.ndarray, box: np.ndarray | None) -> np.ndarray:
-        self.has_hot_target = [
-            self.correct is not None and _is_hot_target(frame[..., channels], box) for channels in _streams(frame)
-        ]
+        self.is_hot = [bool(self.kind) and _is_hot_target(frame[..., channels], box) for channels in _streams(frame)]
         corrected, self.updates = self(frame), 0
         return corrected
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
         """The frame itself if it needs nothing, and otherwise a corrected copy."""
-        if self.correct is None:
+        if self.kind is None:
             return frame
         small, streams = np.atleast_3d(cv2.resize(frame, _THUMBNAIL, interpolation=cv2.INTER_NEAREST)), _streams(frame)
         self.shift, self.gain, changed = 0.0, 1.0, {}
-        for index, channels in enumerate(streams):
+        for index, (channels, is_hot) in enumerate(zip(streams, self.is_hot, strict=False)):
             thumbnail = channels_of(small, channels)
             if thumbnail.any():  # a missing stream stays black
                 light = Light.of(thumbnail)
                 self.shift = max(self.shift, light.shift)
-                is_hot = self.has_hot_target[min(index, len(self.has_hot_target) - 1)]
-                if (image := self.correct(frame, channels, thumbnail, light, is_hot)) is not None:
-                    changed[index] = image
-        if not changed:
+                if self.kind == "levels" or is_hot or index:  # in thermal, dark means cold
+                    changed[index] = self._levels(frame, channels, light, is_hot)
+                else:
+                    changed[index] = self._auto(frame, channels, light, thumbnail)
+        if all(image is None for image in changed.values()):
             return frame
         self.updates += 1
-        images = [changed[at] if at in changed else channels_of(frame, channels) for at, channels in enumerate(streams)]
+        images = [
+            channels_of(frame, one) if (new := changed.get(at)) is None else new for at, one in enumerate(streams)
+        ]
         return cv2.merge(images) if len(images) > 1 else images[0]
 
     def signals(self) -> dict[str, float]:
         """Of the stream that is worst off: its distance from usual light, and the gain at its mean."""
-        return {"shift": self.shift, "gain": self.gain} if self.correct else {}
+        return {"shift": self.shift, "gain": self.gain} if self.kind else {}
 
-    def _levels(
-        self, frame: np.ndarray, channels: slice, thumbnail: np.ndarray, light: Light, is_hot: bool
-    ) -> np.ndarray | None:
-        strength = light.dullness
+    def _dullness(self, light: Light) -> float:
+        return fade(light.white - light.black, *((50, 30) if self.kind == "gentle" else (140, 90)))
+
+    def _levels(self, frame: np.ndarray, channels: slice, light: Light, is_hot: bool) -> np.ndarray | None:
+        strength = self._dullness(light)
         if strength and is_hot:
             strength *= fade(_hottest(frame, channels) - light.black, _HOT, _FAINT)
         return (
             self._through(channels_of(frame, channels), stretched(LEVELS, light, strength), light) if strength else None
         )
 
-    def _auto(
-        self, frame: np.ndarray, channels: slice, thumbnail: np.ndarray, light: Light, is_hot: bool
-    ) -> np.ndarray | None:
-        if is_hot or channels.start:  # in thermal, dark means cold
-            return self._levels(frame, channels, thumbnail, light, is_hot)
+    def _auto(self, frame: np.ndarray, channels: slice, light: Light, thumbnail: np.ndarray) -> np.ndarray | None:
         values, gains = LEVELS, channel_gains(light)
         if gains is not None:
             values = light.black + (LEVELS - light.black) * gains
             light = Light.of(_looked_up(thumbnail, values))
-        darkness, veil = fade(light.mean, 50, 35), fade(light.black, 90, 120) * fade(light.white, 180, 210)
-        if gains is None and not (darkness or veil or light.dullness):
+        darkness, dullness = fade(light.mean, 50, 35) * (self.kind == "auto"), self._dullness(light)
+        veil = fade(light.black, 90, 120) * fade(light.white, 180, 210)
+        if gains is None and not (darkness or veil or dullness):
             return None
-        image, curve = channels_of(frame, channels), stretched(values, light, max(light.dullness, veil))
+        image, curve = channels_of(frame, channels), stretched(values, light, max(dullness, veil))
         if veil:
             image = without_veil(image, thumbnail, light.black, veil)
         if darkness:

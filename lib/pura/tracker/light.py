@@ -38,10 +38,6 @@ class Light(NamedTuple):
             (self.mean - _USUAL_MEAN) ** 2 / _USUAL_VARIANCE - math.log(self.variance / _USUAL_VARIANCE + 1e-4) / 2, 0
         )
 
-    @property
-    def dullness(self) -> float:
-        return fade(self.white - self.black, 140, 90)
-
 
 def fade(value: float, start: float, full: float) -> float:
     """From 0 at `start` to 1 at `full`."""

@@ -19,6 +19,8 @@ class TorchEngine:
         self.step, self.adapter, takes_slots = prepared
         self.network, self.device, self.precision = self.step.network, self.step.hann.device, precision
         self.takes_any_streams, self.input_stage = self.network.encoder.takes_any_streams, self.adapter.input_stage
+        if self.input_stage == "auto" and self.network.encoder.normalizes_contrast:
+            self.input_stage = "gentle"
         self.slots = slots if takes_slots else 1
         self.static: dict[int, StaticBatch] | None = {} if is_static else None  # by the number of streams
         self._make_room()

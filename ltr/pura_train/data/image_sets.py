@@ -39,6 +39,10 @@ class ImageIndex:
     def find(self, name: str, labels: Entry) -> Entry | None:
         found = self.images.get(stem_of(name), [])
         if len(found) > 1:
+            found = [
+                path for path in found if path.name.lower() == PurePosixPath(name.replace("\\", "/")).name.lower()
+            ] or found
+        if len(found) > 1:
             ending = name.replace("\\", "/").lower().lstrip("./")
             found = [path for path in found if str(path).lower().endswith(f"/{ending}")]
             if len(found) != 1:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pura.errors import PuraError
+from pura.tta.parts.nested import map_tensors
 from pura.tta.parts.options import NonNegative, by_classes
 from pura.tta.parts.whole_module import Call, WholeModule
 
@@ -92,7 +93,7 @@ class Learner(WholeModule):
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         super().load_state_dict(saved)
         # The first release trained BatchNorm layers alone. They come first, and the others start from the source.
-        optimizer = copy.deepcopy(saved["optimizer"])
-        optimizer["param_groups"][0]["params"] = list(range(len(self.weights)))
         with torch.inference_mode(False):
+            optimizer = map_tensors(Tensor.clone, copy.deepcopy(saved["optimizer"]))  # as tensors that can change
+            optimizer["param_groups"][0]["params"] = list(range(len(self.weights)))
             self._optimizer.load_state_dict(optimizer)

@@ -17,6 +17,7 @@ class MatchingBase(Encoder):
     backbone: ResNetStages
     template_codes: Tensor
     timm_family = "resnet18"
+    normalizes_contrast = True
     frozen_backbones: tuple[str, ...] = ("backbone",)
     appearance_channels: int
 

@@ -1,0 +1,161 @@
+"""What a release left half done is resumed, and what it finished is kept."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, close, results_of
+from seeded import seeded_classifier, write_classification_inputs
+
+import pura
+import pura_train.cli
+from pura.config import load_config
+from pura.models.checkpoint import read_record_of, read_safetensors
+from pura.parameter.pura import parameters, trained_checkpoint
+from pura.records import file_digest
+
+HERE = Path(__file__).parent
+DATA = "--dataset_name", "rgbt234", "--data_dir", "data"
+FIRST_WEIGHTS = ROOT / "pretrained" / "v1" / "small.safetensors"
+
+
+def unpack(release):
+    """With a second sequence, which its half-finished runs lack."""
+    for name in dict.fromkeys(("v1", release)):
+        shutil.copytree(HERE / name, ".", dirs_exist_ok=True)
+    shutil.copytree("data/walk", "data/wander")
+
+
+def forget(folder, name):
+    for path in list(Path(folder).rglob(f"{name}*")):
+        path.unlink()
+
+
+def test_the_first_releases_finished_run_is_kept_but_not_added_to(pura_command):
+    unpack("v1")
+    command = "test", "pura", "small", "--checkpoint", FIRST_WEIGHTS, *DATA, "--results_dir", "small_results"
+    assert "1 of 1 sequences are already finished" in pura_command(*command, "--sequence", "walk").err
+    pura_command(*command, fails="1 more sequences cannot be added; to track them all again")
+    assert results_of("small_results") == results_of(HERE / "v1" / "small_results")
+
+
+def test_the_first_releases_half_finished_test_and_comparison_go_on(pura_command):
+    unpack("v1")
+    again = pura_command("test", "pura", "tiny.yaml", *DATA, "--corruption", 1, "--results_dir", "results")
+    assert "1 of 2 sequences are already finished" in again.err and len(results_of("results")) == 2
+    grid = "--methods", "pura", "--severities", 0, "--persistent", "--results_dir", "comparison"
+    assert "1 of 2 sequences are already" in pura_command("compare", "--config", "tiny.yaml", *DATA, *grid).err
+    close(*map(np.loadtxt, Path("comparison/runs/severity0/pura_seed0/rgbt234").glob("wa*[kr].txt")), 0.02)
+
+
+def test_a_run_of_the_earlier_auto_goes_on_with_it(pura_command):
+    unpack("v2")
+    forget("results", "wander")
+    for _ in range(2):
+        again = pura_command("test", "pura", "tiny.yaml", *DATA, "--tta", "auto", "--results_dir", "results")
+        assert "now early_bn" in again.err
+    close(np.loadtxt("results/wander.txt"), np.loadtxt(HERE / "v2/results/wander.txt"), 0.02)
+    pura_command("test", "pura", "tiny.yaml", *DATA, "--tta", "auto", "--results_dir", "results", "--overwrite")
+    assert json.loads(Path("results/run.json").read_text())["settings"]["input_stage"] == 1
+
+
+def test_a_run_of_the_second_releases_small_goes_on_at_its_precision(pura_command):
+    unpack("v2")
+    assert "1 of 2 sequences are already" in pura_command("test", *DATA, "--results_dir", "small_results").err
+    close(np.loadtxt("small_results/wander.txt"), np.loadtxt("small_results/walk.txt"), 0.5)
+
+
+def test_the_second_releases_comparison_is_resumed_to_the_same_scores(pura_command):
+    unpack("v2")
+    forget("comparison", "wander")
+    grid = "--methods", "none", "auto", "--severities", 0, "--persistent", "--seeds", 0, "--results_dir", "comparison"
+    assert "2 of 4 sequences are already" in pura_command("compare", "--config", "tiny.yaml", *DATA, *grid).err
+    now, then = (json.loads((root / "comparison/scores.json").read_text())["scores"] for root in (Path(), HERE / "v2"))
+    for name, entry in then["severity0"]["all"].items():
+        assert now["severity0"]["all"][name]["sequences"] == entry["sequences"]
+
+
+@pytest.mark.parametrize("release", ["v1", "v2"])
+def test_stage_2_resumes_and_stage_1s_file_is_left_alone(release, capsys):
+    unpack(release)
+    first = trained_checkpoint("tiny", Path("stage2_begun"), 1)
+    digest = file_digest(first)
+    command = ["--config", "tiny.yaml", "--data_dir", "data/walk", "--save_dir", "stage2_begun"]
+    for done in (1, 2):
+        assert pura_train.cli.main([*command, "--set", "train.stage2.epochs=2"]) == 0
+        assert (
+            f"stage 2: {done} of 2 steps are already done" in capsys.readouterr().err and file_digest(first) == digest
+        )
+    assert read_record_of(first.with_stem("stage2"))["steps"] == 2
+
+
+def test_the_second_releases_stage_1_resumes_to_its_weights():
+    unpack("v2")
+    command = ["--config", "tiny.yaml", "--data_dir", "data/walk", "--save_dir", "stage1_begun", "--stage", "1"]
+    assert pura_train.cli.main(command) == 0
+    found, expected = (read_safetensors(trained_checkpoint("tiny", Path(f"stage{at}_begun"), 1)) for at in (1, 2))
+    close(found["box_head.size.1.weight"], expected["box_head.size.1.weight"], 2e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoder", "digest"),
+    [("v1/small.yaml", "matching", "11fb43a5113ef1dd"), ("v2/small.yaml", "gated", "8e1347a9487f69f5")],
+)
+def test_a_copy_of_small_runs_with_the_weights_that_it_was_written_for(name, encoder, digest):
+    params = parameters(shutil.copy(HERE / name, "mine.yaml"))
+    assert (params.config.model.encoder, file_digest(params.checkpoint)) == (encoder, digest)
+    pura.load_tracker("mine.yaml").initialize(np.full((99, 99, 6), 9, np.uint8), {"init_bbox": [9, 9, 30, 30]})
+
+
+@pytest.mark.parametrize(
+    ("copy", "shipped"),
+    [
+        ("v1/small.yaml", ROOT / "experiments/pura/v1/small.yaml"),
+        ("v2/small_v1.yaml", ROOT / "experiments/pura/v1/small.yaml"),
+        ("v2/small.yaml", "small"),
+        ("v1/vitb_256.yaml", "vitb_256"),
+        ("v2/vitb_256.yaml", "vitb_256"),
+        ("v2/vitb_256_authors.yaml", "vitb_256_authors"),
+    ],
+)
+def test_a_shipped_name_keeps_its_architecture(copy, shipped):
+    assert load_config(HERE / copy).model == load_config(shipped).model
+
+
+@pytest.mark.parametrize(
+    ("saved_by", "method"), [("auto", "early_bn"), *((one, one) for one in ("auto", "pura", "adabn", "tent"))]
+)
+def test_the_second_releases_adapter_states_go_on(saved_by, method):
+    saved, (network, batches) = torch.load(HERE / "v2/adapter_states.pt", weights_only=True), seeded_classifier()
+    pura.adapt(network, method).load_state_dict(saved[saved_by]["state"])
+    close(torch.stack([network(0.2 * x) for x in batches[4:]]), saved[saved_by]["next"], 1e-4)
+
+
+@pytest.mark.parametrize("method", ["auto", "early_bn"])
+def test_the_state_of_the_second_releases_small_loads(method):
+    saved = torch.load(HERE / "v2/adapter_states.pt", weights_only=True)["small"]
+    adapter = pura.load_tracker("small", method).adapter
+    adapter.load_state_dict(saved)
+    assert method == "auto" or adapter.signals()["shift"] == float(saved["tensors"]["shift"]) > 1
+
+
+def test_the_second_releases_onnx_folder_goes_on(pura_command):
+    unpack("v2")
+    assert "1 of 2 sequences" in pura_command("test", "--onnx", "onnx", *DATA, "--results_dir", "onnx_results").err
+    close(np.loadtxt("onnx_results/wander.txt"), np.loadtxt("onnx_results/walk.txt"), 0.02)
+
+
+def test_the_second_releases_classification_is_reused_except_for_ttac(pura_command):
+    unpack("v2")
+    write_classification_inputs(HERE / "v1/resnet20_shapes.json")
+    (gaussians,) = Path("classification/source").iterdir()
+    assert read_safetensors(gaussians)["means"].shape == (11, 64)
+    command = "--model", "resnet20", "--checkpoint", "net.safetensors", "--data", "data.npz", "--clean_data", "data.npz"
+    grid = "--imbalance", 2, "--batch_size", 16, "--domains", "contrast", "--method", "none", "ttac"
+    said = pura_command("classify", *command, *grid, "--results_dir", "classification", "--json", "now.json").err
+    assert "none is already finished" in said and "ttac is already" not in said and "computing the gaussians" in said
+    now, then = (json.loads(Path(name).read_text()) for name in ("now.json", "classification/errors.json"))
+    assert now["none"] == then["none"]
