@@ -11,8 +11,10 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import pura
+from pura.tta.slots import SlotStates
 
 WIDTHS = [256, 128, 64, 32] * 3
+BATCH = 16
 FRAMES = 3  # one recovery
 WAITING = ("_local_scalar_dense", "item", "is_nonzero", "nonzero", "_linalg_svd", "linalg_svd", "_linalg_eigh")
 
@@ -33,6 +35,19 @@ def run(layers: Any, frames: list[list[Tensor]]) -> None:
             layer(x)
 
 
+def batched_overhead(frozen: nn.ModuleList) -> float:
+    def step() -> None:
+        for frame in frames:
+            with states.using(slots, adapts):
+                run(adapted, [frame])
+
+    adapted, slots, adapts = copy.deepcopy(frozen), torch.arange(BATCH), torch.ones(BATCH, dtype=torch.bool)
+    states = SlotStates(pura.adapt(adapted), BATCH)
+    frames = [[torch.randn(BATCH, width, 16, 16) for width in WIDTHS] for _ in range(FRAMES)]
+    seconds = seconds_each({"BatchNorm": functools.partial(run, frozen, frames), "ours": step}, 100, 10)
+    return seconds["ours"] - seconds["BatchNorm"]
+
+
 @torch.inference_mode()
 def main() -> None:
     frozen = nn.ModuleList(nn.BatchNorm2d(width) for width in WIDTHS).eval()
@@ -47,6 +62,8 @@ def main() -> None:
         print(f"{name}: {1000 * seconds[name] / FRAMES:.2f} ms and {reads:.0f} host reads a frame")
     ratio = (seconds["ours"] - seconds["BatchNorm"]) / (seconds["baseline"] - seconds["BatchNorm"])
     print(f"time above BatchNorm, ours over the baseline's: {ratio:.2f}")
+    each = batched_overhead(frozen) / BATCH / (seconds["baseline"] - seconds["BatchNorm"])
+    print(f"the same for each sequence at batch {BATCH}: {each:.3f}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Memory over long runs: `pura test` on 13,000 frames against 1,300, and 100,000 frames through PURA."""
+"""Memory over long runs: `pura test` at batch 16 on sequences ten times as long, and 100,000 frames through PURA."""
 
 import os
 import resource
@@ -13,6 +13,8 @@ from tqdm import trange
 
 import pura
 from pura.data.synthetic import write_sequence
+
+BATCH = 16
 
 
 def write_long_sequence(folder: Path, short: Path, frames: int) -> None:
@@ -29,9 +31,11 @@ def write_long_sequence(folder: Path, short: Path, frames: int) -> None:
 
 
 def peak_of_tracking(root: Path, frames: int) -> int:
-    write_long_sequence(root / str(frames), root / "short", frames)
+    for index in range(BATCH):
+        write_long_sequence(root / str(frames) / f"s{index}", root / "short", frames)
     folders = ["--data_dir", str(root / str(frames)), "--results_dir", str(root / f"results{frames}")]
-    process = subprocess.Popen([sys.executable, "-m", "pura", "test", "--dataset_name", "rgbt234", *folders])
+    command = [sys.executable, "-m", "pura", "test", "--dataset_name", "rgbt234", "--batch", str(BATCH), *folders]
+    process = subprocess.Popen(command)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit("tracking failed")
@@ -53,8 +57,8 @@ def adapt_for_long() -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_sequence(Path(folder) / "short")
-        short, long = (peak_of_tracking(Path(folder), frames) for frames in (1300, 13_000))
-    print(f"peak memory on 13,000 frames over that on 1,300: {long / short:.3f}")
+        short, long = (peak_of_tracking(Path(folder), frames) for frames in (30, 300))
+    print(f"peak memory on 16 sequences of 300 frames over that on 16 of 30: {long / short:.3f}")
     adapt_for_long()
 
 

@@ -61,11 +61,13 @@ def test_a_switch_of_polarity_or_palette_is_undone(event, change):
         assert seen.events == [("thermal", event)] * (index in (AT, 16))
 
 
-@pytest.mark.parametrize(("event", "image"), [("frozen", GREY[AT - 1]), ("blank", np.full_like(GREY[0], 90))])
-def test_a_stopped_stream_is_left_out_until_it_moves(small, event, image):
+@pytest.mark.parametrize(
+    ("event", "image", "after"), [("frozen", GREY[AT - 1], 7), ("blank", np.full_like(GREY[0], 90), 2)]
+)
+def test_a_stopped_stream_is_left_out_until_it_moves(small, event, image, after):
     boxes, events = watched(small, VISIBLE, from_then(GREY, lambda _: image, 21))
     assert (
-        events == [(AT + 2, "thermal", event), (21, "thermal", "resumed")]
+        events == [(AT + after, "thermal", event), (21, "thermal", "resumed")]
         and overlap(boxes, BOXES)[AT + 3 :].min() > 0.6
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 from pura.data.images import as_array, read_image
 from pura.errors import PuraError
 
-_MARGIN = 5  # pixels across, for the fringe that compression leaves
+_MARGIN = 3  # pixels across, for the fringe that compression leaves
 
 
 class Mask:

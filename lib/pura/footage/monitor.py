@@ -13,13 +13,14 @@ _SIZE, _COARSE = (160, 120), (16, 12)
 _BLANK_RANGE, _BLANK_FRAMES = 4, 3  # a flash is shorter
 _LEAST_MOTION = 5  # grey levels somewhere in the picture. A scene with less is still, and cannot be seen to freeze.
 _REPEATED, _MOVING = 0.2, 0.5  # of the usual change
-_LEAST_REPEATS = 3
+_LEAST_REPEATS, _REPORTED_REPEATS = 3, 8  # it is left out at once, but a target that only pauses is no news
 _SUDDEN, _FLIPPED = 2.5, -0.6
 
 
 class Monitor:
     def __init__(self, is_thermal: bool) -> None:
-        self.is_thermal, self.is_inverted, self.state = is_thermal, False, "live"
+        self.is_thermal, self.is_inverted, self.is_live = is_thermal, False, True
+        self.stop: str | None = None  # the one that has been reported
         self.jump: Jump | None = None
         self.last: np.ndarray | None = None  # the latest picture that was new
         self.changes: deque[tuple[float, float]] = deque(maxlen=7)  # mean and largest, between new pictures
@@ -27,26 +28,31 @@ class Monitor:
         self.blanks, self.gain = 0, 0.0
 
     def see(self, image: np.ndarray) -> list[str]:
-        """The events of this image. `state` is then live, frozen or blank, and `jump` tells of a sudden change."""
-        picture, earlier, self.jump = self._thumbnail(image), self.state, None
+        """The events of this image. `is_live` then tells whether it is news, and `jump` of a sudden change."""
+        picture, self.jump = self._thumbnail(image), None
         self.blanks = self.blanks + 1 if np.ptp(picture) <= _BLANK_RANGE else 0
         if self.blanks:
-            if self.last is not None and self.blanks >= _BLANK_FRAMES:
-                self.state = "blank"
-            return ["blank"] * (self.state != earlier)
+            if self.last is None or self.blanks < _BLANK_FRAMES:
+                return []
+            self.is_live = False
+            return self._report("blank")
         if self.last is None:
             self.last = picture
             return []
         if self._is_repeat(picture):
             self.repeats[-1] += 1
-            usual = max(list(self.repeats)[:-1], default=0)
-            is_frozen = self.repeats[-1] >= _LEAST_REPEATS + 2 * usual and len(self.changes) > 1
-            self.state = "frozen" if is_frozen else "live"
-            return [self.state.replace("live", "resumed")] * (self.state != earlier)
-        if earlier != "live":
-            self.repeats[-1], self.state = 0, "live"
+            unusual = (self.repeats[-1] - 2 * max(list(self.repeats)[:-1], default=0)) * (len(self.changes) > 1)
+            self.is_live = unusual < _LEAST_REPEATS
+            return self._report("frozen" if unusual >= _REPORTED_REPEATS else None)
+        was_away, self.is_live = not self.is_live, True
+        if was_away:
+            self.repeats[-1] = 0
         self.repeats.append(0)
-        return ["resumed"] * (earlier != "live") + self._compare(image, picture, was_away=earlier != "live")
+        return self._report(None) + self._compare(image, picture, was_away)
+
+    def _report(self, stop: str | None) -> list[str]:
+        earlier, self.stop = self.stop, stop
+        return [stop or "resumed"] * (stop != earlier)
 
     def _thumbnail(self, image: np.ndarray) -> np.ndarray:
         small = cv2.resize(cv2.resize(image, (2 * _SIZE[0], 2 * _SIZE[1])), _SIZE, interpolation=cv2.INTER_AREA)

@@ -74,7 +74,7 @@ class CameraWatch:
                 events += [Event(MODALITIES[stream], event) for event in monitor.see(image)]
                 images[stream], jumps[stream] = 255 - image if monitor.is_inverted else image, monitor.jump
         # A stream that has stopped is left out, as long as the other goes on.
-        live = [stream for stream in jumps if self.monitors[stream].state == "live"] or list(jumps)
+        live = [stream for stream in jumps if self.monitors[stream].is_live] or list(jumps)
         jump = self._follow([jumps.get(stream) for stream in (0, 1)], live)
         seen = Seen(np.zeros((*self.size[::-1], 6), np.uint8), events, jump is not None, self._in_pixels(jump))
         used = [image if stream in live else None for stream, image in enumerate(images)]
