@@ -20,8 +20,12 @@ def test_the_wheel_runs_in_an_empty_folder(tmp_path):
     where = "from pura.parameter.pura import parameters; print(parameters('small').checkpoint)"
     assert python("-c", where, cwd=work, env=environment).startswith(str(tmp_path.resolve() / "site"))
     printed = run("pura", "demo")
-    scores = {row[0]: float(row[2]) for row in map(str.split, printed.splitlines()) if row[0] in ("none", "pura")}
-    assert "synthetic" in printed and len(scores) == 2 and min(scores.values()) > 60
+    paired, dark = (
+        {row[0]: float(row[2]) for row in map(str.split, table.splitlines()) if row[0] in ("none", "pura", "auto")}
+        for table in printed.split("\n\n")
+    )
+    assert "synthetic" in printed and len(paired) == 2 and min(paired.values()) > 60
+    assert dark["auto"] > max(70, dark["none"] + 10)
     assert (work / "output" / "demo" / "tracking.mp4").stat().st_size > 10_000
 
     data = work / "output" / "demo" / "data" / "synthetic_street"

@@ -14,5 +14,6 @@ def run(arguments: argparse.Namespace) -> None:
     from pura.experiments.demo import run_demo
 
     with one_writer(arguments.results_dir):
-        table = run_demo(arguments.results_dir)
-    print(f"{table.text()}\nresult files, tracking.mp4 and tracking.png in {arguments.results_dir}")
+        tables = run_demo(arguments.results_dir)
+    print("\n\n".join(table.text() for table in tables))
+    print(f"result files, tracking.mp4, tracking.png and dark/tracking.png in {arguments.results_dir}")

@@ -1,8 +1,13 @@
-"""The demo: a generated sequence through the real harness, with and without PURA."""
+"""The demo: a generated sequence through the real harness, with and without adaptation."""
 
 import dataclasses
 from pathlib import Path
 
+import numpy as np
+
+from pura.data.corruption import CLEAN, Corruption
+from pura.data.sequence import Sequence
+from pura.data.shifts import Shift
 from pura.data.synthetic import write_sequence
 from pura.datasets.ground_truth import ground_truth_in
 from pura.errors import PuraError
@@ -15,28 +20,50 @@ from pura.experiments.worker import Job
 from pura.parameter.pura import parameters
 from pura.report.analysis_tables import overall_table
 from pura.report.drawing import write_video
-from pura.report.strip import write_strip
+from pura.report.strip import write_rows, write_strip
 from pura.report.table import Table
 from pura.scoring.analysis import analyze
 from pura.scoring.results import load_results
+from pura.tracker.input_stage import InputStage
 
-_LAYOUT, _NAME = "rgbt234", "synthetic_street"
+_NAME, _DARK_FRAMES, _SHOWN = "synthetic_street", 48, [1, 10, 22, 32, 40, 48]
+_DARKNESS = Corruption(shift=Shift.parse("low_light@5"))
 
 
-def run_demo(folder: Path) -> Table:
+def run_demo(folder: Path) -> list[Table]:
+    note = "This shows that the installation works. It says nothing about real cameras."
+    return [_two_streams(folder), dataclasses.replace(_one_dark_stream(folder / "dark"), notes=[note])]
+
+
+def _two_streams(folder: Path) -> Table:
+    write_sequence(folder / "data" / _NAME)
+    sequence, boxes, table = _compare(folder, "rgbt234", "pura", CLEAN)
+    write_video(sequence, boxes, folder / "tracking.mp4")
+    write_strip(sequence, boxes, folder / "tracking")
+    return dataclasses.replace(table, title="A synthetic street, in visible and thermal", notes=[])
+
+
+def _one_dark_stream(folder: Path) -> Table:
+    write_sequence(folder / "data" / _NAME, _DARK_FRAMES, with_thermal=False)
+    sequence, boxes, table = _compare(folder, "custom", "auto", _DARKNESS)
+    frames, stage = list(sequence.frames(corrupt=_DARKNESS)), InputStage("gentle")
+    stage.start(frames[0], None)
+    rows = {"none": (frames, boxes["none"]), "auto": (list(map(stage, frames)), boxes["auto"])}
+    write_rows(rows, sequence.labels.boxes[0], _SHOWN, folder / "tracking")
+    return dataclasses.replace(table, title="The same street, through one visible camera that runs out of light")
+
+
+def _compare(
+    folder: Path, layout: str, method: str, corruption: Corruption
+) -> tuple[Sequence, dict[str, np.ndarray], Table]:
     data = folder / "data" / _NAME
-    write_sequence(data)
-    (sequence,), truth = open_benchmark(data, _LAYOUT)[0], ground_truth_in(data, _LAYOUT)
+    (sequence,), truth = open_benchmark(data, layout)[0], ground_truth_in(data, layout)
     runs = {
-        method: RunFolder(folder / method, Run(OwnTracker(parameters("small", tta=method)), _LAYOUT))
-        for method in ("none", "pura")
+        name: RunFolder(folder / name, Run(OwnTracker(parameters("small", tta=name)), layout, corruption))
+        for name in ("none", method)
     }
     overwrite = all(run.holds_only(_NAME) for run in runs.values())
     if failed := run_jobs([Job(run, sequence) for run in runs.values()], Execution(overwrite)):
         raise PuraError(failure_summary(failed))
-    boxes = {method: load_results(run.path, truth).boxes[_NAME] for method, run in runs.items()}
-    write_video(sequence, boxes, folder / "tracking.mp4")
-    write_strip(sequence, boxes, folder / "tracking")
-    table = overall_table(analyze([run.path for run in runs.values()], truth))
-    note = "This shows that the installation works. It says nothing about real cameras."
-    return dataclasses.replace(table, title="One synthetic sequence, scored by RGBT234's rule", notes=[note])
+    boxes = {name: load_results(run.path, truth).boxes[_NAME] for name, run in runs.items()}
+    return sequence, boxes, overall_table(analyze([run.path for run in runs.values()], truth))

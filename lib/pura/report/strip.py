@@ -85,6 +85,23 @@ def write_strip(
     write_figure(figure, stem, dpi)
 
 
+def write_rows(
+    rows: Mapping[str, tuple[list[np.ndarray], np.ndarray]], labels: np.ndarray, numbers: list[int], stem: Path
+) -> None:
+    """A row for each tracker, with the visible frames as it saw them, and its boxes."""
+    height, width = next(iter(rows.values()))[0][0].shape[:2]
+    dpi = width * len(numbers) / (_WIDTH - _LEGEND_ROW)
+    figure = Figure((_WIDTH, len(rows) * height / dpi))
+    edges = {"left": _LEGEND_ROW / _WIDTH, "right": 1, "top": 1, "bottom": 0, "wspace": 0, "hspace": 0}
+    grid = figure.subplots(len(rows), len(numbers), squeeze=False, gridspec_kw=edges)
+    for place, (row, (name, (frames, boxes))) in enumerate(zip(grid, rows.items(), strict=True)):
+        row[0].set_ylabel(name, fontsize=8, labelpad=2)
+        for axes, number in zip(row, numbers, strict=True):
+            shown = [one[number - 1 : number] for one in (labels, boxes)]
+            _draw(axes, frames[number - 1][..., :3], shown, [_LABEL_STYLE, line_style(place)])
+    write_figure(figure, stem, dpi)
+
+
 def most_different_frames(sequence: Sequence, first: np.ndarray, second: np.ndarray) -> list[int]:
     """From 1, and apart in time. Where two trackers are wholly apart, those frames lead in which one is right."""
     count = min(len(first), len(second), len(sequence))
