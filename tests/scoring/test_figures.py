@@ -66,6 +66,10 @@ def test_one_table_over_several_benchmarks_with_display_names(pura_command, tmp_
     assert (ours[0], ours[3:], theirs[0]) == ("Ours", ["", ""], "Theirs") and float(theirs[4]) > 0
     assert r"\multicolumn{2}{c}{GTOT}" in (tmp_path / "out" / "benchmarks.tex").read_text()
     pura_command("analyze", "a", "--dataset_name", "gtot", *names, fails="--names has 2 for 1")
+    both = "analyze", "a", "b", "--allow_partial", "--dataset_name"
+    pura_command(*both, "gtot,rgbt210", "--baseline", "b", fails="the baseline b has no RGBT210 results")
+    printed = pura_command(*both, "gtot", "--names", "ours_010", "ours_050").out
+    assert "ours_010" in printed and "ours_050" in printed and "±" not in printed
 
 
 def test_attributes_come_from_the_toolkits_matlab_files(pura_command, tmp_path, caplog):

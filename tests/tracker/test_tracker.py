@@ -8,6 +8,7 @@ from helpers import ROOT, close, python
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import pura
+import pura.devices
 from pura import config
 from pura.data.synthetic import generate
 from pura.models.checkpoint import load_weights
@@ -146,6 +147,7 @@ def test_every_method_tracks_and_starts_afresh(tiny, street, method):
     frames, box = street[0][:5], street[1][0]
     boxes = follow(tracker, frames, box)
     assert np.isfinite(boxes).all()
+    assert tracker.updates < len(frames)  # frames, however many looks they took
     assert bool(tracker.updates) == (method not in ("none", "eta")) or method in ("auto", "levels", "early_bn")
     assert np.array_equal(follow(tracker, frames, box), boxes)
 
@@ -272,3 +274,10 @@ def test_a_lone_stream_is_run_alone(small, street):
 
 def test_a_longer_interval_is_not_taken_for_a_static_step():
     assert [METHODS["pura"].has_static_step({"interval": interval}) for interval in (3, 4)] == [True, False]
+
+
+def test_choosing_a_gpu_turns_tf32_off(monkeypatch):
+    monkeypatch.setattr(pura.devices, "usable_gpus", lambda: 1)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
+    pura.devices.choose_device("cuda")
+    assert not torch.backends.cuda.matmul.allow_tf32 and not torch.backends.cudnn.allow_tf32

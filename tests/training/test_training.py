@@ -27,7 +27,7 @@ from pura_train.data.crop import Crop
 from pura_train.data.sampler import Sampler
 from pura_train.data.scene import rotate
 from pura_train.data.sources import gather, sequences_in
-from pura_train.distributed import World
+from pura_train.distributed import World, join_world
 from pura_train.loader import Batching, load_batches
 from pura_train.trainer import lr_factor
 
@@ -237,3 +237,13 @@ def test_a_turned_ellipse_still_fills_its_box(angle, stretch):
     rotate(crop := Crop([image], np.array([36.0, 60, 49, 21])), angle, stretch)
     parts = cv2.connectedComponents((crop.images[0][..., 0] > 127).astype(np.uint8))[1]  # the border is mirrored
     close(cv2.boundingRect((parts == parts[70, 60]).astype(np.uint8)), crop.box, 1.6)
+
+
+def test_the_other_ranks_wait_for_as_long_as_the_first_validates(monkeypatch):
+    asked = {}
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda backend, **options: asked.update(options))
+    for name in ("get_rank", "destroy_process_group"):
+        monkeypatch.setattr(torch.distributed, name, lambda: 0)
+    with join_world():
+        assert asked["timeout"].days >= 1

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import classifier, close, images
+from helpers import adapt, classifier, close, images
 from torch.distributions import MultivariateNormal, kl_divergence
 from torch.nn import functional
 
@@ -410,3 +410,11 @@ def test_adabn_as_puras_authors_have_it(network, batches):
             return kept
 
         close(network(x), forward(weights, x, statistics))
+
+
+@pytest.mark.parametrize(
+    ("classes", "settings"), [(100, (0.03, 1e-9, "adam", None)), (1000, (0.003, 1e-11, "sgd", 0.01))]
+)
+def test_petal_has_its_authors_settings_for_cifar_and_for_imagenet(classes, settings):
+    method = adapt(classifier(classes), "petal")
+    assert (method.restore, method.prior_weight, method.optimizer, method.lr) == settings

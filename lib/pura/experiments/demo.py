@@ -20,7 +20,7 @@ from pura.experiments.worker import Job
 from pura.parameter.pura import parameters
 from pura.report.analysis_tables import overall_table
 from pura.report.drawing import write_video
-from pura.report.strip import write_rows, write_strip
+from pura.report.strip import write_views, write_strip
 from pura.report.table import Table
 from pura.scoring.analysis import analyze
 from pura.scoring.results import load_results
@@ -49,7 +49,7 @@ def _one_dark_stream(folder: Path) -> Table:
     frames, stage = list(sequence.frames(corrupt=_DARKNESS)), InputStage("gentle")
     stage.start(frames[0], None)
     rows = {"none": (frames, boxes["none"]), "auto": (list(map(stage, frames)), boxes["auto"])}
-    write_rows(rows, sequence.labels.boxes[0], _SHOWN, folder / "tracking")
+    write_views(rows, sequence.labels.boxes[0], _SHOWN, folder / "tracking")
     return dataclasses.replace(table, title="The same street, through one visible camera that runs out of light")
 
 

@@ -85,7 +85,7 @@ def write_strip(
     write_figure(figure, stem, dpi)
 
 
-def write_rows(
+def write_views(
     rows: Mapping[str, tuple[list[np.ndarray], np.ndarray]], labels: np.ndarray, numbers: list[int], stem: Path
 ) -> None:
     """A row for each tracker, with the visible frames as it saw them, and its boxes."""
