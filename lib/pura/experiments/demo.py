@@ -20,7 +20,7 @@ from pura.experiments.worker import Job
 from pura.parameter.pura import parameters
 from pura.report.analysis_tables import overall_table
 from pura.report.drawing import write_video
-from pura.report.strip import write_views, write_strip
+from pura.report.strip import write_strip, write_views
 from pura.report.table import Table
 from pura.scoring.analysis import analyze
 from pura.scoring.results import load_results
