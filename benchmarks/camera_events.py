@@ -132,7 +132,8 @@ def main() -> None:
         [name, len(pairs), *np.nanmean(pairs, 0), np.nanmin(np.subtract(*np.transpose(pairs)))]
         for name, pairs in rows.items()
     ]
-    print(tabulate(table, ["event", "clips", "with it", "without", "worst clip"], floatfmt=".1f"))
+    if table:
+        print(tabulate(table, ["event", "clips", "with it", "without", "worst clip"], floatfmt=".1f"))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from helpers import close, lossless_video, reader
 
 import pura
 from pura.data.synthetic import generate
+from pura.footage.jumps import jump_between
 from pura.footage.marks import Mark, read_marks
 from pura.scoring.metrics import overlap
 
@@ -202,3 +203,11 @@ def test_later_targets_corrections_and_events_reach_every_file_and_its_reader(pu
     frames = json.loads(reader("-c", code))
     close(frames["8"][1], [*BOXES[8], False], 0.02)
     assert [box[4] for box in frames["14"]] == [True, True] and not frames.get("15")
+
+
+def test_a_horizon_fits_at_every_zoom_and_so_proves_none():
+    noise = np.random.default_rng(0).normal(0, 1, (2, 120, 160)).astype(np.float32)
+    before, after = noise + 90 * (np.arange(120)[:, None] > 80).astype(np.float32)
+    after[20:60] += np.random.default_rng(1).normal(0, 60, (40, 160))
+    jump = jump_between(before, cv2.GaussianBlur(after, (0, 0), 1))
+    assert jump is None or jump.mapping is None

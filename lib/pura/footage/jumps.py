@@ -7,6 +7,7 @@ import numpy as np
 
 _ZOOMS = 1.14 ** np.arange(2, 17)  # 1.3 to 8
 _FINE = 1.14 ** np.array([-0.66, -0.33, 0.33, 0.66])
+_PEAK, _FAR = 0.15, 0.35  # how much better a zoom must fit than those that are so far away, as a logarithm
 _PANNED_PART = 0.6  # of the picture's side, which a pan leaves in view
 _SAME_SCENE, _ZOOMED, _CLEARLY_BETTER, _UNRELATED = 0.75, 0.7, 0.2, 0.4  # correlations of detail
 
@@ -57,7 +58,10 @@ def _best_zoom(wide: np.ndarray, close: np.ndarray) -> tuple[float, np.ndarray]:
         score = min(correlation(_detail(there), _detail(patch)), correlation(there, patch))
         return score - 2 / np.sqrt(patch.size), zoom, (x, y, *size)
 
-    best = max(map(fit, _ZOOMS))
+    best = max(fits := list(map(fit, _ZOOMS)))
     score, _, (x, y, width, height) = max(best, *map(fit, best[1] * _FINE))
+    # A horizon fits at every zoom, and so proves none.
+    if score < _PEAK + max(other for other, zoom, _ in fits if abs(np.log(zoom / best[1])) > _FAR):
+        score = 0
     across, down = close.shape[1] / width, close.shape[0] / height
     return score, np.array([[across, 0, -x / width], [0, down, -y / height], [0, 0, 1]])
