@@ -211,3 +211,16 @@ def test_a_horizon_fits_at_every_zoom_and_so_proves_none():
     after[20:60] += np.random.default_rng(1).normal(0, 60, (40, 160))
     jump = jump_between(before, cv2.GaussianBlur(after, (0, 0), 1))
     assert jump is None or jump.mapping is None
+
+
+@pytest.mark.parametrize("header", ["", "frame,id,x,y,w,h\n"])
+@pytest.mark.parametrize("cell", ["n/a", "nan", "#DIV/0!", "about 3"])
+def test_a_damaged_first_box_is_not_taken_for_a_title(header, cell):
+    Path("boxes.csv").write_text(f"{header}1,1,{cell},20,30,40\n5,2,10,20,30,40\n")
+    with pytest.raises(pura.PuraError, match=f"line {1 + bool(header)}"):
+        read_marks(Path("boxes.csv"))
+
+
+def test_a_column_of_notes_is_passed_over():
+    Path("boxes.csv").write_text(",frame,id,x,y,w,h,note\n0,5,2,10,20,30,40,red car\n")
+    assert read_marks(Path("boxes.csv")) == [(2, [10, 20, 30, 40], 5, None)]

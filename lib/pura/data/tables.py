@@ -87,6 +87,8 @@ def plain_lines(text: str, path: Entry) -> list[str]:
 def _refuse_unclear_rows(path: Entry, written: list[str], lines: list[str], start: int) -> None:
     last = max(number for number, line in enumerate(lines) if line.partition("#")[0].strip())
     first = max((number + 1 for number in range(start) if lines[number].strip()), default=0)  # after any header
+    if first and len(re.findall(r"[^,;\t]+", written[first - 1])) == 1:  # a title, which a sheet sets apart
+        first = start
     text = "\n".join(written)
     has_decimal_commas = '"' in text or _has_decimal_commas(text)
     for number in range(first, last + 1):

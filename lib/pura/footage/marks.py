@@ -21,6 +21,7 @@ _OTHER_NAMES = {
     "bb_height": "h",
 }
 _MOT = ("frame", "id", "x", "y", "w", "h")
+_READ = (*_MOT, "time", "lost")
 _MOST_TARGETS = 1000
 
 
@@ -58,25 +59,20 @@ def read_marks(path: Path) -> list[Mark]:
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, float]]]:
     text = re.sub(r"(?i)\btrue\b", "1", re.sub(r"(?i)\bfalse\b", "0", read_text(path, MAX_TABLE_BYTES)))
     names, has_begun = None, False
-    for number, line in enumerate(plain_lines(text, path), 1):
+    for number, (written, line) in enumerate(zip(text.splitlines(), plain_lines(text, path), strict=False), 1):
         cells = [_OTHER_NAMES.get(cell, cell) for cell in line.lower().lstrip("# ").split()]
         if not has_begun and set("xywh") <= set(cells):
-            names = cells
+            names = ["index"] * written.startswith((",", ";", "\t")) + cells  # pandas gives that column no name
             if not {"frame", "time"} & set(names):
                 raise PuraError(f"{path}: no column frame or time; add one")
-        elif (
-            cells and not line.startswith("#") and (has_begun or re.fullmatch(r"[-+.\deE\s]+", line) and len(cells) > 3)
-        ):
+        elif cells and not line.startswith("#") and (has_begun or names or sum(one[-1].isdigit() for one in cells) > 3):
             has_begun = True
             try:
-                values = [float(cell) for cell in cells]
-                if len(values) < len(names or _MOT):
+                if len(cells) < len(names or _MOT):
                     raise ValueError
+                row = {name: float(cell) for name, cell in zip(names or _MOT, cells, strict=False) if name in _READ}
             except ValueError:
                 raise PuraError(
                     f"{path}, line {number}: expected numbers for {', '.join(names or _MOT)}; correct that row"
                 ) from None
-            if names:
-                yield number, dict(zip(names, values[-len(names) :], strict=True))  # pandas' index has no name
-            else:  # MOTChallenge counts pixels from 1
-                yield number, dict(zip(_MOT, values, strict=False)) | {"x": values[2] - 1, "y": values[3] - 1}
+            yield number, row if names else row | {"x": row["x"] - 1, "y": row["y"] - 1}  # MOT counts pixels from 1
