@@ -1,4 +1,4 @@
-"""MSR of `small` on RGB-T sequences: both streams, each alone, and each beside a ruined one."""
+"""MSR of one of our trackers on RGB-T sequences: both streams, each alone, and each beside a ruined one."""
 
 import argparse
 from collections.abc import Callable
@@ -24,12 +24,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data_dir", required=True)
     parser.add_argument("--dataset_name", nargs="+", default=["rgbt234", "gtot"])
+    parser.add_argument("--config", default="small")
+    parser.add_argument("--ruins", nargs="+", choices=list(RUINS), default=list(RUINS))
     arguments = parser.parse_args()
     sets = (open_benchmark(open_data(arguments.data_dir, name), name)[0] for name in arguments.dataset_name)
-    sequences, tracker, rows = [one for found in sets for one in found], pura.load_tracker("small"), []
+    sequences, tracker, rows = [one for found in sets for one in found], pura.load_tracker(arguments.config), []
     cases = [("both", slice(0), np.copy)]
     for kept, ruined in (("visible", slice(3, 6)), ("thermal", slice(0, 3))):
-        cases += [(f"{kept} {name}", ruined, ruin) for name, ruin in RUINS.items()]  # type: ignore[misc]
+        cases += [(f"{kept} {name}", ruined, RUINS[name]) for name in arguments.ruins]  # type: ignore[misc]
     for title, ruined, ruin in cases:
         scores = []
         for sequence in sequences:
