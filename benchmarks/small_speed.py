@@ -14,7 +14,7 @@ from pura.data.locate import open_data
 from pura.experiments.test_sets import open_benchmark
 from pura.tracker.tracker import Tracker
 
-ROUNDS, FRAMES = 3, 30
+ROUNDS, FRAMES = 3, 20
 
 
 def ours(tracker: Tracker, frames: list[np.ndarray], box: np.ndarray) -> float:

@@ -37,6 +37,18 @@ def start_logging(quiet: bool = False, debug: bool = False) -> None:
         logger.setLevel(logging.ERROR if quiet else logging.DEBUG if debug else logging.INFO)
 
 
+def say_each_message_once() -> None:
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        is_known = record.getMessage() in said
+        said.add(record.getMessage())
+        return not is_known
+
+    for handler in logging.getLogger("pura").handlers:
+        handler.addFilter(is_new)
+
+
 def run_command(command: Callable[[], int | None], quiet: bool = False, debug: bool = False) -> int:
     """Run a command and turn what users can cause into one line and an exit code."""
     start_logging(quiet, debug)

@@ -63,9 +63,7 @@ def add_workers(parser: argparse.ArgumentParser) -> None:
         "them see. They share out the sequences, longest first. If one is lost, run the command again."
     )
     parser.add_argument("--threads", type=at_least(0), default=0, help="worker processes (default: one)")
-    parser.add_argument(
-        "--batch", type=_batch, metavar="N", help="sequences in one forward pass (default: the fastest)"
-    )
+    parser.add_argument("--batch", type=_batch, metavar="N", help="sequences in one forward pass (default: 16)")
     parser.add_argument("--continual", action="store_true", help="keep the adaptation from one sequence to the next")
     parser.add_argument("--num_gpus", type=at_least(0), help="GPUs to spread the workers over; 0 for the CPU")
     parser.add_argument("--use_lmdb", type=int, choices=[0, 1], default=0, help="read what `pura pack` wrote")

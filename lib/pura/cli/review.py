@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pura.cli import flags, footage_flags
-from pura.cli.common import at_least
+from pura.cli.common import at_least, say_each_message_once
 from pura.errors import PuraError, needs_extra
 from pura.files import one_writer, read_record
 from pura.footage.outputs import RECORD, refuse_to_replace
@@ -38,6 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise needs_extra("pura review", "review")
     from pura.review.server import open_server
 
+    say_each_message_once()  # every seek opens the footage anew
     if arguments.port > 65535:
         raise PuraError(f"--port {arguments.port} is over the limit of 65535")
     if arguments.results:

@@ -16,7 +16,7 @@ from pura.experiments.worker import Job, Task, Worker
 from pura.progress import progress
 
 log = logging.getLogger(__name__)
-_FASTEST_BATCH = {"cpu": 8, "cuda": 16}
+_FASTEST_BATCH = 16  # as measured on a CPU
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def run_jobs(jobs: list[Job], execution: Execution) -> list[str]:
     if execution.overwrite and _processes() > 1:
         raise PuraError("under torchrun, --overwrite would delete other processes' results; empty the folder first")
     devices = _devices(execution.workers or execution.gpus or 1, execution.gpus)
-    here = Worker(select_device(devices[0]), execution.batch or _FASTEST_BATCH[devices[0].partition(":")[0]])
+    here = Worker(select_device(devices[0]), execution.batch or _FASTEST_BATCH)
     jobs = _claimed(jobs, here, execution.overwrite)
     alone = dict.fromkeys(job.folder.run.tracker.label for job in jobs if not job.folder.run.can_batch)
     if alone and (execution.batch or 1) > 1:
