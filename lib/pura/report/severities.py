@@ -32,7 +32,7 @@ def write_severities(sequence: Sequence, number: int, stem: Path, like: Corrupti
         for axes, frame in zip(row, frames.values(), strict=True):
             axes.imshow(frame[..., 3 * MODALITIES.index(kind) :][..., :3], interpolation="none", aspect="auto")
             axes.set(xticks=[], yticks=[])
-            axes.spines[:].set_visible(False)
+            axes.spines[:].set(color="grey", linewidth=0.4)  # an overexposed frame is white
     for axes, title in zip(grid[0], frames, strict=True):
         axes.set_title(title, fontsize=8, pad=3)
     write_figure(figure, stem, dpi)
