@@ -152,7 +152,7 @@ class RunFolder:
     def _earlier(self) -> dict[str, Any]:
         """The record, if there are results that it describes."""
         return (
-            {"settings": {}} | read_record(self._record, FORMAT)
+            {"format": FORMAT, "settings": {}} | read_record(self._record, FORMAT)
             if self._record.exists() and self._tracked_names()
             else {}
         )
