@@ -33,6 +33,6 @@ fi
 
 case "$mode" in
     --demo) exec .venv/bin/pura demo "${@:2}" ;;
-    --test) exec .venv/bin/python -m pytest "${@:2}" ;;
+    --test) .venv/bin/python -m compileall -q lib ltr; exec .venv/bin/python -m pytest "${@:2}" ;;
     *) echo "installed; run: source .venv/bin/activate" ;;
 esac

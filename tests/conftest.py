@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tarfile
@@ -21,6 +22,10 @@ def pytest_configure():
     if "PYTEST_XDIST_WORKER" in os.environ:
         os.environ["OMP_NUM_THREADS"] = "1"
         torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all of torch's objects
 
 
 @pytest.fixture(autouse=True)

@@ -5,10 +5,12 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import ROOT, python
+from helpers import ROOT, lossless_video, python
+
+from pura.data.images import read_image
 
 
-def test_the_wheel_runs_in_an_empty_folder(tmp_path):
+def test_the_wheel_runs_in_an_empty_folder(tmp_path, pura_command):
     python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
     python("-m", "pip", "install", "--no-deps", "--no-index", "--target", "site", *tmp_path.glob("*.whl"))
     (work := tmp_path / "empty folder").mkdir()
@@ -17,8 +19,9 @@ def test_the_wheel_runs_in_an_empty_folder(tmp_path):
     def run(command, *arguments):
         return python(tmp_path / "site" / "bin" / command, *arguments, cwd=work, env=environment)
 
-    where = "from pura.parameter.pura import parameters; print(parameters('small').checkpoint)"
+    where = "from pura.parameter.pura import parameters; print(parameters('base').checkpoint)"
     assert python("-c", where, cwd=work, env=environment).startswith(str(tmp_path.resolve() / "site"))
+    assert (tmp_path / "site" / "pura" / "review" / "page" / "index.html").exists()
     printed = run("pura", "demo")
     paired, dark = (
         {row[0]: float(row[2]) for row in map(str.split, table.splitlines()) if row[0] in ("none", "pura", "auto")}
@@ -33,8 +36,9 @@ def test_the_wheel_runs_in_an_empty_folder(tmp_path):
         image.unlink()
     rows = (data / "init.txt").read_text().splitlines()[:4]
     (data / "init.txt").write_text("\n".join(rows))
-    run("pura", "test", "pura", "small", "--dataset_name", "lasher", "--data_dir", data, "--results_dir", "tested")
-    run("pura", "track", "--visible", data / "visible", "--thermal", data / "infrared", "--box", rows[0])
+    pura_command("test", "--dataset_name", "lasher", "--data_dir", data, "--results_dir", work / "tested")
+    thermal = lossless_video(work / "heat.mkv", list(map(read_image, sorted(data.glob("infrared/*")))), 25, "bgr0")
+    run("pura", "track", "--visible", data / "visible", "--thermal", thermal, "--box", rows[0])
     tested = np.loadtxt(work / "tested" / "synthetic_street.txt")
     assert np.array_equal(np.loadtxt(work / "output" / "track" / "boxes.txt")[:, :4], tested)
 

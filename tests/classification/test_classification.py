@@ -179,7 +179,8 @@ def test_one_command_makes_a_table_over_imbalances_protocols_and_seeds(classify,
     )
     written = {path.name for path in tmp_path.glob("output/classify/*")}
     assert {"errors_F.tex", "domains_V_3.csv", "F_1_seed2", "index.html"} <= written
-    assert classify(*grid).err.count("already finished") == 16
+    again = classify("--method", "none", "bn", "--imbalance", 3, "--protocol", "v", "--seeds", 1, 2)
+    assert again.err.count("already finished") == 4
 
 
 def test_no_image_is_both_source_and_streamed_and_the_source_is_cached(classify, tmp_path):

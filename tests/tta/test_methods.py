@@ -346,7 +346,10 @@ def test_ttac_aligns_running_gaussians_with_the_sources(network, batches):
         first, second = (MultivariateNormal(mean, covariance + ridge) for mean, covariance in pair)
         return kl_divergence(first, second) + kl_divergence(second, first)
 
-    weights, clean = copies(network), [images(40, torch.float64) for _ in range(2)]
+    clean = [images(40, torch.float64) for _ in range(2)]
+    network[4].weight.data *= 2.5
+    network[4].bias.data -= network(torch.cat(clean)).detach().mean(0)  # so that every class is predicted
+    weights = copies(network)
     known = torch.cat([features_of(weights, x) for x in clean]).detach()
     classes = torch.cat([forward(weights, x, stored) for x in clean]).argmax(1)
     groups = [*(known[classes == label] for label in range(3)), known]

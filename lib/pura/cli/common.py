@@ -1,6 +1,7 @@
 """What all commands share: errors as one line, logging, and the common flags."""
 
 import argparse
+import gc
 import logging
 import signal
 import sys
@@ -52,6 +53,7 @@ def say_each_message_once() -> None:
 def run_command(command: Callable[[], int | None], quiet: bool = False, debug: bool = False) -> int:
     """Run a command and turn what users can cause into one line and an exit code."""
     start_logging(quiet, debug)
+    gc.set_threshold(50_000)  # at the default, importing torch sets off hundreds of collections
     # A scheduler's SIGTERM and a closed terminal get the same orderly stop as Ctrl-C, except under nohup.
     stops = [signal.SIGTERM] + [
         hang_up

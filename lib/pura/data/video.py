@@ -247,8 +247,12 @@ def video_writer(path: Path, rate: float = DEFAULT_RATE) -> Iterator[Callable[..
         nonlocal count, tick
         if not count:
             scale = min(_MAX_WRITTEN_SIDE / max(image.shape[:2]), 1)
-            stream.width, stream.height = (max(round(side * scale / 2), 1) * 2 for side in image.shape[1::-1])
-        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(resized(image, stream.width, stream.height)), "rgb24")
+            stream.codec_context.width, stream.codec_context.height = (
+                max(round(side * scale / 2), 1) * 2 for side in image.shape[1::-1]
+            )
+        frame = av.VideoFrame.from_ndarray(
+            np.ascontiguousarray(resized(image, stream.codec_context.width, stream.codec_context.height)), "rgb24"
+        )
         tick = max(round(_TICKS * (count / rate if time is None else time)), tick + 1)
         frame.pts, frame.time_base = tick, Fraction(1, _TICKS)
         container.mux(stream.encode(frame))
@@ -257,7 +261,7 @@ def video_writer(path: Path, rate: float = DEFAULT_RATE) -> Iterator[Callable[..
     with atomic(path) as scratch, av.open(str(scratch.absolute()), "w", options={"movflags": "faststart"}) as container:
         nominal = Fraction(min(rate, 1000)).limit_denominator(1001)
         stream: Any = container.add_stream("libx264", nominal, {"preset": "ultrafast", "crf": "23"})
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", Fraction(1, _TICKS)
+        stream.codec_context.pix_fmt, stream.codec_context.time_base = "yuv420p", Fraction(1, _TICKS)
         try:
             yield write
         except BaseException as error:
