@@ -24,6 +24,12 @@ def pytest_configure():
         torch.set_num_threads(1)
 
 
+def pytest_collection_modifyitems(items):
+    """The files with the longest tests go first, so that no worker is left with one at the end."""
+    longest = ("test_installed.py", "test_training.py", "test_onnx.py", "test_review.py", "test_runs.py")
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks all of torch's objects
 

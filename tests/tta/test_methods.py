@@ -359,7 +359,7 @@ def test_ttac_aligns_running_gaussians_with_the_sources(network, batches):
     options = {"optimizer": "sgd", "lr": 1e-4, "confidence": 0.6, "class_cap": 18}
     pura.adapt(network, "ttac", gaussians=pura.feature_gaussians(network, clean), **options)
     seen = np.zeros(4, int)
-    for x in batches * 2:
+    for x in batches * 3:
         logits, features, loss = forward(weights, x, stored), features_of(weights, x), 0
         close(network(x), logits, 1e-7)
         probabilities, labels = logits.softmax(1).max(1)
