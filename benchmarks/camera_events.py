@@ -67,11 +67,8 @@ def overlaps(targets: Targets, sequence: Sequence) -> dict[str, tuple[float, flo
     visible, thermal = ([frame[..., at : at + 3].copy() for frame in frames] for at in (0, 3))
     if len(sequence.streams) == 2:
         frozen, during = changed(thermal, lambda _: thermal[AT - 1]), index >= AT
-        return {
-            "thermal frozen, against visible alone": tuple(
-                score(tracked(targets, visible, one, labels[0]), during) for one in (frozen, None)
-            )
-        }  # type: ignore[dict-item]
+        both, alone = (score(tracked(targets, visible, one, labels[0]), during) for one in (frozen, None))
+        return {"thermal frozen, against visible alone": (both, alone)}
     grey = [
         cv2.cvtColor(cv2.cvtColor(one, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
         for one in (visible if sequence.visible else thermal)

@@ -50,6 +50,8 @@ def open_video(source: Any, name: object, track: int = 0, **options: Any) -> Any
         )
     context = container.streams.video[track].codec_context
     check_frame_size(context.width, context.height, name)
+    if context.name == "hevc" and isinstance(source, Path):  # or some FFmpegs drop all frames up to the next key frame
+        context.flags |= av.codec.context.Flags.output_corrupt
     return container
 
 
