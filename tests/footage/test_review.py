@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -60,12 +61,16 @@ def drag(page, stream, start, stop):
     page.mouse.up()
 
 
+def settled(page):
+    expect(page.locator("#timelines")).to_have_attribute("aria-busy", "false")
+
+
 def edited(page, action, *arguments):
     """The targets after an edit, once they are tracked."""
     with page.expect_response(re.compile("/edits/")) as answer:
         action(*arguments)
     targets = answer.value.json()["targets"]
-    expect(page.locator("#progress")).to_be_hidden()
+    settled(page)
     return targets
 
 
@@ -86,8 +91,12 @@ def test_a_target_is_drawn_corrected_kept_over_a_kill_saved_exported_and_scored(
     with served(
         "--visible", "street/visible", "--thermal", "street/infrared", "--start", 1.6, "--results_dir", "out"
     ) as address:
+        page.route("**/rows/*", lambda route: (time.sleep(0.05), route.continue_()))  # as on a busy machine
         page.goto(address)
+        settled(page)
         go(page, 44)  # in the dark, where only thermal shows it
+        page.keyboard.press("l")
+        expect(page.get_by_role("status").first).to_contain_text("no box to move")
         corner, far = labels[43, :2], labels[43, :2] + labels[43, 2:]
         close(edited(page, drag, page, "thermal", corner, far)["1"]["boxes"]["44"], labels[43], 0.6)
         middle = (corner + far) / 2
@@ -99,8 +108,8 @@ def test_a_target_is_drawn_corrected_kept_over_a_kill_saved_exported_and_scored(
         close(edited(page, page.keyboard.press, "Control+z")["1"]["boxes"]["44"], labels[43], 0.6)
         close(edited(page, drag, page, "thermal", far, far + [0, 2])["1"]["boxes"]["44"], labels[43] + [0, 0, 0, 2], 1)
         go(page, 50)
-        assert list(edited(page, page.keyboard.press, "l")["1"]["boxes"]) == ["44", "50"]
-        page.keyboard.press("n")
+        # The next key comes before the moved box is sent, and neither is lost.
+        assert list(edited(page, page.keyboard.type, "ln")["1"]["boxes"]) == ["44", "50"]
         assert list(edited(page, page.keyboard.press, "b")) == ["1", "2"]
         assert list(edited(page, page.keyboard.press, "Delete")) == ["1"]
         go(page, 55)
@@ -120,6 +129,7 @@ def test_a_target_is_drawn_corrected_kept_over_a_kill_saved_exported_and_scored(
             assert status_of(address, f"{secret}edits/{at}", "PUT", json.dumps({"targets": sent})) == 400
     with served("out") as address:
         page.goto(address)
+        settled(page)
         assert page.request.get(f"{address}state").json()["targets"] == before
         for button, done in (("Save •", "Saved in"), ("Export", "Exported to")):
             page.get_by_role("button", name=button).click()

@@ -7,8 +7,8 @@ const COLORS = ["#3fb6ff", "#51cf66", "#cc8cff", "#ff922b", "#22d3c5", "#f783ac"
 const DOUBTFUL = 0.7, NUDGE_PAUSE = 300;
 const $ = id => document.getElementById(id);
 const undone = [], redone = [], rows = new Map();
-let state = {targets: {}, events: []}, chosen = null, absentFrom = null, nudged = null, nudging;
-let isPlaying = false, isScrubbing = false, isLoading = false, error = "", queue = Promise.resolve();
+let state = {targets: {}, events: []}, chosen = null, absentFrom = null, nudged = null, nudging = null;
+let isPlaying = false, isScrubbing = false, isLoading = false, error = "", queue = Promise.resolve(), pending = 0;
 
 async function ask(path, options) {
   const answer = await fetch(path, options).catch(() => { throw Error("The server has stopped. Your edits are kept: start pura review again."); });
@@ -23,6 +23,8 @@ const views = new Views($("views"), footage, {boxes, choose, place});
 
 // One request at a time, so that each edit builds on the one before.
 function send(request) {
+  pending++;
+  showBusy();
   return queue = queue.then(async () => {
     try {
       await accept(await (await request()).json());
@@ -30,8 +32,13 @@ function send(request) {
       error = failure.message;
       await ask("state").then(answer => answer.json()).then(accept, () => {});
     }
+    pending--;
     render();
   });
+}
+
+function showBusy() {
+  $("timelines").setAttribute("aria-busy", Boolean(pending || state.job));
 }
 
 async function accept(next) {
@@ -46,6 +53,7 @@ async function accept(next) {
 
 // `change` gives the new targets. The old ones go onto `history`, and come off `source` if it is one.
 function replace(change, history, source) {
+  settleNudge();
   error = "";
   send(async () => {
     const before = state.targets, targets = change(structuredClone(before));
@@ -62,6 +70,7 @@ function edit(change) {
 }
 
 function post(path) {
+  settleNudge();
   error = "";
   send(() => ask(path, {method: "POST"}));
 }
@@ -84,14 +93,15 @@ function boxes() {
 }
 
 function choose(id) {
-  [chosen, absentFrom] = [id, null];
+  settleNudge();
+  [chosen, absentFrom, nudged] = [id, null, null];
   render();
 }
 
 function place(id, box, number = shown) {
   id ??= chosen;
   edit(targets => {
-    chosen = id ??= String(Math.max(0, ...Object.keys(targets)) + 1);
+    if (id === null) chosen = id = String(Math.max(0, ...Object.keys(targets)) + 1);
     const target = targets[id] ??= {boxes: {}, absent: []};
     target.boxes[number] = box.map(value => Math.round(100 * value) / 100);
     target.absent = without(target.absent, number);
@@ -105,13 +115,26 @@ function without(stretches, number) {
 
 function nudge(across, down, resizes) {
   const box = nudged ?? rowOf(chosen, shown)?.slice(0, 4), [id, number] = [chosen, shown];
-  if (!box) return;
+  if (!box) {
+    error = "There is no box to move in this frame yet. Draw one, or press B.";
+    return render();
+  }
   const step = Math.max(1 / views.scale[1], 1), at = resizes ? 2 : 0;
   [box[at], box[at + 1]] = [box[at] + step * across, box[at + 1] + step * down].map(value => resizes ? Math.max(value, 1) : value);
-  nudged = box;
-  clearTimeout(nudging);
-  nudging = setTimeout(() => { place(id, box, number); queue.then(() => { if (nudged === box) nudged = null; }); }, NUDGE_PAUSE);
-  views.draw();
+  [nudged, error] = [box, ""];
+  clearTimeout(nudging?.timer);
+  nudging = {id, number, box: [...box], timer: setTimeout(settleNudge, NUDGE_PAUSE)};
+  render();
+}
+
+// A run of key presses is one edit. It is sent after a pause, or before whatever the user does next.
+function settleNudge() {
+  if (!nudging) return;
+  const {id, number, box, timer} = nudging;
+  clearTimeout(timer);
+  nudging = null;
+  place(id, box, number);
+  queue.then(() => { if (String(nudged) === String(box)) nudged = null; });
 }
 
 function absentStretch() {
@@ -149,6 +172,7 @@ function nextDoubtful() {
 }
 
 async function go(number) {
+  settleNudge();
   [frame, nudged] = [clamp(number), null];
   render();
   if (isLoading) return;
@@ -196,10 +220,11 @@ function render() {
   $("absent").textContent = absentFrom !== null ? "Absent up to here" : absentStretch() < 0 ? "Absent from here" : "Not absent";
   const enabled = {
     remove: shown in (targets[chosen]?.boxes ?? {}) && !isWriting, absent: chosen !== null && !isWriting,
-    undo: undone.length, redo: redone.length, doubt: ids.length, stop: job,
+    undo: undone.length || nudging, redo: redone.length, doubt: ids.length, stop: job,
     track: !job && state.untracked, save: !job && ids.length, export: !job && chosen !== null,
   };
   for (const [name, can] of Object.entries(enabled)) $(name).disabled = !can;
+  showBusy();
   renderTimelines(ids);
   views.draw();
 }
@@ -213,7 +238,7 @@ function renderTimelines(ids) {
       Object.assign(button, {textContent: `Target ${id}`, onclick: () => choose(id)});
       canvas.onpointerdown = canvas.onpointermove = event => {
         if (!event.buttons) return;
-        chosen = id;
+        if (chosen !== id) choose(id);
         scrub(Math.round(footage.first + event.offsetX / canvas.clientWidth * (footage.last - footage.first)));
       };
       line.append(button, canvas);
