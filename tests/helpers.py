@@ -125,7 +125,8 @@ def lossless_video(path, images, rate=30, pixels="gray", first_frame=0):
     codec = "ffv1" if str(path).endswith(".mkv") else "rawvideo"
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate)
-        stream.height, stream.width, stream.pix_fmt = *images[0].shape[:2], pixels
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = *images[0].shape[:2], pixels
         for number, image in enumerate(images, first_frame):
             source = "rgb24" if image.ndim == 3 else "gray" if image.dtype == np.uint8 else "gray16le"
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), source)

@@ -24,7 +24,7 @@ def encode(path, images=RAMP, codec="libx264", times=None, tracks=1, options=Non
     with av.open(path, "w") as container:
         streams = [container.add_stream(codec, 25, options or {"g": "10"}) for _ in range(tracks)]
         for stream in streams:
-            stream.height, stream.width = images[0].shape[:2]
+            stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
             for name, value in settings.items():
                 setattr(stream.codec_context, name, value)
         for time, image in zip(times or range(len(images)), images, strict=True):

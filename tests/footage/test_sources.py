@@ -71,7 +71,7 @@ def test_a_stacked_picture_from_standard_input():
 def test_any_frame_of_a_video_can_be_read_and_equals_opencvs(name):
     with av.open(name, "w") as container:
         stream = container.add_stream("libx264", 25, {"g": "8"})
-        stream.width, stream.height = 48, 32
+        stream.codec_context.width, stream.codec_context.height = 48, 32
         for image in flat(range(0, 240, 8)):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "gray")))
         container.mux(stream.encode())
