@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pytest
 from got10k import experiments
-from helpers import close
+from helpers import close, reader
 
 from pura import PuraError
 from pura.config import Config
@@ -175,6 +175,38 @@ def test_depthtrack_scores_the_same_from_the_vot_toolkits_files(pura_command, ou
     assert 0.1 < ours("depthtrack")["f_score"] == pytest.approx(ours("depthtrack", exported)["f_score"])
     pura_command("analyze", "results", "--dataset_name", "depthtrack", "--data_dir", "data", "--report", "report")
     assert Path("report/f_score.pdf").exists()
+
+
+VOT_SCORES = """
+import numpy as np
+from types import SimpleNamespace
+from vot.analysis.longterm import compute_tpr_curves, determine_thresholds
+from vot.region.io import read_trajectory
+
+runs = [(name, f"kit/results/results/rgbd-unsupervised/{name}/{name}_001") for name in ("cat", "dog")]
+confidences = {name: [float(line.strip() or 0) for line in open(f"{run}_confidence.value")] for name, run in runs}
+thresholds, curves = determine_thresholds(sum(confidences.values(), []), 100), []
+for name, run in runs:
+    sequence = SimpleNamespace(groundtruth=lambda: read_trajectory(f"data/{name}/groundtruth.txt"), size=(640, 360))
+    curves.append(compute_tpr_curves(read_trajectory(f"{run}.txt"), confidences[name], sequence, thresholds))
+precision, recall = np.mean(curves, 0)
+f_score = 2 * precision * recall / (precision + recall)
+print(*(one[f_score.argmax()] for one in (precision, recall, f_score)))
+"""
+
+
+def test_depthtrack_scores_equal_the_vot_toolkits_on_whole_pixels(pura_command, ours):
+    rng = np.random.default_rng(1)
+    for name, count in (("cat", 30), ("dog", 50)):
+        truth = rng.integers(20, 100, (count, 4)).astype(float)
+        write(f"results/{name}.txt", [truth[0], *(truth + rng.integers(-8, 9, (count, 4)))[1:]])
+        confidences = rng.integers(3, 10, count) / 10 + 0.005
+        truth[10:18], confidences[10:16] = np.nan, 0.105
+        write(f"data/{name}/groundtruth.txt", truth)
+        write(f"results/confidence/{name}.txt", confidences)
+    pura_command("export", "results", "--dataset_name", "depthtrack", "--data_dir", "data", "--output_dir", "kit")
+    found = [ours("depthtrack")[key] for key in ("long_term_precision", "long_term_recall", "f_score")]
+    assert found == pytest.approx([float(one) for one in reader("-c", VOT_SCORES).split()], abs=1e-6)
 
 
 def test_visevent_starts_where_the_target_first_shows_and_leaves_out_its_absence(ours):
