@@ -56,10 +56,11 @@ def sequence_curves(
 
 
 def long_term_curve(
-    boxes: np.ndarray, confidences: np.ndarray, labels: np.ndarray, thresholds: np.ndarray
+    boxes: np.ndarray, confidences: np.ndarray, labels: np.ndarray, thresholds: np.ndarray, rule: Rule
 ) -> np.ndarray:
     """At each threshold, the mean overlap of the frames that report a box; then that of the frames with the target."""
     shown, reported = has_target(labels), has_target(boxes) & (confidences.clip(0, 1) >= thresholds[:, None])
+    reported[:, 0] &= not rule.skips_first_frame  # as in the VOT toolkit, the frame still counts in the recall
     with np.errstate(all="ignore"):
         total = reported @ np.where(shown, np.nan_to_num(overlap(boxes, labels)), 0)
         return np.concatenate([np.where(reported.any(1), total / reported.sum(1), 1), total / max(shown.sum(), 1)])

@@ -150,11 +150,10 @@ def score_results(results: Results, truth: GroundTruth) -> Scores:
                 curves[key][row] = curve
             frames[row] = scored_rows(labelled, rule).sum()
             confidences = results.confidences.get(name, np.ones(len(boxes)))[chosen]
-            reported = boxes[chosen]
-            if rule.skips_first_frame:  # the VOT toolkit has no box there, and still counts the frame in the recall
-                reported[0] = 0
             for measure in long_term:
-                curves[measure.key][row] = long_term_curve(reported, confidences, labelled[0], measure.thresholds)
+                curves[measure.key][row] = long_term_curve(
+                    boxes[chosen], confidences, labelled[0], measure.thresholds, rule
+                )
     weight = frames if rule.pools_frames else np.sign(frames)
     weights = {key: weight * (rows.any(1) if rule.drops_zero_curves else 1) for key, rows in curves.items()}
     return Scores(results, frames > 0, curves, weights)
