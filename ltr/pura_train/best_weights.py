@@ -11,15 +11,15 @@ from pura.config import Config
 from pura.data.layouts import has_target
 from pura.data.sequence import Sequence
 from pura.datasets.rules import SR, Rule
+from pura.methods.syntax import parse_method
 from pura.models.network import Network
 from pura.progress import progress
 from pura.scoring.metrics import sequence_curves
 from pura.tracker.loop import follow, from_first_boxes
 from pura.tracker.preparation import prepare
 from pura.tracker.scheduler import Steps, schedule
+from pura.tracker.targets import OwnTargets
 from pura.tracker.torch_engine import TorchEngine
-from pura.tracker.tracker import OwnTargets
-from pura.tta.spec import MethodSpec
 
 log = logging.getLogger(__name__)
 _BATCH = 8
@@ -28,22 +28,24 @@ _MARGIN = 0.01  # tracking is chaotic, so a smaller gain over the starting weigh
 
 
 class BestWeights:
+    """Tracks the validation sequences after each epoch, and keeps a copy of the best weights."""
+
     def __init__(self, network: Network, config: Config, sequences: list[Sequence], device: torch.device) -> None:
         self.network, self.config, self.device = network, config, device
-        startable = (one for one in sequences if has_target(one.labels.boxes[0, 0]))
-        self.sequences = [one.shortened(config.train.tracked_frames) for one in startable]
+        startable = (sequence for sequence in sequences if has_target(sequence.labels.boxes[0, 0]))
+        self.sequences = [sequence.shortened(config.train.tracked_frames) for sequence in startable]
         self.kept: dict[str, Any] = {}
 
     def consider(self, epoch: int) -> float:
         """The success rate of the network as it is now."""
-        method = self.config.tta.method
-        spec = MethodSpec(method, method, self.config.tta.options.get(method, {}))
+        method = parse_method(self.config.tta.method).with_defaults(self.config.tta.options)
         test = self.config.test
-        prepared = prepare(copy.deepcopy(self.network), test, spec, self.device, seed=0, packs=True)
+        prepared = prepare(copy.deepcopy(self.network), test, method, self.device, seed=0)
         targets = OwnTargets(lambda: TorchEngine(prepared, test.precision, _BATCH), self.config.model, test)
-        scores = schedule((_success(targets, one) for one in self.sequences), targets.batch)
+        scores = schedule((_success(targets, sequence) for sequence in self.sequences), targets.batch)
         success = float(np.mean(list(progress(scores, "tracking", len(self.sequences), leave=False))))
-        if not self.kept or success > self.kept["success"] + _MARGIN * (self.kept["epoch"] == 0):
+        margin = _MARGIN if self.kept.get("epoch") == 0 else 0
+        if not self.kept or success > self.kept["success"] + margin:
             weights = {name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()}
             self.kept = {"epoch": epoch, "success": success, "weights": weights}
         return success
@@ -63,9 +65,10 @@ class BestWeights:
 
 
 def _success(targets: OwnTargets, sequence: Sequence) -> Steps[float]:
-    labels, rows = sequence.labels.before(len(sequence)), []
+    labels = sequence.labels.before(len(sequence))
+    rows = []
     with targets.taken() as target:
-        cues = from_first_boxes(sequence.frames(int(labels.frames[0])), {target: labels.boxes[0, 0]})
-        yield from follow(cues, lambda results: rows.append(results[target].box))
+        frames = from_first_boxes(sequence.frames(int(labels.frames[0])), {target: labels.boxes[0, 0]})
+        yield from follow(frames, lambda results: rows.append(results[target].box))
     boxes = np.array(rows)
     return float(SR.score(sequence_curves(boxes[labels.frames - labels.frames[0]], labels.boxes, _RULE)["success"]))

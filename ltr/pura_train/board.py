@@ -15,6 +15,8 @@ _IMAGES = 8
 
 
 class Board:
+    """A stage's TensorBoard log."""
+
     def __init__(self, folder: Path, first_step: int) -> None:
         self.writer = SummaryWriter(str(folder), purge_step=first_step + 1)
 

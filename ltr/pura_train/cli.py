@@ -13,6 +13,7 @@ from pura.parameter.pura import trained_checkpoint
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Runs `pura-train`, and returns its exit code."""
     argv = sys.argv[1:] if argv is None else argv
     return run_command(
         lambda: _parse_and_train(argv), quiet=os.environ.get("RANK", "0") != "0", debug="--debug" in argv

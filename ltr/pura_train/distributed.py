@@ -17,6 +17,8 @@ _PATIENCE = datetime.timedelta(days=7)  # the others wait while the first proces
 
 @dataclass(frozen=True)
 class World:
+    """This process's place among those that train together."""
+
     rank: int
     size: int
     device: torch.device
@@ -37,7 +39,9 @@ class World:
 
 @contextlib.contextmanager
 def join_world() -> Iterator[World]:
-    size, local_rank = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("LOCAL_RANK", 0))
+    """Joins the other processes under torchrun, for the length of a `with` block."""
+    size = int(os.environ.get("WORLD_SIZE", 1))
+    local_rank = int(os.environ.get("LOCAL_RANK", 0))
     device = torch.device("cuda", local_rank) if torch.cuda.is_available() else torch.device("cpu")
     if device.type == "cuda":
         if local_rank >= torch.cuda.device_count():

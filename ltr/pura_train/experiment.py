@@ -5,6 +5,8 @@ import logging
 from pathlib import Path
 
 from pura.config import Config, Model, load_config, shipped_experiments
+from pura.models.checkpoint import read_record_of
+from pura.models.pretrained_vit import is_hub_name, load_vit, shape_of
 from pura.parameter.pura import parameters
 
 log = logging.getLogger(__name__)
@@ -13,7 +15,8 @@ log = logging.getLogger(__name__)
 def load_experiment(name: str | None, init: str | None, overrides: list[str]) -> tuple[str, Config]:
     """`init` may name an experiment, which stands for its weights and, without a `name`, for its settings too."""
     if init and init.lower() in shipped_experiments():
-        name, init = name or init.lower(), str(parameters(init).checkpoint)
+        name = name or init.lower()
+        init = str(parameters(init).checkpoint)
     if init:
         overrides = [*overrides, f"train.init={json.dumps(None if init == 'none' else init)}"]
     name = name or _experiment_of(init) or "vitb_256"
@@ -28,15 +31,17 @@ def load_experiment(name: str | None, init: str | None, overrides: list[str]) ->
         config = load_config(
             name, [*(f"{key}={json.dumps(value)}" for key, value in config.finetune.items()), *overrides]
         )
+    if name.lower().startswith("vitb_256") and is_hub_name(config.train.init or ""):
+        message = "this is not the paper's recipe: it starts from %s. For the paper's, give --init OSTrack's checkpoint"
+        log.info(message, config.train.init)
     return Path(name).stem, config
 
 
 def _shape_of_backbone(config: Config) -> list[str]:
     """The overrides that make the config's ViT the one that it starts from, with as many patches as before."""
-    from pura.models.pretrained_vit import is_hub_name, load_vit, shape_of  # imports torch
-
-    model, init = config.model, config.train.init
-    if model.encoder != "vit" or not init or not is_hub_name(init):
+    model = config.model
+    init = config.train.init
+    if not model.is_vit or not init or not is_hub_name(init):
         return []
     shape = shape_of(load_vit(init, "--init"))
     shape |= {
@@ -57,7 +62,5 @@ def _experiment_of(weights: str | None) -> str | None:
 
 def _model_of(weights: str | None) -> Model | None:
     """The architecture, if these are weights of ours."""
-    from pura.models.checkpoint import read_record_of  # imports torch
-
     record = read_record_of(Path(weights)) if weights and Path(weights).is_file() else {}
     return Model.model_validate(record["model"]) if "model" in record else None

@@ -52,6 +52,7 @@ class _Batches(Dataset[Sample | PuraError]):
 
 
 def load_batches(sampler: Sampler, indices: Iterable[range], workers: int, world: World) -> Iterator[Sample]:
+    """A batch on the device for each range of sample numbers."""
     loader = DataLoader(
         _Batches(sampler),
         batch_size=None,

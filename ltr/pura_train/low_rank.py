@@ -9,10 +9,13 @@ from pura.models.network import Network
 
 
 class LowRank(nn.Module):
+    """The low-rank update of a linear layer."""
+
     def __init__(self, frozen: nn.Linear, rank: int) -> None:
         super().__init__()
         self.frozen = frozen
-        self.down, self.up = nn.Linear(frozen.in_features, rank, False), nn.Linear(rank, frozen.out_features, False)
+        self.down = nn.Linear(frozen.in_features, rank, False)
+        self.up = nn.Linear(rank, frozen.out_features, False)
         nn.init.zeros_(self.up.weight)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -20,7 +23,7 @@ class LowRank(nn.Module):
 
 
 def add_low_rank(network: Network, rank: int) -> None:
-    """Of the backbone, only these updates and the position embeddings then train."""
+    """Adds low-rank updates to the ViT. Of the backbone, only they and the position embeddings then train."""
     if not isinstance(network.encoder, VitEncoder):
         raise PuraError("train.lora_rank needs the encoder vit; set it to 0")
     for name, value in network.encoder.backbone.named_parameters():
@@ -33,6 +36,7 @@ def add_low_rank(network: Network, rank: int) -> None:
 
 @torch.no_grad()
 def merge_low_rank(network: Network) -> None:
+    """Adds any low-rank updates into their layers, in place."""
     for parent in list(network.modules()):
         for name, child in list(parent.named_children()):
             if isinstance(child, LowRank):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pura.errors import PuraError
 from pura.models.checkpoint import check_shapes, read_weights
+from pura.models.encoders.vit import POSITION_EMBEDDINGS, resized_positions
 from pura.models.network import Network
 from pura.models.pretrained_vit import is_hub_name
 
@@ -24,6 +25,7 @@ def load_starting_weights(network: Network, source: str) -> set[str]:
             f"{source}: no such checkpoint or model; give --init a file, a timm or Hugging Face id, or none"
         )
     weights = _from_timm(network, source) if is_model_name else read_weights(Path(source))
+    weights |= _positions_at_our_crop_sizes(network, weights)
     check_shapes(network, weights, source)
     expected = network.state_dict().keys()
     lacking = [key for key in expected if key.startswith(_BACKBONE) and key not in weights]
@@ -40,6 +42,13 @@ def load_starting_weights(network: Network, source: str) -> set[str]:
     log.info("new: %s", _parts(expected - loaded))
     log.info("unused in the source: %s", _parts(weights.keys() - expected))
     return loaded
+
+
+def _positions_at_our_crop_sizes(network: Network, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The position embeddings among `weights`, resized, so that a ViT can go on training on larger crops."""
+    own = network.state_dict()
+    keys = (_BACKBONE + name for name in POSITION_EMBEDDINGS)
+    return {key: resized_positions(weights[key], own[key].shape[1]) for key in keys if key in weights and key in own}
 
 
 def _from_timm(network: Network, name: str) -> dict[str, Tensor]:

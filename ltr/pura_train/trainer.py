@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from pura.config import Stage, Train
 from pura.errors import PuraError
 from pura.progress import progress
+from pura.records import Record
 from pura_train.actors.base import Actor, Outcome
 from pura_train.best_weights import BestWeights
 from pura_train.board import Board
@@ -32,6 +32,7 @@ _WARMUP_FRACTION = 0.02
 
 
 def lr_factor(stage: Stage, step: int, steps_per_epoch: int) -> float:
+    """The learning rate at a step, as a fraction of the stage's."""
     if stage.schedule == "step":
         return 0.1 if step >= stage.drop_after_epoch * steps_per_epoch else 1.0
     progress = (step + 0.5) / (stage.epochs * steps_per_epoch)
@@ -40,6 +41,8 @@ def lr_factor(stage: Stage, step: int, steps_per_epoch: int) -> float:
 
 @dataclass
 class Trainer:
+    """Trains one stage: its steps, its validation after each epoch, and its progress file."""
+
     name: str
     actor: Actor
     optimizer: torch.optim.Optimizer
@@ -60,14 +63,15 @@ class Trainer:
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.parameters = [value for group in self.optimizer.param_groups for value in group["params"]]
 
-    def run(self, progress_file: Path, board_folder: Path, settings: dict[str, Any]) -> bool:
-        """Returns whether any step was left to take."""
+    def run(self, progress_file: Path, board_folder: Path, record: Record) -> bool:
+        """Trains from where `progress_file` left off. Returns whether any step was left to take."""
         parts: dict[str, Stateful] = {"network": self.actor.network, "optimizer": self.optimizer}
         if self.scaler.is_enabled():
             parts["scaler"] = self.scaler
         if self.best:
             parts["best"] = self.best
-        done, total = restore_progress(progress_file, settings, parts, self.stage), self.total_steps
+        done = restore_progress(progress_file, record, parts, self.stage)
+        total = self.total_steps
         if done:
             log.info("%s: %d of %d steps are already done", self.name, done, total)
         schedule = self._schedule(done)
@@ -88,7 +92,8 @@ class Trainer:
                 bar.update()
                 epoch_ends = step % self.steps_per_epoch == 0
                 if step % _REPORT_STEPS == 0 or epoch_ends:
-                    means, recent = self._means(recent), []
+                    means = self._means(recent)
+                    recent = []
                     bar.set_postfix(means, refresh=False)
                     if board:
                         board.scalars("train", means | {"lr": self.optimizer.param_groups[0]["lr"]}, step)
@@ -100,14 +105,15 @@ class Trainer:
                     self._validate(self.far_frames, self.config.far_frames, "far frames", step, board)
                     self._track(step, board)
                 if board and (epoch_ends or step % self.config.checkpoint_steps == 0):
-                    save_progress(progress_file, settings, step, parts)
+                    save_progress(progress_file, record, step, parts)
         if self.best:
             self.best.restore()
         return done < total
 
     def _track(self, step: int, board: Board | None) -> None:
         if self.best and board:
-            success = self.best.consider(epoch := step // self.steps_per_epoch)
+            epoch = step // self.steps_per_epoch
+            success = self.best.consider(epoch)
             board.scalars("validation", {"success": success}, step)
             log.info("%s, epoch %d, tracking: success %.1f", self.name, epoch, 100 * success)
 
@@ -140,8 +146,8 @@ class Trainer:
             batch = next(batches)
             self._seed(step, part)
             more_follow = part + 1 < self.batching.passes
-            hold_back = more_follow and isinstance(model, DistributedDataParallel)
-            with model.no_sync() if hold_back else contextlib.nullcontext():  # type: ignore[operator]
+            delays_sync = more_follow and isinstance(model, DistributedDataParallel)
+            with model.no_sync() if delays_sync else contextlib.nullcontext():  # type: ignore[operator]
                 outcome = self._act(model, batch)
                 self.scaler.scale(outcome.loss * len(batch.box) / self.batching.per_rank).backward()
         self.scaler.unscale_(self.optimizer)
@@ -158,7 +164,7 @@ class Trainer:
         if sampler is None or not samples:
             return
         self.actor.eval()
-        steps = range(-(-samples // self.stage.batch_size))
+        steps = range(math.ceil(samples / self.stage.batch_size))
         measures = []
         for index, batch in enumerate(load_batches(sampler, self.batching.indices(steps), self.workers, self.world)):
             self._seed(0, index)

@@ -10,6 +10,8 @@ from pura.models.features import conv_bn_relu
 
 
 class BoxMaps(NamedTuple):
+    """The box head's output: for each cell, a score's logit, and a box's size and offset."""
+
     logits: Tensor  # B × 1 × H × W
     size: Tensor  # B × 2 × H × W
     offset: Tensor  # B × 2 × H × W
@@ -30,6 +32,8 @@ class BoxMaps(NamedTuple):
 
 
 class BoxHead(nn.Module):
+    """Three branches of convolutions on a B × `inputs` × H × W map."""
+
     def __init__(self, inputs: int, widths: list[int]) -> None:
         super().__init__()
         self.center = _branch([inputs, *widths], 1)
@@ -52,6 +56,7 @@ def at_highest(values: Tensor, score: Tensor) -> Tensor:
 
 
 def to_corners(boxes: Tensor) -> Tensor:
+    """Boxes from cx, cy, w, h to left, top, right, bottom."""
     center, size = boxes[..., :2], boxes[..., 2:]
     return torch.cat([center - size / 2, center + size / 2], -1)
 

@@ -18,18 +18,21 @@ FORMAT = 1
 
 
 def save_weights(network: Network, path: Path, **history: Any) -> None:
+    """Writes a network's weights, with its architecture and `history` as metadata."""
     tensors = {key: _narrowest(value.detach().cpu().contiguous()) for key, value in network.state_dict().items()}
     record = json.dumps({"format": FORMAT, "model": network.config.model_dump(), **history})
     write_bytes(path, safetensors.torch.save(tensors, {"pura": record}))
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
+    """The tensors of one of our files or of a published one, under our names."""
     if not path.is_file():
         raise PuraError(f"{path}: no such checkpoint; train one, or give --checkpoint")
     return read_safetensors(path) if path.suffix.lower() == ".safetensors" else read_published(path)
 
 
 def read_safetensors(path: Path) -> dict[str, Tensor]:
+    """The tensors of a safetensors file, once its format is checked."""
     read_record_of(path)
     return safetensors.torch.load_file(path)
 
@@ -48,6 +51,7 @@ def read_record_of(path: Path) -> dict[str, Any]:
 
 
 def load_weights(network: nn.Module, path: Path) -> None:
+    """Loads a checkpoint that must fit the network exactly."""
     load_exactly(network, read_weights(path), path)
 
 
@@ -64,6 +68,7 @@ def load_exactly(network: nn.Module, weights: dict[str, Tensor], source: object)
 
 
 def check_shapes(network: nn.Module, weights: dict[str, Tensor], source: object) -> None:
+    """Raises `PuraError` if a tensor has another shape than the network's of that name."""
     for key, value in network.state_dict().items():
         if key in weights and weights[key].shape != value.shape:
             shapes = f"{key} is {list(weights[key].shape)}, not {list(value.shape)}"

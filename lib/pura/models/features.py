@@ -8,12 +8,16 @@ from pura.config import Model
 
 
 class Template(NamedTuple):
+    """An embedded template crop."""
+
     tokens: Tensor  # B × 2 × cells × channels
     size: Tensor  # B × 2 × 2: the target's width and height, as fractions of the crop
     present: Tensor | None = None  # B × 2, in a training batch: the streams that a sample has
 
 
 class Features(NamedTuple):
+    """An encoder's output: a fused map for the box head, and each stream's features for its score head."""
+
     fused: Tensor  # B × width × H × W
     search: Tensor  # B × 2 × H × W × width
     template: Tensor  # B × 2 × cells × width
@@ -33,6 +37,11 @@ class Encoder(nn.Module):
     def __init__(self, config: Model) -> None:
         super().__init__()
 
+    @classmethod
+    def outside_weights(cls, config: Model) -> dict[str, str]:
+        """The digests, by name, of weights that it reads from elsewhere than the tracker's checkpoint."""
+        return {}
+
     def timm_weights(self, name: str) -> dict[str, Tensor]:
         """A pretrained timm model's weights, under the backbone's names."""
         raise NotImplementedError
@@ -50,10 +59,11 @@ def split_modalities(crops: Tensor) -> Tensor:
 
 
 def unit_length(features: Tensor) -> Tensor:
-    """Along axis 1. `functional.normalize` is several times slower on channels-last input."""
+    """Features scaled to length 1 along axis 1. `functional.normalize` is much slower on channels-last input."""
     return features * (features.float().square().sum(1, keepdim=True) + 1e-24).rsqrt()
 
 
 def conv_bn_relu(inputs: int, outputs: int, dilation: int = 1) -> nn.Sequential:
+    """A 3 × 3 convolution that keeps the map's size, BatchNorm and ReLU."""
     convolution = nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

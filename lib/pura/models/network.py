@@ -11,6 +11,8 @@ from pura.models.score_head import ScoreHead
 
 
 class Network(nn.Module):
+    """The whole tracker's network. It takes two templates and a normalised B × 6 × S × S search crop."""
+
     def __init__(self, config: Model) -> None:
         super().__init__()
         self.config = config

@@ -1,9 +1,10 @@
 """Public vision transformers as timm modules: by a timm or Hugging Face id, or from a folder of their files."""
 
+import functools
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import huggingface_hub
 import safetensors.torch
@@ -13,7 +14,16 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor
 
 from pura.errors import PuraError, some
+from pura.records import file_digest
 
+
+class _Pin(NamedTuple):
+    revision: str
+    digest: str
+
+
+# The frozen backbones of the trackers that we ship.
+_PINNED = {"facebook/dinov2-small": _Pin("ed25f3a31f01632728cabb09d1542f84ab7b0056", "ae1e99fcefd534ed")}
 _FILES = ("config.json", "model.safetensors")
 _HEADS = ("head.", "classifier.", "pooler.", "embeddings.mask_token")  # they serve the task that it was trained on
 _FROM_TRANSFORMERS = [
@@ -44,7 +54,7 @@ def is_hub_name(name: str) -> bool:
 
 
 def load_vit(name: str, setting: str) -> VisionTransformer:
-    """`setting` is how the user gives another name, for the messages."""
+    """Loads a ViT by its id or from a folder. Error messages say to give another one with `setting`."""
     description, weights = _files(name, setting)
     try:
         config = json.loads(description.read_bytes())
@@ -74,19 +84,41 @@ def _files(name: str, setting: str) -> list[Path]:
         return [Path(name) / file for file in _FILES]
     known = timm.models.get_pretrained_cfg(name) if "/" not in name and timm.is_model(name) else None
     repository = (known.hf_hub_id if known else None) or name
+    revision = _PINNED[repository].revision if repository in _PINNED else None
     try:
-        return [Path(_cached(repository, file) or huggingface_hub.hf_hub_download(repository, file)) for file in _FILES]
+        files = [_from_hub(repository, file, revision) for file in _FILES]
     except Exception as error:  # the hub's client lets through whatever its HTTP library raises
         raise PuraError(
             f"{name}: cannot be downloaded ({type(error).__name__}); put {' and '.join(_FILES)} from "
             f"huggingface.co/{repository} into a folder, and give {setting} that folder"
         ) from None
+    if repository in _PINNED and _digest(files[1]) != _PINNED[repository].digest:
+        problem = f"{files[1]}: these are not the weights of {repository} that our trackers were trained on"
+        raise PuraError(f"{problem}; delete the folder {files[1].parents[2]}, and they are downloaded again")
+    return files
 
 
-def _cached(repository: str, file: str) -> str | None:
-    """Without asking the hub for a newer one: a tracker's backbone must stay what it was trained on."""
-    found = huggingface_hub.try_to_load_from_cache(repository, file)
-    return found if isinstance(found, str) else None
+def vit_digest(name: str, setting: str) -> str:
+    """The digest of the weights that `load_vit` reads."""
+    return _digest(_files(name, setting)[1])
+
+
+def _digest(path: Path) -> str:
+    status = path.stat()
+    return _digest_of_version(path, status.st_size, status.st_mtime_ns)
+
+
+@functools.cache
+def _digest_of_version(path: Path, size: int, modified: int) -> str:
+    return file_digest(path)
+
+
+def _from_hub(repository: str, file: str, revision: str | None) -> Path:
+    """A cached file is taken without asking the hub for a newer one."""
+    cached = huggingface_hub.try_to_load_from_cache(repository, file, revision=revision)
+    if isinstance(cached, str):
+        return Path(cached)
+    return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
 
 
 def _timm_vit(config: dict[str, Any]) -> Any:
@@ -96,7 +128,7 @@ def _timm_vit(config: dict[str, Any]) -> Any:
 
 
 def _vit(config: dict[str, Any]) -> VisionTransformer:
-    """From a config of the transformers library."""
+    """The ViT that a config of the transformers library describes."""
     if config["model_type"] not in ("vit", "dinov2", "dinov2_with_registers") or config["hidden_act"] != "gelu":
         raise ValueError
     width = config["hidden_size"]

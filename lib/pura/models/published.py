@@ -38,6 +38,7 @@ def read_published(path: Path) -> dict[str, Tensor]:
 
 
 def read_pickled_weights(path: Path) -> dict[str, Tensor]:
+    """The tensors of a pickled checkpoint, read without running any of its code."""
     content = read_torch_file(path)
     if isinstance(content, dict):
         content = next(

@@ -47,6 +47,8 @@ class Attend(nn.Module):
 
 
 class ScoreHead(nn.Module):
+    """A token that attends to the features in a box, and then to the template's."""
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.token = nn.Parameter(nn.init.trunc_normal_(torch.empty(1, 1, width), std=0.02))

@@ -31,11 +31,11 @@ _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 
 
 class Unreadable(PuraError):
-    pass
+    """A file is not one that torch has saved, or is damaged."""
 
 
 def read_torch_file(path: Path) -> Any:
-    """Its dicts, lists, numbers and tensors, on the CPU. Any other object becomes a dict."""
+    """Reads a torch file's dicts, lists, numbers and tensors, on the CPU. Any other object becomes a dict."""
     with path.open("rb") as file:
         try:
             is_zip = file.read(2) == b"PK"
@@ -56,7 +56,7 @@ def _read_zip(file: IO[bytes], size: int) -> Any:
 
 
 def _read_legacy(file: IO[bytes], size: int) -> Any:
-    """Before torch 1.6: five pickles, then each storage after its length."""
+    """Reads the format from before torch 1.6: five pickles, then each storage after its length."""
     if _Reader(file, size).load() != _LEGACY_MAGIC:
         raise ValueError
     for _ in ("version", "system"):

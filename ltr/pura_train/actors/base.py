@@ -12,6 +12,8 @@ from pura_train.data.sampler import Sample
 
 
 class Outcome(NamedTuple):
+    """What an actor makes of a batch."""
+
     loss: Tensor
     measures: dict[str, Tensor]
     boxes: Tensor  # what the images in TensorBoard show beside the label
@@ -36,5 +38,5 @@ class Actor(nn.Module):
         raise NotImplementedError
 
     def trained_parameters(self) -> dict[str, nn.Parameter]:
-        """By their names in the network."""
+        """The parameters that this stage trains, by their names in the network."""
         raise NotImplementedError

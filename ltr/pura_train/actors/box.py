@@ -18,6 +18,8 @@ _MIN_OVERLAP = 0.7
 
 
 class BoxActor(Actor):
+    """The actor of stage 1. `dense_boxes` also trains the boxes of the cells around the peak."""
+
     def __init__(self, network: Network, dense_boxes: bool = False, own_statistics: float = 0) -> None:
         super().__init__(network)
         self.dense_boxes, self.own_statistics = dense_boxes, own_statistics
@@ -29,15 +31,18 @@ class BoxActor(Actor):
     def forward(self, batch: Sample) -> Outcome:
         with self._some_on_own_statistics(batch.box):
             maps, _ = self.predict(batch)
-        side, present = maps.logits.shape[-1], batch.seen.any(1).float()
+        side = maps.logits.shape[-1]
+        present = batch.seen.any(1).float()
         focal = focal_loss(maps.score[:, 0], gaussian_target(batch.box, side) * present[:, None, None])
 
         best = maps.best_box()
         if self.dense_boxes:
             # Nine cells a sample teach faster than one, and the tracker's peak is often a neighbour.
-            predicted, weight = maps.boxes(), _near_center(batch.box, side)
+            predicted = maps.boxes()
+            weight = _near_center(batch.box, side)
         else:
-            predicted, weight = best[:, None], torch.ones_like(present)[:, None]
+            predicted = best[:, None]
+            weight = torch.ones_like(present)[:, None]
         weight = weight * present[:, None]
         weight = weight / weight.sum().clamp_min(1e-6)
         corners = to_corners(predicted)
@@ -72,7 +77,8 @@ class BoxActor(Actor):
 
 def focal_loss(score: Tensor, target: Tensor) -> Tensor:
     """CenterNet's loss with α = 2 and β = 4, divided by the number of peaks."""
-    peaks, score = target == 1, score.float().clamp(1e-4, 1 - 1e-4)  # in half precision, the upper bound is 1
+    peaks = target == 1
+    score = score.float().clamp(1e-4, 1 - 1e-4)  # in half precision, the upper bound is 1
     on_peak = (1 - score) ** 2 * score.log()
     elsewhere = (1 - target) ** 4 * score**2 * (1 - score).log()
     return -torch.where(peaks, on_peak, elsewhere).sum() / peaks.sum().clamp_min(1)
@@ -88,7 +94,9 @@ def gaussian_target(boxes: Tensor, side: int) -> Tensor:
 
 def _corner_radius(width: Tensor, height: Tensor) -> Tensor:
     """CornerNet's radius as its code has it, which this family of trackers was trained with: each root over 2."""
-    total, area, overlap = width + height, width * height, _MIN_OVERLAP
+    total = width + height
+    area = width * height
+    overlap = _MIN_OVERLAP
     quadratics = [
         (1, total, area * (1 - overlap) / (1 + overlap)),
         (4, 2 * total, area * (1 - overlap)),

@@ -9,6 +9,8 @@ from pura_train.data.sampler import Sample
 
 
 class ScoreActor(Actor):
+    """The actor of stage 2, which scores the true box and one beside it in each sample."""
+
     def trained_parameters(self) -> dict[str, nn.Parameter]:
         named = self.network.score_heads.named_parameters("score_heads")
         return {name: value for name, value in named if value.requires_grad}
@@ -38,7 +40,8 @@ class OneBoxActor(ScoreActor):
     def forward(self, batch: Sample) -> Outcome:
         with torch.no_grad():
             _, features = self.predict(batch)
-        logits, truth = self.network.score(features, batch.box).float(), batch.seen.float()
+        logits = self.network.score(features, batch.box).float()
+        truth = batch.seen.float()
         loss = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(0).sum()
         return Outcome(loss, _measures(logits.sigmoid(), truth), batch.box)
 

@@ -7,6 +7,7 @@ _LEVELS = np.arange(256, dtype=np.float32)
 
 
 def brighten(image: np.ndarray, factor: float) -> np.ndarray:
+    """The image times a factor."""
     return cv2.convertScaleAbs(image, alpha=factor)
 
 
@@ -17,7 +18,8 @@ def change_camera(images: list[np.ndarray], rng: np.random.Generator, thermal: b
         curve = 255 - curve
     images = [_through(image, curve) for image in images]
     if not thermal:
-        saturation, hue = rng.uniform(0, 1.6), rng.uniform(-0.5, 0.5) * (rng.random() < 0.3)
+        saturation = rng.uniform(0, 1.6)
+        hue = rng.uniform(-0.5, 0.5) * (rng.random() < 0.3)
         images = [recolor(image, saturation, hue) for image in images]
     blur = rng.uniform(0.3, 1.8 if thermal else 1.2) * (rng.random() < 0.45)
     return [_blurred(image, blur * rng.uniform(0.7, 1.3), rng) for image in images]
@@ -45,12 +47,14 @@ def wash_out(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def add_noise(image: np.ndarray, rng: np.random.Generator, thermal: bool, most: float = 4) -> np.ndarray:
+    """The image with Gaussian grain of up to `most` grey levels."""
     side = int(image.shape[0] / rng.uniform(1, 2.5))
     grain = rng.standard_normal((side, side, 1 if thermal else 3), np.float32) * np.float32(rng.uniform(0, most))
     return (image + np.atleast_3d(cv2.resize(grain, image.shape[:2]))).clip(0, 255).astype(np.uint8)
 
 
 def shift(image: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """The image moved by x and y pixels."""
     return cv2.warpAffine(image, np.column_stack([np.eye(2), offset]), image.shape[:2], borderMode=cv2.BORDER_REPLICATE)
 
 

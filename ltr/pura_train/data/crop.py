@@ -8,6 +8,8 @@ import numpy as np
 
 @dataclass
 class Crop:
+    """A square crop in each of a sample's streams, with the target's box in its pixels."""
+
     images: list[np.ndarray]  # one a stream, each side × side × 3 in uint8
     box: np.ndarray  # x, y, w, h in the crop's pixels
 

@@ -11,6 +11,8 @@ from pura_train.data.sampler import Sampler
 
 @dataclass(frozen=True)
 class FarItem:
+    """A validation sequence whose templates lie far in time from its search frame."""
+
     item: SequenceItem
 
     def clip(self, rng: np.random.Generator, config: Data, want_absent: bool) -> Clip:
@@ -23,7 +25,7 @@ class FarItem:
 
 
 def far_frame_sampler(validation: list[Pool], config: Config) -> Sampler | None:
-    """Of the validation sequences, without augmentation."""
+    """A sampler of the validation sequences, without augmentation."""
     items: list[Item] = [FarItem(item) for pool in validation for item in pool.items if isinstance(item, SequenceItem)]
     plain = {"augment": Augmentation(flip=0, brightness=0), "scale_jitter": 0.1, "center_jitter": 1, "online_jitter": 0}
     config = config.model_copy(update={"data": config.data.model_copy(update=plain)})

@@ -17,6 +17,7 @@ _MIN_SIDE = 8  # pixels
 
 
 def files_in(folder: Entry, suffixes: tuple[str, ...], depth: int = _DEPTH) -> Iterator[Entry]:
+    """The files with one of the `suffixes`, in a folder and down to `depth` below it."""
     for entry in sorted(visible_entries(folder), key=lambda entry: entry.name):
         if entry.name.lower().endswith(suffixes):
             yield entry
@@ -25,6 +26,7 @@ def files_in(folder: Entry, suffixes: tuple[str, ...], depth: int = _DEPTH) -> I
 
 
 def stem_of(name: str) -> str:
+    """A file's name in lower case, without its folders and suffix."""
     return PurePosixPath(name.replace("\\", "/")).stem.lower()
 
 
@@ -51,6 +53,7 @@ class ImageIndex:
 
 
 def as_stream(image: Entry, source: Source) -> tuple[Frame | None, Frame | None]:
+    """An image as the visible or the thermal one of a pair, as the source says."""
     return (image, None) if source.stream == "visible" else (None, image)
 
 

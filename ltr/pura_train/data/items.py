@@ -12,7 +12,7 @@ from pura.data.sequence import Frame, Sequence
 _PATCH_SIZES = (0.04, 0.3)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     """A visible and a thermal image, either of which may be missing, and a box in them."""
 
@@ -21,8 +21,10 @@ class View:
     box_is_relative: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Clip:
+    """The views that one sample is cut from."""
+
     first: View
     online: tuple[View, View]
     search: View
@@ -39,17 +41,22 @@ class Item(Protocol):
     def clip(self, rng: np.random.Generator, config: Data, want_absent: bool) -> Clip: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pool:
+    """One source's items, and its share of the samples."""
+
     items: list[Item]
     ratio: float
 
 
 class SequenceItem:
+    """A labelled sequence, from which a sample takes frames at several times."""
+
     def __init__(self, sequence: Sequence) -> None:
         self.sequence = sequence
         on_disk = sequence.labels.frames < len(sequence)
-        self.frames, self.boxes = sequence.labels.frames[on_disk], sequence.labels.boxes[0][on_disk]
+        self.frames = sequence.labels.frames[on_disk]
+        self.boxes = sequence.labels.boxes[0][on_disk]
         self.shown = np.flatnonzero(has_target(self.boxes))
         self.hidden = np.flatnonzero(~has_target(self.boxes))
 
@@ -73,8 +80,10 @@ class SequenceItem:
         return View(self.sequence.paths(self.frames[row]), self.boxes[row])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StillItem:
+    """One image or pair, which serves as every frame of a sample."""
+
     paths: tuple[Frame | None, Frame | None]
     boxes: np.ndarray | None = None  # x, y, w, h as fractions of the image; without them, any patch is a target
 
@@ -83,7 +92,7 @@ class StillItem:
         return Clip(view, (view, view), view)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FrameItem:
     """Any patch of any frame of a sequence: far more kinds of target than its labels have."""
 

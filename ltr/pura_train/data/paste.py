@@ -1,5 +1,6 @@
 """Samples made by posing a masked object anew in each crop, among others of its kind."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -11,18 +12,21 @@ from pura.config import Config
 from pura.data.images import read_image, resized
 from pura.errors import PuraError
 from pura_train.data import camera
-from pura_train.data.augment import CLEAR_BELOW, HIDDEN_ABOVE, Shot
+from pura_train.data.augment import CLEAR_BELOW, HIDDEN_ABOVE, SampleCrops
 from pura_train.data.crop import Crop
 from pura_train.data.kinds.pasted import PastedItem
 
 _PART, _TWIN, _SAME_CATEGORY, _IN_FRONT, _TINY, _MIRROR = 0.2, 0.2, 0.7, 1 / 3, 0.4, 0.2
 _MOST_NEIGHBOURS = 4
 _SPRITE_EXTENT = 72
+_CACHED_CUTOUTS = 12_000  # of 74 kB each
 Scenery = Callable[[np.random.Generator, int], Crop]
 
 
 @dataclass(frozen=True)
 class Sprite:
+    """An object that is cut out of its image."""
+
     images: list[np.ndarray]  # one a stream
     masks: np.ndarray  # H × W × 2: the whole object, and the part of it that is the target
 
@@ -35,7 +39,8 @@ class Sprite:
 
     def posed(self, rng: np.random.Generator, strength: float) -> "Sprite":
         """Turned, stretched, sheared, bent and relit."""
-        angle, size = rng.normal(0, 0.25 * strength), np.array(self.masks.shape[1::-1])
+        angle = rng.normal(0, 0.25 * strength)
+        size = np.array(self.masks.shape[1::-1])
         stretch = np.diag(np.exp(rng.normal(0, strength * np.array([0.2, 0.1]))))
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         linear = turn @ (stretch + [[0, rng.normal(0, 0.12 * strength)], [0, 0]])
@@ -49,7 +54,7 @@ class Sprite:
         field = cv2.resize(knots.astype(np.float32), (canvas + 2 * margin).tolist())
         field = np.ascontiguousarray(field[margin[1] :, margin[0] :][: canvas[1], : canvas[0]])
         images = [camera.relight(image, rng, 0.2 * strength) for image in self.images]
-        *images, masks = (cv2.remap(one, field, None, cv2.INTER_LINEAR) for one in (*images, self.masks))
+        *images, masks = (cv2.remap(layer, field, None, cv2.INTER_LINEAR) for layer in (*images, self.masks))
         return Sprite(images, masks)
 
     def paste(self, crop: Crop, center: np.ndarray, extent: float) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +62,7 @@ class Sprite:
         box = self.box
         scale = extent / np.sqrt(box[2:].prod())
         matrix = np.column_stack([scale * np.eye(2), center - 0.5 - scale * (box[:2] + box[2:] / 2 - 0.5)])
-        *images, masks = (cv2.warpAffine(one, matrix, (crop.side, crop.side)) for one in (*self.images, self.masks))
+        *images, masks = (cv2.warpAffine(layer, matrix, (crop.side, crop.side)) for layer in (*self.images, self.masks))
         alpha = cv2.extractChannel(masks, 0) * np.float32(1 / 255)
         crop.images = [
             cv2.blendLinear(new, old, alpha, 1 - alpha) for new, old in zip(images, crop.images, strict=True)
@@ -66,21 +71,28 @@ class Sprite:
 
 
 class Paster:
+    """Composes samples from the objects of all `items`."""
+
     def __init__(self, items: Iterable[PastedItem], config: Config) -> None:
-        self.items, self.data, self.model = list(items), config.data, config.model
+        self.items = list(items)
+        self.data = config.data
+        self.model = config.model
         self.categories: dict[str, list[PastedItem]] = defaultdict(list)
         for item in self.items:
             self.categories[item.category].append(item)
 
-    def shoot(
+    def compose(
         self, item: PastedItem, modalities: list[int], scenery: Scenery, rng: np.random.Generator, want_absent: bool
-    ) -> Shot:
-        data, model, is_part = self.data, self.model, rng.random() < _PART
+    ) -> SampleCrops:
+        data = self.data
+        model = self.model
+        is_part = rng.random() < _PART
         target = _sprite(item, modalities, rng, is_part)
         neighbours = [
             self._neighbour(item, target, modalities, rng, is_part) for _ in range(rng.integers(_MOST_NEIGHBOURS + 1))
         ]
-        extent, search = model.template_size / model.template_factor, scenery(rng, model.search_size)
+        extent = model.template_size / model.template_factor
+        search = scenery(rng, model.search_size)
         templates = []
         for strength, jitter, elsewhere in (
             (rng.uniform(0.3, 1.5), 0, 0.6),
@@ -92,7 +104,7 @@ class Paster:
                 else _part_of(search, model.template_size, rng)
             )
             center = crop.side / 2 + rng.uniform(-jitter, jitter, 2) * extent
-            near = [one for one in neighbours if rng.random() < 0.3]
+            near = [neighbour for neighbour in neighbours if rng.random() < 0.3]
             _compose(
                 crop, target.posed(rng, strength), near, center, extent * np.exp(rng.normal(0, 0.7 * jitter)), rng, 0.1
             )
@@ -102,15 +114,15 @@ class Paster:
         extent *= np.exp(rng.normal(0, 0.7 * data.scale_jitter))
         shown = None if want_absent else target.posed(rng, rng.uniform(0, 0.6))
         hidden = _compose(search, shown, neighbours, center, extent, rng, _IN_FRONT)
-        shot = Shot(
+        sample = SampleCrops(
             templates[0], templates[1:], search, modalities, np.isin([0, 1], modalities) & (hidden < HIDDEN_ABOVE)
         )
-        shot.clear = hidden < CLEAR_BELOW
+        sample.clear = hidden < CLEAR_BELOW
         if rng.random() < _TINY:
             factor = rng.uniform(1.5, 6)
-            for crop in shot.crops:
+            for crop in sample.crops:
                 _coarsen(crop, factor * np.exp(rng.normal(0, 0.15)))
-        return shot
+        return sample
 
     def _neighbour(
         self, item: PastedItem, target: Sprite, modalities: list[int], rng: np.random.Generator, is_part: bool
@@ -130,19 +142,33 @@ class Paster:
         return _sprite(other, modalities, rng, is_part)
 
 
-def _sprite(item: PastedItem, modalities: list[int], rng: np.random.Generator, is_part: bool) -> Sprite:
+@functools.lru_cache(_CACHED_CUTOUTS)
+def _cutouts(item: PastedItem) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The object's image and mask at two sizes: for a whole target, and for one that is a part of it."""
     mask, (x, y, w, h) = item.silhouette()
     path = item.paths[0] or item.paths[1]
     image = resized(read_image(path), *mask.shape[::-1])  # type: ignore[arg-type]
-    scale = _SPRITE_EXTENT * (1.6 if is_part else 1) / np.sqrt(w * h)
-    size = max(round(w * scale), 4), max(round(h * scale), 4)
-    image, mask = (cv2.resize(one[y : y + h, x : x + w], size, interpolation=cv2.INTER_AREA) for one in (image, mask))
+    inside = np.s_[y : y + h, x : x + w]
+    cutouts = []
+    for extent in (_SPRITE_EXTENT, 1.6 * _SPRITE_EXTENT):
+        scale = extent / np.sqrt(w * h)
+        size = max(round(w * scale), 4), max(round(h * scale), 4)
+        small_image = cv2.resize(image[inside], size, interpolation=cv2.INTER_AREA)
+        small_mask = cv2.resize(mask[inside], size, interpolation=cv2.INTER_AREA)
+        cutouts.append((small_image, small_mask))
+    return cutouts
+
+
+def _sprite(item: PastedItem, modalities: list[int], rng: np.random.Generator, is_part: bool) -> Sprite:
+    image, mask = _cutouts(item)[is_part]
+    size = mask.shape[::-1]
     part = mask
     if is_part:
         rows, columns = np.nonzero(mask[: max(round(size[1] * rng.choice([0.3, 1])), 1)] >= mask.max() // 2)
         if not len(rows):
             raise PuraError("a pasted object is too thin")
-        at, reach = rng.integers(len(rows)), (np.sqrt(np.prod(size)) * rng.uniform(0.17, 0.3, 2)).astype(int)
+        at = rng.integers(len(rows))
+        reach = (np.sqrt(np.prod(size)) * rng.uniform(0.17, 0.3, 2)).astype(int)
         window = tuple(
             slice(max(mid - half, 0), mid + half) for mid, half in zip((rows[at], columns[at]), reach, strict=True)
         )
@@ -190,8 +216,9 @@ def _part_of(crop: Crop, side: int, rng: np.random.Generator) -> Crop:
 
 
 def _coarsen(crop: Crop, factor: float) -> None:
-    """As a tiny target looks, once its crop is scaled up."""
-    side, few = crop.side, round(crop.side / factor)
+    """Blurs a crop as a tiny target looks, once its crop is scaled up."""
+    side = crop.side
+    few = round(crop.side / factor)
     crop.images = [
         cv2.resize(cv2.resize(image, (few, few), interpolation=cv2.INTER_AREA), (side, side)) for image in crop.images
     ]

@@ -18,7 +18,7 @@ from pura.data.video import VideoFrame
 from pura.errors import PuraError
 from pura.models.encoders.registry import encoder_named
 from pura.tracker.crops import Region
-from pura_train.data.augment import Augmenter, Shot
+from pura_train.data.augment import Augmenter, SampleCrops
 from pura_train.data.crop import Crop
 from pura_train.data.items import Clip, Item, Pool, View
 from pura_train.data.kinds.pasted import PastedItem
@@ -44,6 +44,8 @@ class Sample(NamedTuple):
 
 
 class Sampler(Dataset[Sample]):
+    """Draws augmented samples from the pools. In the fraction `absent` of them, the target does not show."""
+
     def __init__(
         self, pools: list[Pool], config: Config, absent: float, seed: tuple[int, ...], wrong_boxes: bool = False
     ) -> None:
@@ -62,38 +64,38 @@ class Sampler(Dataset[Sample]):
         for _ in range(_TRIES):
             try:
                 item = self._item(rng)
-                make = self._pasted_shot if isinstance(item, PastedItem) else self._filmed_shot
-                shot = make(item, rng, want_absent)
+                make = self._pasted_crops if isinstance(item, PastedItem) else self._filmed_crops
+                sample = make(item, rng, want_absent)
             except PuraError as error:
                 reason = error
             else:
-                return _to_sample(shot, rng.normal(0, self.config.data.online_jitter), self.lone_stream_first)
+                return _to_sample(sample, rng.normal(0, self.config.data.online_jitter), self.lone_stream_first)
         raise PuraError(f"no usable training sample in {_TRIES} tries; the last failed with: {reason}")
 
     def _item(self, rng: np.random.Generator) -> Any:
         items = self.pools[rng.choice(len(self.pools), p=self.fractions)].items
         return items[rng.integers(len(items))]
 
-    def _filmed_shot(self, item: Item, rng: np.random.Generator, want_absent: bool) -> Shot:
+    def _filmed_crops(self, item: Item, rng: np.random.Generator, want_absent: bool) -> SampleCrops:
         clip = item.clip(rng, self.config.data, want_absent)
-        shot = self._shoot(clip, rng, want_absent)
-        first = shot.first
+        sample = self._cut(clip, rng, want_absent)
+        first = sample.first
         if clip.is_still and max(image[first.inside_box].std((0, 1)).max() for image in first.images) < _LEAST_CONTRAST:
             raise PuraError(f"{clip.first.paths[0] or clip.first.paths[1]}: the target is blank")
-        augmenter = Augmenter(self.config.data.augment, rng, functools.partial(self._other_crop, shot.modalities))
-        augmenter.apply(shot, clip.is_still, want_absent and not self.wrong_boxes)
-        return shot
+        augmenter = Augmenter(self.config.data.augment, rng, functools.partial(self._other_crop, sample.modalities))
+        augmenter.apply(sample, clip.is_still, want_absent and not self.wrong_boxes)
+        return sample
 
-    def _pasted_shot(self, item: PastedItem, rng: np.random.Generator, want_absent: bool) -> Shot:
+    def _pasted_crops(self, item: PastedItem, rng: np.random.Generator, want_absent: bool) -> SampleCrops:
         modalities = _PASTED_STREAMS[rng.choice(3, p=_PASTED_ODDS)] if self.lone_stream_first else [0, 1]
         other_crop = functools.partial(self._other_crop, modalities)
-        shot = self.paster.shoot(item, modalities, functools.partial(other_crop, on_target=False), rng, want_absent)
+        sample = self.paster.compose(item, modalities, functools.partial(other_crop, on_target=False), rng, want_absent)
         odds = self.config.data.augment
         rest = odds.model_copy(update={"pose": 0, "distractor": 0, "occlusion": odds.occlusion / 2})
-        Augmenter(rest, rng, other_crop).apply(shot, False, False)
-        return shot
+        Augmenter(rest, rng, other_crop).apply(sample, False, False)
+        return sample
 
-    def _shoot(self, clip: Clip, rng: np.random.Generator, want_absent: bool) -> Shot:
+    def _cut(self, clip: Clip, rng: np.random.Generator, want_absent: bool) -> SampleCrops:
         data, model = self.config.data, self.config.model
         modalities = [modality for modality, path in enumerate(clip.search.paths) if path]
         if rng.random() < data.augment.one_stream:
@@ -106,13 +108,15 @@ class Sampler(Dataset[Sample]):
             online = [template(view, modalities, jitter=jitter, only=index) for index, view in enumerate(clip.online)]
         view, absent = clip.search, clip.target_absent
         if want_absent and self.wrong_boxes:
-            view, absent = self._wrong_box(view, absent, rng), True
+            view = self._wrong_box(view, absent, rng)
+            absent = True
         elif want_absent and rng.random() < data.augment.elsewhere:
-            view, absent = _elsewhere(view, model.search_factor / 2 + data.center_jitter, rng), True
+            view = _elsewhere(view, model.search_factor / 2 + data.center_jitter, rng)
+            absent = True
         jitter = data.scale_jitter, data.center_jitter
         search = self._crop(view, modalities, model.search_size, model.search_factor, rng, jitter)
         seen = np.isin([0, 1], modalities) & (not absent)
-        return Shot(template(clip.first, modalities), online, search, modalities, seen)
+        return SampleCrops(template(clip.first, modalities), online, search, modalities, seen)
 
     def _wrong_box(self, view: View, is_hidden: bool, rng: np.random.Generator) -> View:
         """The frame's centre where the target is hidden. Otherwise beside the target, inside the frame."""
@@ -182,7 +186,7 @@ class Sampler(Dataset[Sample]):
 
 @functools.cache
 def _cache(images: int) -> Callable[..., np.ndarray]:
-    """Outside the sampler, which must pickle for workers that are spawned."""
+    """The image cache. It lies outside the sampler, which must pickle for workers that are spawned."""
     return functools.lru_cache(images)(lambda load, path: read_frame(path, load))
 
 
@@ -193,8 +197,8 @@ def _elsewhere(view: View, distance: float, rng: np.random.Generator) -> View:
     return replace(view, box=view.box + [*(reach * direction / np.abs(direction).max()), 0, 0])
 
 
-def _to_sample(shot: Shot, aspect_error: float, lone_stream_first: bool) -> Sample:
-    slots = [0] if lone_stream_first and len(shot.modalities) == 1 else shot.modalities
+def _to_sample(sample: SampleCrops, aspect_error: float, lone_stream_first: bool) -> Sample:
+    slots = [0] if lone_stream_first and len(sample.modalities) == 1 else sample.modalities
 
     def joined(*crops: Crop) -> Tensor:
         images = [np.zeros_like(crops[0].images[0])] * 2
@@ -205,19 +209,20 @@ def _to_sample(shot: Shot, aspect_error: float, lone_stream_first: bool) -> Samp
     def sizes(crops: list[Crop], error: float = 0) -> Tensor:
         # The tracker knows only the box that it cut around: its area is fixed, and its shape may be off.
         shapes = np.array([crop.box[2:] / np.sqrt(crop.box[2:].prod()) for crop in (crops[0], crops[-1])])
-        area = shot.first.box[2:].prod() / shot.first.side**2
+        area = sample.first.box[2:].prod() / sample.first.side**2
         return torch.tensor(shapes * np.exp([error, -error]) * np.sqrt(area)).float()
 
-    search, seen = shot.search, np.zeros(2, bool)
-    seen[slots] = shot.seen[shot.modalities]
+    search = sample.search
+    seen = np.zeros(2, bool)
+    seen[slots] = sample.seen[sample.modalities]
     return Sample(
-        joined(shot.first),
-        sizes([shot.first]),
-        joined(*shot.online),
-        sizes(shot.online, aspect_error),
+        joined(sample.first),
+        sizes([sample.first]),
+        joined(*sample.online),
+        sizes(sample.online, aspect_error),
         joined(search),
         torch.tensor(np.concatenate([search.center, search.box[2:]]) / search.side).float(),
         torch.from_numpy(seen),
         torch.from_numpy(np.isin([0, 1], slots)),
-        torch.tensor(shot.clear),
+        torch.tensor(sample.clear),
     )

@@ -24,7 +24,8 @@ def deform(crop: Crop, rng: np.random.Generator, strength: float) -> None:
 
 def rotate(crop: Crop, angle: float, stretch: float) -> None:
     """Widen the crop by `stretch` at the same area, then turn it about its target by `angle` in radians."""
-    cos, sin = np.cos(angle), np.sin(angle)
+    cos = np.cos(angle)
+    sin = np.sin(angle)
     linear = np.array([[cos, -sin], [sin, cos]]) * [stretch, 1 / stretch]
     # The box of a turned ellipse: that of the turned box is too loose for nearly every target.
     size = np.linalg.norm(linear * crop.box[2:], axis=1)
@@ -38,6 +39,7 @@ def rotate(crop: Crop, angle: float, stretch: float) -> None:
 
 
 def replace_background(crop: Crop, background: Crop, rng: np.random.Generator) -> None:
+    """Puts the crop's target in front of other scenery, in place."""
     _blend(crop, background.images, 1 - silhouette(crop, rng))
 
 
@@ -55,7 +57,8 @@ def occlude(crop: Crop, other: Crop, rng: np.random.Generator) -> float:
     """Put an object, a wall, a pole or foliage in front of the target. Returns the fraction that is hidden."""
     x, y = _offsets(crop)
     width, height = crop.box[2:]
-    images, kind = other.images, rng.integers(4)
+    images = other.images
+    kind = rng.integers(4)
     if kind == 0:
         scale = np.sqrt(width * height / other.box[2:].prod()) * np.exp(rng.normal(0, 0.2))
         images, mask = _moved(other, crop.center + rng.uniform(-0.7, 0.7, 2) * crop.box[2:], scale, crop.side, rng)
@@ -94,7 +97,8 @@ def silhouette(crop: Crop, rng: np.random.Generator) -> np.ndarray:
 
 
 def _warm_part(thermal: np.ndarray, inside: tuple[slice, slice]) -> np.ndarray:
-    around, warm = np.median(thermal[::4, ::4]), np.percentile(thermal[inside], 85)
+    around = np.median(thermal[::4, ::4])
+    warm = np.percentile(thermal[inside], 85)
     mask = np.zeros(thermal.shape, np.uint8)
     mask[inside] = (warm - around > 12) & (thermal[inside] > around + 0.35 * (warm - around))
     return cv2.dilate(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((5, 3), np.uint8)), np.ones((3, 3), np.uint8))

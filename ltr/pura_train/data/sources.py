@@ -42,7 +42,7 @@ def gather(
         training.append(Pool(kept, source.ratio))
         if held:
             validation.append(Pool(held, source.ratio))
-        log.info("%s in %s: %d for training, %d held back", source.kind, source.path or root, len(kept), len(held))
+        log.info("%s in %s: %d for training, %d for validation", source.kind, source.path or root, len(kept), len(held))
     if not training:
         raise PuraError(f"no usable training sample: {'; '.join(reasons)}; check --data_dir")
     for reason in reasons:
@@ -51,9 +51,10 @@ def gather(
 
 
 def _split(items: list[Item], holdout: float, must_validate: bool) -> tuple[list[Item], list[Item]]:
-    """Those for training and for validation. If need be, the only sequence gives up its last third."""
+    """The items for training and for validation. If need be, the only sequence gives up its last third."""
     if must_validate and len(items) == 1 and isinstance(only := items[0], SequenceItem | FrameItem):
-        sequence, labels = only.sequence, only.sequence.labels
+        sequence = only.sequence
+        labels = only.sequence.labels
         shown = labels.frames[has_target(labels.boxes[0]) & (labels.frames < len(sequence))]
         if len(shown) >= 6:
             start = int(shown[2 * len(shown) // 3])
@@ -75,12 +76,15 @@ def _test_sequences(root: Entry, dataset: str | None) -> list[Item]:
 
 
 def sequences_in(pools: list[Pool]) -> list[Sequence]:
+    """The sequences that the pools draw from."""
     return [item.sequence for pool in pools for item in pool.items if isinstance(item, SequenceItem | FrameItem)]
 
 
 def fingerprint(pools: list[Pool]) -> str:
-    """Of the labels and images, so that a resumed run notices other data."""
-    parts: list[object] = [(one.fingerprint(), one.labels.boxes.tobytes()) for one in sequences_in(pools)]
+    """A digest of the labels and images, so that a resumed run notices other data."""
+    parts: list[object] = [
+        (sequence.coarse_fingerprint(), sequence.labels.boxes.tobytes()) for sequence in sequences_in(pools)
+    ]
     for still in (item for pool in pools for item in pool.items if isinstance(item, StillItem)):
         sizes = [path.stat().st_size for path in still.paths if path and not isinstance(path, VideoFrame)]
         parts.append((sizes, None if still.boxes is None else still.boxes.tobytes()))
@@ -114,8 +118,8 @@ def _sequences(root: Entry, dataset: str | None, named: set[str]) -> tuple[list[
             log.warning("left out: %s", error)
             problems["cannot be read"] += 1
             continue
-        tested_by = [one for one in BENCHMARKS.values() if one.is_official(folder.name, item.sequence.labels)]
-        if tested_by and not any(one.name in named and not one.has_training_split for one in tested_by):
+        tested_by = [other for other in BENCHMARKS.values() if other.is_official(folder.name, item.sequence.labels)]
+        if tested_by and not any(other.name in named and not other.has_training_split for other in tested_by):
             problems[f"belong to {tested_by[0].title}'s test set"] += 1
         elif len(item.shown):
             items.append(item)

@@ -12,6 +12,7 @@ from pura.models.encoders.parts.matcher import MATCH_CHANNELS, MATCH_MAPS, Match
 from pura.models.encoders.parts.matching_base import at_common_contrast
 from pura.models.encoders.parts.ridge import RIDGE_MAPS, ridge_filters
 from pura.models.features import conv_bn_relu, unit_length
+from pura.models.pretrained_vit import vit_digest
 
 _APPEARANCE_CHANNELS = 16
 _MEASURED_BATCHES = 150
@@ -19,7 +20,7 @@ _HALF_PATCH = 6  # a ResNet centres cell k on its first pixel, and a ViT on its 
 
 
 class Standardize(nn.Module):
-    """By the moments of the first training batches. BatchNorm would treat templates and search crops differently."""
+    """Standardises by the first training batches' moments. BatchNorm would tell templates from search crops."""
 
     mean: Tensor
     square: Tensor
@@ -40,8 +41,14 @@ class Standardize(nn.Module):
 
 
 class DualEncoder(GatedEncoder):
+    """Adds evidence from a frozen ViT to each stream's map, before the gate."""
+
     stride = PATCH
     frozen_backbones = "backbone", "vit"
+
+    @classmethod
+    def outside_weights(cls, config: Model) -> dict[str, str]:
+        return {"frozen backbone": vit_digest(config.backbone, "--set model.backbone=")}
 
     def __init__(self, config: Model) -> None:
         super().__init__(config)
@@ -49,9 +56,11 @@ class DualEncoder(GatedEncoder):
             raise PuraError(f"this encoder needs model.template_size {8 * PATCH}, and a search_size of whole patches")
         sides = config.template_size // PATCH, config.search_size // PATCH
         self.vit = FrozenVit(config.backbone, config.depth, sides)
-        self.standardize, self.vit_matcher = Standardize(WIDTH), Matcher(*sides)
+        self.standardize = Standardize(WIDTH)
+        self.vit_matcher = Matcher(*sides)
         self.vit_project = nn.Linear(WIDTH, MATCH_CHANNELS + _APPEARANCE_CHANNELS, bias=False)
-        evidence, width = 2 * (MATCH_MAPS + RIDGE_MAPS) + _APPEARANCE_CHANNELS, config.width
+        evidence = 2 * (MATCH_MAPS + RIDGE_MAPS) + _APPEARANCE_CHANNELS
+        width = config.width
         # It starts at zero, so training starts at the score of the tracker that it starts from.
         output = nn.Conv2d(width, width, 1, bias=False)
         nn.init.zeros_(output.weight)
@@ -83,6 +92,6 @@ class DualEncoder(GatedEncoder):
 
 
 def _for_resnet(images: Tensor) -> Tensor:
-    """At 8 pixels a cell."""
+    """The images scaled to 8 pixels a cell."""
     side = images.shape[2] // PATCH * 8
     return functional.interpolate(images, (side, side), mode="bilinear")

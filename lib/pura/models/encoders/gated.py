@@ -23,20 +23,25 @@ class InputNorm(nn.BatchNorm2d):
 
 
 class GatedEncoder(MatchingBase):
+    """Matches each stream with its templates, and blends the streams' maps cell by cell."""
+
     takes_any_streams = True
     appearance_channels = 24
 
     def __init__(self, config: Model) -> None:
         super().__init__(config)
-        evidence, width = 2 * (MATCH_MAPS + FIT_MAPS + COLOR_MAPS + 2) + self.appearance_channels, config.width
+        evidence = 2 * (MATCH_MAPS + FIT_MAPS + COLOR_MAPS + 2) + self.appearance_channels
+        width = config.width
         self.growth.data *= 2  # the streams are averaged, not summed
-        self.input_norm, self.colors = InputNorm(), ColorModel()
+        self.input_norm = InputNorm()
+        self.colors = ColorModel()
         self.per_modality = nn.Sequential(nn.BatchNorm2d(evidence), *conv_bn_relu(evidence, width))
         self.gate = nn.Linear(width, 2)
         self.context = nn.ModuleList(conv_bn_relu(width, width, dilation) for dilation in (1, 2, 3))
 
     def embed(self, crop: Tensor, size: Tensor, present: Tensor | None = None) -> Template:
-        images, sizes = self.input_norm(_rows(crop.unflatten(1, (-1, 3)), present)), _rows(size, present)
+        images = self.input_norm(_rows(crop.unflatten(1, (-1, 3)), present))
+        sizes = _rows(size, present)
         return Template(_by_stream(self._stream_tokens(images, sizes), len(crop), present), size, present)
 
     def forward(self, first: Template, online: Template, search: Tensor) -> Features:
@@ -62,7 +67,9 @@ class GatedEncoder(MatchingBase):
     def _each_stream(self, images: Tensor, tokens: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
         """N × H × W × width maps, and N × H × W × 2 guesses at the logarithm of the target's size."""
         matching, appearance, fine = self.describe(images)
-        side, shapes, fits = self.matcher.search_side, sizes.log(), self.fit(tokens, fine)
+        side = self.matcher.search_side
+        shapes = sizes.log()
+        fits = self.fit(tokens, fine)
         tables = tokens[..., -BINS // tokens.shape[2] :].flatten(2).detach()
         evidence = [
             self.matcher(tokens, sizes, matching),

@@ -11,11 +11,14 @@ from pura.models.features import Features, Template, conv_bn_relu, split_modalit
 
 
 class MatchingEncoder(MatchingBase):
+    """Matches both streams with their templates, and mixes the two maps with a convolution."""
+
     appearance_channels = 16
 
     def __init__(self, config: Model) -> None:
         super().__init__(config)
-        evidence, width = 2 * (MATCH_MAPS + FIT_MAPS) + self.appearance_channels + 2, config.width
+        evidence = 2 * (MATCH_MAPS + FIT_MAPS) + self.appearance_channels + 2
+        width = config.width
         self.per_modality = nn.Sequential(nn.BatchNorm2d(evidence), *conv_bn_relu(evidence, width))
         self.mix = nn.Sequential(nn.Conv2d(2 * width, width, 1), nn.BatchNorm2d(width), nn.ReLU(inplace=True))
         self.context = conv_bn_relu(width, width, dilation=2)
@@ -28,7 +31,8 @@ class MatchingEncoder(MatchingBase):
         side = self.matcher.search_side
         tokens = torch.stack([first.tokens, online.tokens], 2).flatten(0, 1)
         sizes = torch.stack([first.size, online.size], 2).flatten(0, 1)
-        fits, shape = self.fit(tokens, fine), sizes[:, 0].log()[..., None].expand(-1, -1, side * side)
+        fits = self.fit(tokens, fine)
+        shape = sizes[:, 0].log()[..., None].expand(-1, -1, side * side)
         evidence = torch.cat(
             [self.matcher(tokens, sizes, matching), fits.flatten(3).flatten(1, 2), appearance, shape], 1
         )

@@ -8,11 +8,13 @@ from pura.models.encoders.dual import DualEncoder
 from pura.models.encoders.gated import GatedEncoder
 from pura.models.encoders.matching import MatchingEncoder
 from pura.models.encoders.vit import VitEncoder
+from pura.models.encoders.vit_any import AnyStreamVitEncoder
 from pura.models.features import Encoder
 
 Kind = TypeVar("Kind", bound=type[Encoder])
 ENCODERS: dict[str, type[Encoder]] = {
     "vit": VitEncoder,
+    "vit_any": AnyStreamVitEncoder,
     "matching": MatchingEncoder,
     "gated": GatedEncoder,
     "dual": DualEncoder,
@@ -33,6 +35,7 @@ def register_encoder(name: str) -> Callable[[Kind], Kind]:
 
 
 def encoder_named(name: str) -> type[Encoder]:
+    """The class of a `model.encoder`. Raises `PuraError` for an unknown one."""
     if name not in ENCODERS:
         raise unknown("model.encoder", name, ENCODERS)
     return ENCODERS[name]

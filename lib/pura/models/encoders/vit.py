@@ -14,8 +14,34 @@ from pura.config import Model
 from pura.models.features import Encoder, Features, Template, conv_bn_relu, split_modalities
 from pura.models.pretrained_vit import load_vit
 
+POSITION_EMBEDDINGS = ("pos_embed_z", "pos_embed_x")
+
+
+class JointBlock(Block):
+    """timm's transformer block, in which the streams' online templates do not see each other."""
+
+    def forward(  # type: ignore[override]
+        self, tokens: Tensor, template_cells: int, streams: int, keeps_online: bool
+    ) -> Tensor:
+        """The last `streams` × `template_cells` tokens are the online templates. The last block can drop them."""
+        shared = tokens.shape[1] - streams * template_cells
+        projected = self.attn.qkv(self.norm1(tokens)).unflatten(2, (3, self.attn.num_heads, -1))
+        query, key, value = projected.permute(2, 0, 3, 1, 4).unbind(0)
+        if not keeps_online:
+            tokens = tokens[:, :shared]
+            parts = [functional.scaled_dot_product_attention(query[:, :, :shared], key, value)]
+        elif streams == 1:
+            parts = [functional.scaled_dot_product_attention(query, key, value)]
+        else:
+            parts = _attend_apart(query, key, value, shared, template_cells)
+        attended = torch.cat([part.transpose(1, 2) for part in parts], 1).flatten(2)
+        tokens = tokens + self.drop_path1(self.ls1(self.attn.proj(attended)))
+        return tokens + self.drop_path2(self.ls2(self.mlp(self.norm2(tokens))))
+
 
 class VitBackbone(nn.Module):
+    """A plain ViT without a class token, with one position embedding for templates and one for search regions."""
+
     def __init__(self, config: Model) -> None:
         super().__init__()
         norm: Any = partial(nn.LayerNorm, eps=1e-6)
@@ -25,79 +51,103 @@ class VitBackbone(nn.Module):
         self.registers = nn.Parameter(torch.zeros(1, config.registers, config.width)) if config.registers else None
         scale = 1.0 if config.layer_scale else None
         self.blocks = nn.ModuleList(
-            Block(config.width, config.heads, qkv_bias=True, init_values=scale, drop_path=rate, norm_layer=norm)
+            JointBlock(config.width, config.heads, qkv_bias=True, init_values=scale, drop_path=rate, norm_layer=norm)
             for rate in torch.linspace(0, config.drop_path, config.depth, device="cpu").tolist()
         )
         self.norm = norm(config.width)
 
-    def forward(self, tokens: Tensor, template_cells: int) -> Tensor:
-        """Encode tokens that end in the two online templates, and return all but those."""
+    def forward(self, tokens: Tensor, template_cells: int, streams: int) -> Tensor:
+        """Encodes B × N × width tokens that end in each stream's online template, and returns all but those."""
         if self.registers is not None:
             tokens = torch.cat([self.registers.expand(len(tokens), -1, -1), tokens], 1)
-        for index, block in enumerate(self.blocks):
-            tokens = _run_block(block, tokens, template_cells, keep_online=index + 1 < len(self.blocks))
-        return self.norm(tokens if self.registers is None else tokens[:, self.registers.shape[1] :])
+        for block in self.blocks:
+            tokens = block(tokens, template_cells, streams, keeps_online=block is not self.blocks[-1])
+        if self.registers is not None:
+            tokens = tokens[:, self.registers.shape[1] :]
+        return self.norm(tokens)
 
 
 class VitEncoder(Encoder):
+    """The backbone over all crops of both streams, and a convolution that fuses their search regions."""
+
     backbone: VitBackbone
     timm_family = ""
 
     def __init__(self, config: Model) -> None:
         super().__init__(config)
-        self.stride, self.backbone = config.patch_size, VitBackbone(config)
+        self.stride = config.patch_size
+        self.backbone = VitBackbone(config)
         self.fusion = conv_bn_relu(2 * config.width, config.width)
 
     def timm_weights(self, name: str) -> dict[str, Tensor]:
-        """Its class token is kept only beside register tokens: the paper's tracker has none."""
+        """The weights of a public ViT's first `model.depth` blocks.
+
+        Its class token is kept only beside register tokens: the paper's tracker has none.
+        """
         vit: Any = load_vit(name, "--init")
-        weights, patches = vit.state_dict(), vit.patch_embed.num_patches
+        vit.blocks = vit.blocks[: len(self.backbone.blocks)]
+        weights = vit.state_dict()
+        patches = vit.patch_embed.num_patches
         prefix = [weights.pop(key) for key in ("cls_token", "reg_token") if key in weights]
         first, positions = weights.pop("pos_embed").tensor_split([-patches], 1)
         if vit.num_reg_tokens:
             weights["registers"] = torch.cat(prefix, 1) + (first if first.numel() else 0)
-        for key in ("pos_embed_z", "pos_embed_x"):
-            side = math.isqrt(self.backbone.get_parameter(key).shape[1])
-            weights[key] = resample_abs_pos_embed(positions, [side, side], num_prefix_tokens=0, antialias=False)
+        for key in POSITION_EMBEDDINGS:
+            weights[key] = resized_positions(positions, self.backbone.get_parameter(key).shape[1])
         return {key.replace("fc_norm", "norm"): value for key, value in weights.items()}
 
     def embed(self, crop: Tensor, size: Tensor) -> Template:
-        return Template(self._patches(crop) + self.backbone.pos_embed_z, size)
+        return Template(self.patches(crop) + self.backbone.pos_embed_z, size)
 
     def forward(self, first: Template, online: Template, search: Tensor) -> Features:
-        cells, side = first.tokens.shape[2], search.shape[-1] // self.stride
-        by_modality = torch.cat([first.tokens, self._patches(search) + self.backbone.pos_embed_x], 2)
-        tokens = torch.cat([by_modality.flatten(1, 2), online.tokens.flatten(1, 2)], 1)
-        encoded = self.backbone(tokens, cells).unflatten(1, (2, -1))
-        maps = encoded[:, :, cells:].unflatten(2, (side, side))
-        fused = self.fusion(torch.cat(maps.unbind(1), -1).permute(0, 3, 1, 2))
-        return Features(fused, maps, encoded[:, :, :cells], None)
+        templates, maps = self.encode(first.tokens, online.tokens, search)
+        return Features(self.fuse(*maps.unbind(1)), maps, templates, None)
 
-    def _patches(self, crop: Tensor) -> Tensor:
-        return self.backbone.patch_embed(split_modalities(crop)).unflatten(0, (-1, 2))
+    def patches(self, crop: Tensor) -> Tensor:
+        """Embeds a B × 3·streams × H × W crop as B × streams × cells × width tokens."""
+        streams = crop.shape[1] // 3
+        return self.backbone.patch_embed(split_modalities(crop)).unflatten(0, (-1, streams))
+
+    def encode(self, first: Tensor, online: Tensor, search: Tensor) -> tuple[Tensor, Tensor]:
+        """Runs the backbone on both templates' tokens and a search crop.
+
+        Returns the first template, B × streams × cells × width, and the search maps, B × streams × H × W × width.
+        """
+        streams, cells = first.shape[1:3]
+        side = search.shape[-1] // self.stride
+        by_stream = torch.cat([first, self.patches(search) + self.backbone.pos_embed_x], 2)
+        tokens = torch.cat([by_stream.flatten(1, 2), online.flatten(1, 2)], 1)
+        encoded = self.backbone(tokens, cells, streams).unflatten(1, (streams, -1))
+        return encoded[:, :, :cells], encoded[:, :, cells:].unflatten(2, (side, side))
+
+    def fuse(self, visible: Tensor, thermal: Tensor) -> Tensor:
+        """Joins two B × H × W × width maps into one of B × width × H × W."""
+        return self.fusion(torch.cat([visible, thermal], -1).permute(0, 3, 1, 2))
+
+
+def resized_positions(positions: Tensor, cells: int) -> Tensor:
+    """A 1 × N × width position embedding, resized bicubically to a square grid of `cells`."""
+    side = math.isqrt(cells)
+    return resample_abs_pos_embed(positions.float(), [side, side], num_prefix_tokens=0, antialias=False)
 
 
 def _positions(side: int, width: int) -> nn.Parameter:
     return nn.Parameter(nn.init.trunc_normal_(torch.empty(1, side**2, width), std=0.02))
 
 
-def _run_block(block: Any, tokens: Tensor, cells: int, keep_online: bool) -> Tensor:
-    """timm's block, in which the two online templates do not see each other.
+def _attend_apart(query: Tensor, key: Tensor, value: Tensor, shared: int, cells: int) -> list[Tensor]:
+    """The attention of the `shared` tokens, of the visible online template, and of the thermal one.
 
     Three unmasked calls stand for the mask: a mask rules out the fastest attention kernels.
     """
     attention = functional.scaled_dot_product_attention
-    shared = tokens.shape[1] - 2 * cells
-    projected = block.attn.qkv(block.norm1(tokens)).unflatten(2, (3, block.attn.num_heads, -1))
-    query, key, value = projected.permute(2, 0, 3, 1, 4).unbind(0)
-    parts = [attention(query[:, :, :shared], key, value)]
-    if keep_online:
-        middle = shared + cells
-        parts.append(attention(query[:, :, shared:middle], key[:, :, :middle], value[:, :, :middle]))
-        key, value = (torch.cat([seen[:, :, :shared], seen[:, :, middle:]], 2) for seen in (key, value))
-        parts.append(attention(query[:, :, middle:], key, value))
-    else:
-        tokens = tokens[:, :shared]
-    attended = torch.cat([part.transpose(1, 2) for part in parts], 1).flatten(2)
-    tokens = tokens + block.drop_path1(block.ls1(block.attn.proj(attended)))
-    return tokens + block.drop_path2(block.ls2(block.mlp(block.norm2(tokens))))
+    middle = shared + cells
+
+    def without_visible(seen: Tensor) -> Tensor:
+        return torch.cat([seen[:, :, :shared], seen[:, :, middle:]], 2)
+
+    return [
+        attention(query[:, :, :shared], key, value),
+        attention(query[:, :, shared:middle], key[:, :, :middle], value[:, :, :middle]),
+        attention(query[:, :, middle:], without_visible(key), without_visible(value)),
+    ]

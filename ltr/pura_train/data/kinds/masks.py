@@ -19,8 +19,10 @@ _MASK_FOLDER = re.compile(r"mask|ground.?truth|segment|(^|[^a-z])gt($|[^a-z])", 
 _MIN_SIDE = 12
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class MaskItem(StillItem):
+    """An image whose target is given by a mask."""
+
     mask: Entry
 
     def silhouette(self) -> tuple[np.ndarray, np.ndarray]:
@@ -32,13 +34,19 @@ class MaskItem(StillItem):
             raise PuraError(f"{self.mask}: the mask is empty")
         return (parts == largest).astype(np.uint8) * 255, measures[largest, :4]
 
-    def clip(self, rng: np.random.Generator, config: Data, want_absent: bool) -> Clip:
+    @functools.cached_property
+    def relative_box(self) -> np.ndarray:
+        """The target's x, y, w, h as fractions of the image."""
         mask, box = self.silhouette()
-        view = View(self.paths, box / np.tile(mask.shape[::-1], 2), True)
+        return box / np.tile(mask.shape[::-1], 2)
+
+    def clip(self, rng: np.random.Generator, config: Data, want_absent: bool) -> Clip:
+        view = View(self.paths, self.relative_box, True)
         return Clip(view, (view, view), view)
 
 
 def masked_images(folder: Entry, source: Source) -> list[MaskItem]:
+    """The images under a folder that have a mask of the same name."""
     images: dict[str, Entry] = {}
     masks: dict[str, Entry] = {}
     for part in sorted((entry for entry in visible_entries(folder) if entry.is_dir()), key=lambda entry: entry.name):
@@ -48,4 +56,5 @@ def masked_images(folder: Entry, source: Source) -> list[MaskItem]:
 
 
 def read(folder: Entry, source: Source) -> list[Item]:
+    """An item for each image with a mask."""
     return list(masked_images(folder, source))

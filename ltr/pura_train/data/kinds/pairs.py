@@ -18,6 +18,7 @@ _STILL_FOLDERS = ("visible", "infrared")
 
 
 def read(folder: Entry, source: Source) -> list[Item]:
+    """An item for each aligned pair of images."""
     return [item for found in find_folders(folder, _holds_stills) for item in _stills(found, source.kind)]
 
 

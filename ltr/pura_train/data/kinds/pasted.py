@@ -10,8 +10,10 @@ from pura_train.data.kinds.masks import NEEDS, MaskItem, masked_images
 __all__ = ["NEEDS", "PastedItem", "read"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class PastedItem(MaskItem):
+    """A masked object, which `Paster` cuts out."""
+
     @property
     def category(self) -> str:
         """Its name up to the first underscore, where DUTS has the ImageNet class."""
@@ -19,4 +21,5 @@ class PastedItem(MaskItem):
 
 
 def read(folder: Entry, source: Source) -> list[Item]:
+    """An item for each image with a mask."""
     return [PastedItem(item.paths, mask=item.mask) for item in masked_images(folder, source)]

@@ -13,7 +13,9 @@ NEEDS = "images with a Pascal VOC XML file each"
 
 
 def read(folder: Entry, source: Source) -> list[Item]:
-    images, items = ImageIndex(folder), []
+    """An item for each image with a usable box."""
+    images = ImageIndex(folder)
+    items = []
     for path in files_in(folder, (".xml",)):
         try:
             root = ElementTree.fromstring(path.read_bytes())
@@ -32,4 +34,4 @@ def _is_target(label: ElementTree.Element) -> bool:
 
 def _box(label: ElementTree.Element) -> list[float]:
     left, top, right, bottom = (float(label.findtext(f"bndbox/{key}", "")) for key in ("xmin", "ymin", "xmax", "ymax"))
-    return [left, top, right - left, bottom - top]
+    return [left - 1, top - 1, right - left + 1, bottom - top + 1]  # VOC counts pixels from 1, with both ends

@@ -11,6 +11,8 @@ COLOR_MAPS = 4
 
 
 class ColorModel(nn.Module):
+    """How much more often a pixel's colour is seen on the target than around it."""
+
     smoothing: Tensor
     strides: Tensor
 
@@ -22,7 +24,8 @@ class ColorModel(nn.Module):
 
     def table(self, images: Tensor, size: Tensor) -> Tensor:
         """N × BINS: from −1 for a colour seen only around the template's box, to 1 for one seen only in it."""
-        bins, side = self._bins(images), images.shape[-1] // 2
+        bins = self._bins(images)
+        side = images.shape[-1] // 2
         x, y = (((torch.arange(side, device=size.device) + 0.5) / side - 0.5).abs() * 2 / size[..., None]).unbind(1)
         inside = (1.2 - x[:, None].square() - y[..., None].square()).clamp(1e-3, 1.0)
         outside = (torch.maximum(x[:, None], y[..., None]) - 1).mul(8).clamp(1e-3, 1.0)

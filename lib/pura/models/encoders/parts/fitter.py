@@ -26,7 +26,8 @@ class Fitter(nn.Module):
         super().__init__()
         self.template_side = template_side
         self.log_sharpness = nn.Parameter(torch.tensor(20.0).log())
-        steps, rows = torch.arange(template_side) - template_side // 2, torch.arange(search_side)
+        steps = torch.arange(template_side) - template_side // 2
+        rows = torch.arange(search_side)
         # As it is, wider, narrower, taller, shorter.
         zooms = _STRETCH ** torch.tensor([[0.0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
         sources = (steps / zooms[..., None]).clamp(int(steps[0]), int(steps[-1]))
@@ -65,7 +66,7 @@ class Fitter(nn.Module):
         return maps.unflatten(0, filters.shape[:2])
 
     def _correlate(self, filters: Tensor, search: Tensor) -> Tensor:
-        """As two matrix products, along rows and then over them: grouped convolutions this large are slow."""
+        """Correlates by two matrix products, along rows and over them. Grouped convolutions this large are slow."""
         count, channels, side, _ = search.shape
         before = self.template_side // 2
         padded = functional.pad(search.permute(0, 2, 3, 1), (0, 0, before, self.template_side - before - 1))

@@ -22,7 +22,8 @@ class FrozenVit(nn.Module):
         vit: Any = load_vit(name, "--set model.backbone=")
         if vit.patch_embed.proj.weight.shape != (WIDTH, 3, PATCH, PATCH) or vit.num_prefix_tokens != 1:
             raise PuraError(f"{name}: another architecture; model.backbone must be DINOv2-S without registers")
-        self.patches, self.blocks = nn.Linear(3 * PATCH**2, WIDTH), vit.blocks[:depth]
+        self.patches = nn.Linear(3 * PATCH**2, WIDTH)
+        self.blocks = vit.blocks[:depth]
         self.patches.weight.data = vit.patch_embed.proj.weight.data.flatten(1)
         self.patches.bias.data = vit.patch_embed.proj.bias.data
         self.class_token = nn.Parameter(vit.cls_token + vit.pos_embed[:, :1])

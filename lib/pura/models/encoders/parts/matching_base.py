@@ -13,6 +13,8 @@ _CONTRAST_FLOOR = 0.1  # about 6 grey levels, so that noise in a blank crop stay
 
 
 class MatchingBase(Encoder):
+    """A frozen backbone, with the projections, the matcher and the fitter on top of it."""
+
     stride = 8
     backbone: ResNetStages
     template_codes: Tensor
@@ -53,7 +55,8 @@ class MatchingBase(Encoder):
 
     def fit(self, tokens: Tensor, fine: Tensor) -> Tensor:
         """The fitter's maps, for N × templates × cells × channels tokens."""
-        side, stop = self.fitter.template_side, MATCH_CHANNELS + 4 * FILTERS * FINE_CHANNELS
+        side = self.fitter.template_side
+        stop = MATCH_CHANNELS + 4 * FILTERS * FINE_CHANNELS
         return self.fitter(tokens[..., MATCH_CHANNELS:stop].reshape(-1, 2, FILTERS, side, side, FINE_CHANNELS), fine)
 
 
@@ -64,7 +67,7 @@ def at_common_contrast(images: Tensor) -> Tensor:
 
 
 def _mean_of_each(images: Tensor) -> Tensor:
-    """Row by row, since threads would split one sum over a lone image, and round it otherwise than in a batch."""
+    """Each image's mean. It is summed row by row, so that it is rounded alike alone and in a batch."""
     return images.mean(3).flatten(1).mean(1).view(-1, 1, 1, 1)
 
 

@@ -23,8 +23,10 @@ class ResNetStages(nn.Module):
         self.stem = nn.Sequential(fuse_conv_bn_eval(resnet.conv1, resnet.bn1), resnet.maxpool, resnet.act1)
         self.stages = nn.ModuleList([resnet.layer1, resnet.layer2, resnet.layer3])
         for block in (*resnet.layer1, *resnet.layer2, *resnet.layer3):
-            block.conv1, block.bn1 = fuse_conv_bn_eval(block.conv1, block.bn1), nn.Identity()
-            block.conv2, block.bn2 = fuse_conv_bn_eval(block.conv2, block.bn2), nn.Identity()
+            block.conv1 = fuse_conv_bn_eval(block.conv1, block.bn1)
+            block.bn1 = nn.Identity()
+            block.conv2 = fuse_conv_bn_eval(block.conv2, block.bn2)
+            block.bn2 = nn.Identity()
             if block.downsample is not None:
                 block.downsample = fuse_conv_bn_eval(*block.downsample)
         # Values that half precision holds exactly take half the room in a checkpoint.

@@ -1,0 +1,49 @@
+"""The paper's encoder, extended to video that has only one stream."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pura.models.encoders.vit import VitEncoder
+from pura.models.features import Features, Template
+
+
+class AnyStreamVitEncoder(VitEncoder):
+    """On two streams this is `VitEncoder`, with the same weights.
+
+    A lone stream passes the backbone by itself, at half the cost, and feeds both inputs of the fusion layer.
+    """
+
+    takes_any_streams = True
+
+    def embed(self, crop: Tensor, size: Tensor, present: Tensor | None = None) -> Template:
+        return super().embed(crop, size)._replace(present=present)
+
+    def forward(self, first: Template, online: Template, search: Tensor) -> Features:
+        if first.present is not None:
+            return self._forward_mixed(first, online, search, is_pair=first.present[:, 1])
+        templates, maps = self.encode(first.tokens, online.tokens, search)
+        return Features(self.fuse(maps[:, 0], maps[:, -1]), maps, templates, None)
+
+    def _forward_mixed(self, first: Template, online: Template, search: Tensor, is_pair: Tensor) -> Features:
+        """Encodes a training batch of pairs and lone streams. A lone stream lies first, and zeros follow it."""
+        rows, templates, maps = [], [], []
+        for streams, chosen in ((1, ~is_pair), (2, is_pair)):
+            if not chosen.any():
+                continue
+            group_templates, group_maps = self.encode(
+                first.tokens[chosen, :streams], online.tokens[chosen, :streams], search[chosen, : 3 * streams]
+            )
+            rows.append(chosen.nonzero()[:, 0])
+            templates.append(_as_two_streams(group_templates))
+            maps.append(_as_two_streams(group_maps))
+        order = torch.cat(rows).argsort()
+        all_maps = torch.cat(maps)[order]
+        second = torch.where(is_pair[:, None, None, None], all_maps[:, 1], all_maps[:, 0])
+        return Features(self.fuse(all_maps[:, 0], second), all_maps, torch.cat(templates)[order], None)
+
+
+def _as_two_streams(features: Tensor) -> Tensor:
+    """Pads axis 1 with zeros to a length of 2."""
+    later_axes = [0, 0] * (features.ndim - 2)
+    return functional.pad(features, [*later_axes, 0, 2 - features.shape[1]])
