@@ -1,204 +1,273 @@
-"""One review: its edits, and the one job at a time that tracks, saves or exports in the background."""
+"""One review: it applies the pages' edits, keeps them, and tracks, saves and exports in the background."""
 
 import contextlib
 import itertools
-import logging
-import math
+import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pura.data.prefetch import prefetch
-from pura.errors import PuraError, one_line
-from pura.footage.marks import Mark
+import numpy as np
+
+from pura.errors import PuraError
+from pura.footage.cameras import Cameras, Watch
 from pura.footage.outputs import Outputs
 from pura.footage.pairing import Pair
-from pura.footage.tracking import Cameras
+from pura.footage.prompts import Prompt
+from pura.footage.replay import Replay
 from pura.footage.watch import Seen
+from pura.preprocessing.light import shift_of
 from pura.records import file_digest
-from pura.review.export import sequence_writer
+from pura.review import storage
+from pura.review.edits import MOST_TARGETS, Applied, Edit, SetBox
+from pura.review.export import export_sequences
+from pura.review.jobs import Jobs
 from pura.review.pictures import Pictures
-from pura.review.tracks import Edits, Stretch, Tracks, stored_state
+from pura.review.tracks import Stretch, Tracks
 from pura.tracker.inputs import checked_first_box
 from pura.tracker.target import Result
-from pura.tracker.tracker import Targets
+from pura.tracker.targets import Targets
 
-log = logging.getLogger(__name__)
-STATE = "review.npz"
-_STORED_EVERY = 5  # seconds
-
-
-class _Stopped(Exception):
-    pass
+_STORED_EVERY = 5  # seconds, while it tracks
+_REMEMBERED_EDITS = 200
+_LASTING_EVENTS = ("zoom", "polarity")  # after these, the cameras are not as they began
+_FRAMES_BEFORE_EVENT = 30  # from which a watch learns what is usual
 
 
 class Session:
+    """The review of some footage in `folder`. `record` is what `pura track` keeps beside its results."""
+
     def __init__(self, cameras: Cameras, folder: Path, targets: Targets, record: dict[str, Any], first: Pair) -> None:
-        """`record` is what `pura track` keeps beside its results."""
         self.cameras, self.folder, self.targets, self.record = cameras, folder, targets, record
-        self.times, self.size, self.first = cameras.footage.times(), first.size, first.number
-        self.pictures = Pictures(cameras, self.times, self.size)
-        self.tracks = Tracks(cameras.footage.last_number(self.times))
-        self.lock, self.stops, self.thread = threading.RLock(), threading.Event(), threading.Thread()
-        self.version = self.revision = 0  # of the edits, and of the rows
-        self.job, self.progress, self.message, self.is_saved = "", 0.0, "", True
-        self._open()
+        self.size = first.size
+        self.replay = Replay(cameras.footage)
+        self.pictures = Pictures(cameras, self.replay.times, self.size)
+        self.tracks = Tracks(first.number, cameras.footage.last_number(self.replay.times))
+        self.jobs = Jobs({"tracking": self._track, "saving": self._save, "exporting": self._export}, self._store)
+        self.lock = threading.RLock()
+        self.applied: dict[str, Applied] = {}  # the latest edits, by their keys
+        self.name = secrets.token_hex(8)  # by which the results that it saves are known as its own
+        self.revision = secrets.randbelow(2**40)  # it rises with each change, and differs after a restart
+        self.is_saved = True
+        self.stored_at = time.monotonic()
+
+    def restore(self) -> None:
+        """Goes on with the review that the folder keeps."""
+        path = self.folder / storage.STATE
+        state = storage.stored_state(path)
+        storage.restore(path, self.tracks)
+        self.is_saved = state["saved"]
+        self.name = state.get("name", self.name)
+        self.applied = {key: Applied.model_validate(applied) for key, applied in state["applied"].items()}
 
     def description(self) -> dict[str, Any]:
+        """What a page needs to know of the footage."""
         footage = self.cameras.footage
-        streams = list(itertools.compress(("visible", "thermal"), footage.has))
-        frames = {"first": self.first, "last": self.tracks.last_frame, "times": self.times, "rate": footage.rate}
-        return {**frames, "streams": streams, "size": self.size, "aspect": footage.pixel_aspect}
+        return {
+            "first": self.tracks.first_frame,
+            "last": self.tracks.last_frame,
+            "times": self.replay.times,
+            "rate": footage.rate,
+            "streams": list(itertools.compress(("visible", "thermal"), footage.has)),
+            "size": self.size,
+            "aspect": footage.pixel_aspect,
+        }
 
     def state(self) -> dict[str, Any]:
+        """What a page shows, except for the rows."""
+        job = self.jobs.running  # first: a job that ends meanwhile must not look finished with its rows still to come
         with self.lock:
-            job = {"job": self.job, "progress": self.progress, "message": self.message, "saved": self.is_saved}
-            content = {**self.tracks.edits.model_dump(), "events": sorted(self.tracks.events)}
+            unchecked = self.tracks.unchecked()
             return {
-                **job,
-                **content,
-                "version": self.version,
+                "job": job,
+                "waiting": sorted(self.jobs.waiting),
+                "progress": self.jobs.progress,
+                "message": self.jobs.message,
+                "saved": self.is_saved,
                 "revision": self.revision,
+                "targets": self.tracks.edits.model_dump()["targets"],
+                "events": sorted(self.tracks.events),
                 "untracked": len(self.tracks.untracked()),
+                "unchecked": len(unchecked),
+                "first_unchecked": unchecked[0] if unchecked else None,
             }
 
-    def edit(self, edits: Edits) -> None:
-        for target in edits.targets.values():
-            for frame, box in target.boxes.items():
-                checked_first_box(box, *self.size)
-                if not self.first <= frame <= self.tracks.last_frame:
-                    raise PuraError(
-                        f"there is no frame {frame}; they run from {self.first} to {self.tracks.last_frame}"
-                    )
-        if self.job in ("saving", "exporting"):
-            raise PuraError(f"wait while it is {self.job}, or stop it")
-        self.stop()
+    def edit(self, edit: Edit) -> Applied:
+        """Applies an edit, unless it has been applied before. It is on the disk when this returns."""
+        self._check(edit)
         with self.lock:
-            self.tracks.edit(edits)
-            self.version, self.revision, self.is_saved = self.version + 1, self.revision + 1, False
+            if edit.key not in self.applied:
+                edits = self.tracks.edits.model_copy(deep=True)
+                applied = edits.apply(edit.operations)
+                if len(edits.targets) > MOST_TARGETS:
+                    raise PuraError(f"a review has at most {MOST_TARGETS} targets")
+                self.tracks.replace_edits(edits)
+                self.applied = dict([*self.applied.items(), (edit.key, applied)][-_REMEMBERED_EDITS:])
+                self._note_change()
             self._store()
+            applied = self.applied[edit.key]
         self.track()
+        return applied
 
     def track(self) -> None:
-        self._begin("tracking", self._track)
+        self.jobs.request("tracking")
 
     def save(self) -> None:
-        if not self.tracks.rows:
+        """Writes the files that `pura track` writes, once any tracking has ended."""
+        if not self.tracks.edits.targets:
             raise PuraError("there is nothing to save; draw a box first")
-        self._begin("saving", self._save)
+        self.jobs.request("saving")
 
-    def export(self, target: int) -> None:
-        if target not in self.tracks.rows:
-            raise PuraError("there is no such target; draw a box first")
-        self._begin("exporting", lambda: self._export(target))
+    def export(self) -> None:
+        """Tracks what is left, saves, and writes every target as a labelled sequence."""
+        if not self.tracks.edits.targets:
+            raise PuraError("there is nothing to export; draw a box first")
+        self.jobs.request("tracking", "saving", "exporting")
 
     def stop(self) -> None:
-        self.stops.set()
-        if self.thread.is_alive():
-            self.thread.join()
+        self.jobs.stop()
 
-    def _open(self) -> None:
-        path = self.folder / STATE
-        if path.exists() and stored_state(path).get("results") != self._results():
-            path.replace(path.with_suffix(".old.npz"))
-            log.warning("%s has new results, so the earlier review is set aside as review.old.npz", self.folder)
-        if path.exists():
-            self.tracks.restore(path)
-            self.is_saved = stored_state(path)["saved"]
-        elif "marks" in self.record:
-            self.tracks.read_results(self.folder, self.record)
+    def _check(self, edit: Edit) -> None:
+        first, last = self.tracks.first_frame, self.tracks.last_frame
+        for operation in edit.operations:
+            frames = [operation.frame] if isinstance(operation, SetBox) else [operation.first, operation.last]
+            for frame in frames:
+                if not first <= frame <= last:
+                    raise PuraError(f"there is no frame {frame}; they run from {first} to {last}")
+            if isinstance(operation, SetBox) and operation.box is not None:
+                checked_first_box(operation.box, *self.size)
 
-    def _results(self) -> str | None:
-        path = self.folder / "tracks.csv"
-        return file_digest(path) if path.exists() else None
+    def _note_change(self) -> None:
+        self.revision += 1
+        self.is_saved = False
 
     def _store(self) -> None:
         with self.lock:
-            self.tracks.store(
-                self.folder / STATE, {"record": self.record, "results": self._results(), "saved": self.is_saved}
-            )
+            more = {
+                "name": self.name,
+                "record": self.record,
+                "results": results_digest(self.folder),
+                "saved": self.is_saved,
+                "applied": {key: applied.model_dump() for key, applied in self.applied.items()},
+            }
+            storage.store(self.folder / storage.STATE, self.tracks, more)
             self.stored_at = time.monotonic()
 
-    def _begin(self, job: str, work: Callable[[], str]) -> None:
-        def run() -> None:
-            try:
-                message = work()
-            except _Stopped:
-                message = "Stopped."
-            except Exception as error:  # the page must hear of it, and the review go on
-                log.debug("%s failed", job, exc_info=True)
-                message = f"Failed: {error if isinstance(error, PuraError) else one_line(error)}"
-            with self.lock, contextlib.suppress(PuraError):
-                self.job, self.message = "", message
-                self._store()
-
-        if self.job:
-            raise PuraError(f"wait while it is {self.job}, or stop it")
-        self.stops.clear()
-        self.job, self.progress, self.message, self.stored_at = job, 0, "", time.monotonic()
-        self.thread = threading.Thread(target=run, daemon=True)
-        self.thread.start()
-
-    def _pairs(self, cameras: Cameras, last: int) -> Iterator[Pair]:
-        with contextlib.closing(prefetch(cameras.footage.pairs())) as pairs:
-            for pair in itertools.takewhile(lambda pair: pair.number <= last, pairs):
-                if self.stops.is_set():
-                    raise _Stopped
+    def _pairs(self, first: int, last: int) -> Iterator[Pair]:
+        """From frame `first` to frame `last`, in either direction."""
+        with contextlib.closing(self.replay.pairs(first, last)) as pairs:
+            for count, pair in enumerate(pairs):
+                self.jobs.check()
+                self.jobs.progress = count / (abs(last - first) + 1)
                 yield pair
 
-    def _from(self, frame: int) -> Cameras:
-        return replace(self.cameras, footage=replace(self.cameras.footage, start=self.times[frame - 1]))
-
     def _track(self) -> str:
-        def write(pair: Pair, seen: Seen, results: dict[int, Result]) -> None:
+        message = ""
+        while True:
             with self.lock:
-                for target, result in results.items():
-                    self.tracks.rows[target][pair.number] = *result.box, result.confidence, result.lost
-                self.tracks.events |= {(pair.number, *event) for event in seen.events}
-                self.revision, self.progress, self.is_saved = self.revision + 1, self.progress + 1 / total, False
+                untracked = self.tracks.untracked()
+            if not untracked:
+                return message
+            self._track_stretch(untracked[0])
+            message = "Tracked."
+
+    def _track_stretch(self, stretch: Stretch) -> None:
+        """Goes on while the edits keep the stretch, so an edit elsewhere costs it nothing."""
+        goes_on = True
+
+        def pairs() -> Iterator[Pair]:
+            end = stretch.first if stretch.is_backward else self.tracks.last_frame
+            for pair in self._pairs(stretch.start.frame, end):
+                yield pair
+                if not goes_on:
+                    return
+            raise PuraError("the footage ends early, and may be damaged")
+
+        def write(pair: Pair, seen: Seen, results: dict[int, Result]) -> None:
+            nonlocal goes_on
+            with self.lock:
+                goes_on = self.tracks.add(stretch, pair.number, results[stretch.id])
+                if not stretch.is_backward:
+                    self.tracks.events |= {(pair.number, *event) for event in seen.events}
+                self._note_change()
             if time.monotonic() > self.stored_at + _STORED_EVERY:
                 self._store()
 
-        stretches: list[Stretch] = self.tracks.untracked()
-        total = sum(one.last - one.first + 1 for one in stretches)
-        for one in stretches:
-            cameras = self._from(one.first)
-            cameras.track(self._pairs(cameras, one.last), self.targets, [Mark(one.id, list(one.box))], write)
-        return "Tracked." * bool(stretches)
+        prompt = Prompt(stretch.id, list(stretch.start.box))
+        self.cameras.track(pairs(), self.targets, [prompt], write, self._watch_before(stretch.start.frame))
 
-    def _frames(self, cameras: Cameras, first: int, last: int) -> Iterator[tuple[Pair, Seen, dict[int, Result]]]:
-        see, results = cameras.watch(), list(self.tracks.results())
-        for pair in self._pairs(cameras, last):
-            self.progress = (pair.number - first) / (last - first + 1)
-            yield pair, see(pair, [one.box for one in results[pair.number].values()]), results[pair.number]
+    def _watch_before(self, frame: int) -> Watch:
+        """A watch that knows what the cameras have done before this frame."""
+        see = self.cameras.watch(self.size)
+        with self.lock:
+            changes = [at for at, _, event in self.tracks.events if at <= frame and event in _LASTING_EVENTS]
+        if changes:
+            for pair in self._pairs(max(min(changes) - _FRAMES_BEFORE_EVENT, self.tracks.first_frame), frame - 1):
+                see(pair, [])
+        return see
 
     def _save(self) -> str:
-        cameras = self._from(self.first)
-        with Outputs(
-            self.folder, cameras.footage, sorted(self.tracks.rows), self.record.get("overlay", True)
-        ) as outputs:
-            outputs.record = self.record | self.tracks.as_record()
+        with self.lock:
+            if self.is_saved:
+                return f"Nothing has changed since {self.folder} was saved."
+            revision = self.revision
+            results = self.tracks.results()
+            targets = self.tracks.edits.targets
+            is_whole = not self.tracks.untracked()
+        if not targets:
+            return "There is nothing to save."
+        absent = [[target, *stretch] for target, edits in targets.items() for stretch in edits.absent]
+        outputs = Outputs(self.folder, self.cameras.footage, sorted(targets), self.record.get("overlay", True))
+        outputs.record = self.record | {"absent": absent, "review": self.name}
+        outputs.prompts = [
+            Prompt(target, list(box), frame)
+            for target in targets
+            for frame, box in sorted(targets[target].boxes.items())
+        ]
+        keeps_shift = (self.folder / "shift.txt").exists()
+        see = self.cameras.watch(self.size)
+        with outputs:
             try:
-                for pair, seen, results in self._frames(cameras, self.first, self.tracks.last_frame):
-                    outputs.add(pair.number, pair.time, seen.frame, results, seen.events)
+                for pair in self._pairs(self.tracks.first_frame, self.tracks.last_frame):
+                    found = results[pair.number]
+                    seen = see(pair, [result.box for result in found.values()])
+                    if keeps_shift:
+                        signals = {"shift": shift_of(seen.frame)}
+                        found = {target: replace(result, signals=signals) for target, result in found.items()}
+                    outputs.add(pair.number, pair.time, seen.frame, found, seen.events)
             except BaseException:
                 outputs.discard()
                 raise
-        self.record, self.is_saved = outputs.record, True
-        return f"Saved in {self.folder}." + " Some frames are not tracked yet." * bool(self.tracks.untracked())
+        with self.lock:
+            self.is_saved = revision == self.revision
+        return f"Saved in {self.folder}." + ("" if is_whole else " Some frames are not tracked yet.")
 
-    def _export(self, target: int) -> str:
-        if any(one.id == target for one in self.tracks.untracked()):
-            raise PuraError("some of its frames are not tracked yet; press Track first")
-        rows, name = self.tracks.shown(target), f"{Path(self.cameras.footage.locations[0]).stem}_{target}"
-        shown = [frame for frame, row in enumerate(rows.tolist()) if not (row[5] or math.isnan(row[0]))]
-        if not shown:
-            raise PuraError("this target is absent in every frame")
-        folder = self.folder / "sequences" / name
-        with sequence_writer(folder, self.cameras.footage.has) as write:
-            for _, seen, results in self._frames(self._from(shown[0]), shown[0], self.tracks.last_frame):
-                write(seen.frame, results[target])
-        return f"Exported to {folder}. Read it with --dataset_name custom --data_dir {folder.parent}"
+    def _export(self) -> str:
+        with self.lock:
+            if self.tracks.untracked() or not self.is_saved:  # an edit has come meanwhile
+                self.export()
+                return ""
+            labels = {target: self._labels(target) for target in self.tracks.edits.targets}
+            unchecked = len(self.tracks.unchecked())
+        labels = {target: rows for target, rows in labels.items() if rows.any()}
+        if not labels:
+            raise PuraError("every target is absent in every frame")
+        pairs = self._pairs(self.tracks.first_frame, self.tracks.last_frame)
+        frames = ((pair.number, self.pictures.of_cameras(pair)) for pair in pairs)
+        folder = self.folder / "sequences"
+        export_sequences(folder, Path(self.cameras.footage.locations[0]).stem, labels, frames)
+        doubt = f" {unchecked} boxes are from frames where the tracker was lost." if unchecked else ""
+        return f"Exported to {folder}.{doubt} Read it with --dataset_name custom --data_dir {folder}"
+
+    def _labels(self, target: int) -> np.ndarray:
+        """Its boxes by frame. They are zero before it begins, and where the user has marked it absent."""
+        return np.where(self.tracks.absent(target)[:, None], 0, np.nan_to_num(self.tracks.rows(target)[:, :4]))
+
+
+def results_digest(folder: Path) -> str | None:
+    """Tells the saved tracks in a folder from any others."""
+    path = folder / "tracks.csv"
+    return file_digest(path) if path.exists() else None

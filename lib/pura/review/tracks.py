@@ -1,143 +1,163 @@
-"""A review's content: the user's boxes, and the rows that were tracked from them.
+"""A review's content: the user's edits, and the rows that were tracked from them.
 
-A box starts its target afresh. So each stretch from one box to the next is tracked on its own, and an edit costs only
-the stretches that it touches.
+Each keyframe starts its target afresh. The frames up to the next keyframe are tracked forward from it, and those before
+it backward, until that meets the track from the keyframe before. So an edit costs only the stretches that it touches.
 """
 
-import csv
-import io
-import json
-import zipfile
+import itertools
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
 
-from pura.errors import PuraError, check_format
-from pura.files import write_bytes
+from pura.review.edits import Box, Edits
+from pura.scoring.metrics import overlap
 from pura.tracker.target import Result
 
-FORMAT = 1
-Frame = Annotated[int, Field(ge=1)]
-Box = tuple[float, float, float, float]
+CONFIDENCE, LOST, COLUMNS = 4, 5, 6  # a row is x, y, w, h, confidence, lost
+_SAME_OBJECT = 0.5  # in overlap
 
 
-class TargetEdits(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-    boxes: Annotated[dict[Frame, Box], Field(min_length=1)]
-    absent: list[tuple[Frame, Frame]] = []
+class Keyframe(NamedTuple):
+    """A box that the user has given, and its frame."""
 
-
-class Edits(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    targets: Annotated[dict[int, TargetEdits], Field(max_length=1000)] = {}
-
-
-class Stretch(NamedTuple):
-    id: int
-    first: int
-    last: int
+    frame: int
     box: Box
 
 
+class Stretch(NamedTuple):
+    """The frames `first` to `last` of a target, which are tracked from a keyframe at one end."""
+
+    id: int
+    start: Keyframe
+    first: int
+    last: int
+    is_backward: bool = False
+    meets: Keyframe | None = None  # of a backward stretch: the keyframe before it
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Equal for stretches that give the same rows, as far as both reach."""
+        return self.id, self.start, self.is_backward, self.meets
+
+
 class Tracks:
-    def __init__(self, last_frame: int) -> None:
-        self.last_frame, self.edits = last_frame, Edits()
-        self.rows: dict[int, np.ndarray] = {}  # by id and frame: x, y, w, h, confidence, lost; NaN until tracked
-        self.events: set[tuple[int, str, str]] = set()
+    """The rows of every target from `first_frame` to `last_frame`. Arrays are indexed by frame; NaN is untracked."""
+
+    def __init__(self, first_frame: int, last_frame: int) -> None:
+        self.first_frame, self.last_frame = first_frame, last_frame
+        self.edits = Edits()
+        self.forward: dict[int, np.ndarray] = {}
+        self.backward: dict[int, np.ndarray] = {}
+        self.finished_backward: set[tuple[int, int]] = set()  # each stretch's target and keyframe
+        self.events: set[tuple[int, str, str]] = set()  # frame, stream, event
 
     def stretches(self) -> Iterator[Stretch]:
+        """Each target's forward stretches, and then its backward ones."""
         for target, edits in self.edits.targets.items():
-            starts = sorted(edits.boxes)
-            for first, after in zip(starts, [*starts[1:], self.last_frame + 1], strict=True):
-                yield Stretch(target, first, after - 1, edits.boxes[first])
+            keyframes = [Keyframe(*entry) for entry in sorted(edits.boxes.items())]
+            ends = [*(keyframe.frame - 1 for keyframe in keyframes[1:]), self.last_frame]
+            for keyframe, last in zip(keyframes, ends, strict=True):
+                yield Stretch(target, keyframe, keyframe.frame, last)
+            for before, keyframe in itertools.pairwise([None, *keyframes]):
+                assert keyframe is not None
+                first = before.frame + 1 if before else self.first_frame
+                if first < keyframe.frame:
+                    yield Stretch(target, keyframe, first, keyframe.frame - 1, is_backward=True, meets=before)
 
     def untracked(self) -> list[Stretch]:
-        return [one for one in self.stretches() if np.isnan(self.rows[one.id][one.first : one.last + 1, 0]).any()]
+        return [stretch for stretch in self.stretches() if not self._is_tracked(stretch)]
 
-    def edit(self, edits: Edits) -> None:
-        """Rows stay where the box that they were tracked from stays."""
-        earlier, before = {(one.id, one.first, one.box): one.last for one in self.stretches()}, self.rows
+    def replace_edits(self, edits: Edits) -> None:
+        """Takes new edits. Rows stay where the keyframes that they were tracked from stay."""
+        earlier = {stretch.key: stretch for stretch in self.stretches()}
+        forward, backward, finished = self.forward, self.backward, self.finished_backward
         self.edits = edits
-        self.rows = {target: np.full((self.last_frame + 1, 6), np.nan, np.float32) for target in edits.targets}
-        for one in self.stretches():
-            self.rows[one.id][one.first] = *one.box, 1, 0
-            if last := earlier.get((one.id, one.first, one.box)):
-                kept = slice(one.first, min(last, one.last) + 1)
-                self.rows[one.id][kept] = before[one.id][kept]
+        self.forward = {target: self._empty_rows() for target in edits.targets}
+        self.backward = {target: self._empty_rows() for target in edits.targets}
+        self.finished_backward = set()
+        for stretch in self.stretches():
+            target = stretch.id
+            if not stretch.is_backward:
+                self.forward[target][stretch.first] = *stretch.start.box, 1, 0
+            if stretch.key not in earlier:
+                continue
+            kept = slice(stretch.first, min(stretch.last, earlier[stretch.key].last) + 1)
+            if stretch.is_backward:
+                self.backward[target][kept] = backward[target][kept]
+                self.finished_backward |= finished & {(target, stretch.start.frame)}
+            else:
+                self.forward[target][kept] = forward[target][kept]
 
-    def shown(self, target: int) -> np.ndarray:
-        """Its rows, lost where the user says that it is absent."""
-        rows = self.rows[target].copy()
-        for first, last in self.edits.targets[target].absent:
-            rows[first : last + 1, 4:] = 0, 1
+    def add(self, stretch: Stretch, frame: int, result: Result) -> bool:
+        """Stores a frame's result, if the edits still have its stretch. Returns whether that needs further frames."""
+        now = next((present for present in self.stretches() if present.key == stretch.key), None)
+        if now is None or frame > max(now.last, now.start.frame):
+            return False
+        row = np.array([*result.box, result.confidence, result.lost])
+        if not stretch.is_backward:
+            self.forward[stretch.id][frame] = row
+            return frame < now.last
+        if frame == stretch.start.frame:
+            return True
+        has_met = _show_the_same(row, self.forward[stretch.id][frame])
+        if not has_met:
+            self.backward[stretch.id][frame] = row
+            if frame > stretch.first:
+                return True
+            self._keep_the_surer_parts(stretch)
+        self.finished_backward.add((stretch.id, stretch.start.frame))
+        return False
+
+    def rows(self, target: int) -> np.ndarray:
+        """A target's rows from both directions, lost where the user says that it is absent."""
+        backward = self.backward[target]
+        rows = np.where(np.isnan(backward), self.forward[target], backward)
+        rows[self.absent(target), CONFIDENCE:] = 0, 1
         return rows
 
-    def results(self) -> Iterator[dict[int, Result]]:
-        """For each frame from 0, as they are now."""
-        shown = {target: self.shown(target).astype(float) for target in sorted(self.rows)}
-        rows = ({target: one[frame].tolist() for target, one in shown.items()} for frame in range(self.last_frame + 1))
-        return (
-            {at: Result(row[:4], row[4], bool(row[5])) for at, row in one.items() if row[0] == row[0]} for one in rows
+    def absent(self, target: int) -> np.ndarray:
+        """For each frame, whether the user has marked the target absent."""
+        absent = np.zeros(self.last_frame + 1, bool)
+        for first, last in self.edits.targets[target].absent:
+            absent[first : last + 1] = True
+        return absent
+
+    def unchecked(self) -> list[tuple[int, int]]:
+        """Each frame and target where the tracker was lost, and the user has not said that the target is absent."""
+        return sorted(
+            (frame, target)
+            for target in self.edits.targets
+            for frame in np.flatnonzero((self.rows(target)[:, LOST] == 1) & ~self.absent(target)).tolist()
         )
 
-    def read_results(self, folder: Path, record: dict[str, Any]) -> None:
-        """What `pura track` has written. Without its record of the given boxes, each target's first row is one."""
-        try:
-            rows = [{key: float(value) for key, value in row.items()} for row in _table(folder / "tracks.csv")]
-            rows = [row for row in rows if 1 <= row["frame"] <= self.last_frame]
-            firsts = {int(row["id"]): row for row in reversed(rows)}
-            marks = record.get("marks") or [
-                [at, int(row["frame"]), *map(row.get, "xywh")] for at, row in firsts.items()
-            ]
-            targets: dict[int, Any] = {mark[0]: {"boxes": {}, "absent": []} for mark in sorted(marks)}
-            for target, frame, *box in marks:
-                targets[target]["boxes"][frame] = box
-            for target, *stretch in record.get("absent", []):
-                targets[target]["absent"].append(stretch)
-            self.edit(Edits(targets=targets))
-            for row in rows:
-                self.rows[int(row["id"])][int(row["frame"])] = [row[key] for key in (*"xywh", "confidence", "lost")]
-            self.events = {(int(row["frame"]), row["stream"], row["event"]) for row in _table(folder / "events.csv")}
-        except (ValueError, KeyError, TypeError, IndexError):
-            raise PuraError(
-                f"{folder / 'tracks.csv'}: not as pura track wrote it for this footage; track it again"
-            ) from None
+    def results(self) -> list[dict[int, Result]]:
+        """For each frame from 0, the result of each target that has one."""
+        results: list[dict[int, Result]] = [{} for _ in range(self.last_frame + 1)]
+        for target in sorted(self.edits.targets):
+            rows = self.rows(target)
+            for frame in np.flatnonzero(~np.isnan(rows[:, 0])):
+                *box, confidence, lost = rows[frame].tolist()
+                results[frame][target] = Result(box, confidence, bool(lost))
+        return results
 
-    def as_record(self) -> dict[str, Any]:
-        marks = [[one.id, one.first, *one.box] for one in self.stretches()]
-        return {
-            "marks": marks,
-            "absent": [[at, *one] for at, edits in self.edits.targets.items() for one in edits.absent],
-        }
+    def _is_tracked(self, stretch: Stretch) -> bool:
+        if stretch.is_backward:
+            return (stretch.id, stretch.start.frame) in self.finished_backward
+        return not np.isnan(self.forward[stretch.id][stretch.first : stretch.last + 1, 0]).any()
 
-    def store(self, path: Path, record: dict[str, Any]) -> None:
-        state = {**record, "format": FORMAT, "edits": self.edits.model_dump(), "events": sorted(self.events)}
-        content, rows = io.BytesIO(), {str(target): rows for target, rows in self.rows.items()}
-        np.savez(content, state=np.frombuffer(json.dumps(state).encode(), np.uint8), **rows)  # type: ignore[arg-type]
-        write_bytes(path, content.getbuffer())
+    def _keep_the_surer_parts(self, stretch: Stretch) -> None:
+        """Where two directions never met, the forward one serves up to the frame that gives the most confidence."""
+        frames = slice(stretch.first, stretch.last + 1)
+        backward = self.backward[stretch.id][frames]
+        lead = np.nan_to_num(self.forward[stretch.id][frames, CONFIDENCE], nan=-1) - backward[:, CONFIDENCE]
+        split = int(np.argmax([0, *lead.cumsum()]))
+        backward[:split] = np.nan
 
-    def restore(self, path: Path) -> None:
-        state = stored_state(path)
-        self.edit(Edits.model_validate(state["edits"]))
-        self.events = {(frame, stream, event) for frame, stream, event in state["events"]}
-        with np.load(path) as stored:
-            for target, rows in self.rows.items():
-                earlier = stored[str(target)][: len(rows)]
-                rows[: len(earlier)] = earlier
+    def _empty_rows(self) -> np.ndarray:
+        return np.full((self.last_frame + 1, COLUMNS), np.nan, np.float32)
 
 
-def stored_state(path: Path) -> dict[str, Any]:
-    try:
-        with np.load(path) as stored:
-            state = json.loads(stored["state"].tobytes())
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
-        raise PuraError(f"{path}: damaged; delete it, and the review starts from the saved tracks") from None
-    check_format(state["format"], FORMAT, path)
-    return dict(state)
-
-
-def _table(path: Path) -> list[dict[str, str]]:
-    return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
+def _show_the_same(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two rows both have the target, and in one place."""
+    return bool(first[LOST] == second[LOST] == 0 and overlap(first[:4], second[:4]) > _SAME_OBJECT)

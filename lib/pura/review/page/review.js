@@ -1,40 +1,46 @@
 // The page's state and commands. Every edit goes to the server at once, which keeps it and tracks again.
 
-import {COLUMNS, drawTimeline} from "./timeline.js";
+import {Unreachable, ask, pause, sendEdit} from "./server.js";
+import {COLUMNS, drawTimeline, hasJumped} from "./timeline.js";
 import {Views} from "./views.js";
 
 const COLORS = ["#3fb6ff", "#51cf66", "#cc8cff", "#ff922b", "#22d3c5", "#f783ac"];
-const DOUBTFUL = 0.7, NUDGE_PAUSE = 300;
+const DOUBTFUL = 0.7, MEETING = 0.3;  // a confidence, and the part of the smaller box that another covers
+const NUDGE_PAUSE = 300, BUSY_POLL = 250, IDLE_POLL = 1000;  // milliseconds
 const $ = id => document.getElementById(id);
-const undone = [], redone = [], rows = new Map();
-let state = {targets: {}, events: []}, chosen = null, absentFrom = null, nudged = null, nudging = null;
-let isPlaying = false, isScrubbing = false, isLoading = false, error = "", queue = Promise.resolve(), pending = 0;
-
-async function ask(path, options) {
-  const answer = await fetch(path, options).catch(() => { throw Error("The server has stopped. Your edits are kept: start pura review again."); });
-  if (!answer.ok) throw Error((await answer.json().catch(() => ({}))).error ?? `The server answered ${answer.status}.`);
-  return answer;
-}
+const undone = [], redone = [];  // this page's own edits, each as the operations that take it back
+const rows = new Map();
+let state = {targets: {}, events: [], waiting: []};
+let chosen = null;  // the target that edits go to. With null, the next box is a new target.
+let absentFrom = null, nudged = null, nudging = null;
+let isPlaying = false, isScrubbing = false, isLoading = false;
+let error = "", outage = "", hasSeenUnchecked = false;
+let queue = Promise.resolve(), pending = 0, unconfirmed = 0;
 
 const footage = await (await ask("footage")).json();
 const clamp = number => Math.min(Math.max(number, footage.first), footage.last);
 let frame = clamp(Number(location.hash.slice(1)) || 0), shown = frame;  // the frame that is wanted, and the one on screen
-const views = new Views($("views"), footage, {boxes, choose, place});
+const views = new Views($("views"), footage, {boxes, choose, place, isAdding: () => chosen === null});
 
-// One request at a time, so that each edit builds on the one before.
-function send(request) {
-  pending++;
+// One request at a time, so that each edit builds on the one before. `request` gives the server's state.
+function send(request, isQuiet = false) {
+  if (!isQuiet) pending++;
   showBusy();
   return queue = queue.then(async () => {
     try {
-      await accept(await (await request()).json());
+      await accept(await request());
+      outage = "";
     } catch (failure) {
-      error = failure.message;
-      await ask("state").then(answer => answer.json()).then(accept, () => {});
+      if (failure instanceof Unreachable) outage = failure.message;
+      else error = failure.message;
     }
-    pending--;
+    if (!isQuiet) pending--;
     render();
   });
+}
+
+async function askState(path = "state", options = {}) {
+  return (await ask(path, options)).json();
 }
 
 function showBusy() {
@@ -48,31 +54,49 @@ async function accept(next) {
     ids.forEach((id, index) => rows.set(id, new Float32Array(answers[index])));
   }
   state = next;
-  if (chosen !== null && !(chosen in state.targets)) chosen = Object.keys(state.targets)[0] ?? null;
+  if (chosen !== null && !(chosen in state.targets)) chosen = null;
 }
 
-// `change` gives the new targets. The old ones go onto `history`, and come off `source` if it is one.
-function replace(change, history, source) {
+// `operations` is called when the edit's turn comes, and `onApplied` with the server's answer.
+function submit(operations, onApplied) {
   settleNudge();
   error = "";
+  hasSeenUnchecked = false;
+  unconfirmed++;
   send(async () => {
-    const before = state.targets, targets = change(structuredClone(before));
-    if (!targets) return ask("state");
-    const answer = await ask(`edits/${state.version}`, {method: "PUT", body: JSON.stringify({targets})});
-    history.push(before);
-    source ? source.pop() : redone.length = 0;
-    return answer;
+    try {
+      const next = await sendEdit(operations(), failure => {
+        outage = failure.message;
+        render();
+      });
+      onApplied(next.applied);
+      return next;
+    } finally {
+      unconfirmed--;
+    }
   });
 }
 
-function edit(change) {
-  replace(targets => { change(targets); return targets; }, undone);
+function edit(operations, onApplied = () => {}) {
+  submit(operations, applied => {
+    if (applied.undo.length) undone.push(applied.undo);
+    redone.length = 0;
+    onApplied(applied);
+  });
+}
+
+// Takes back the latest entry of one history, and notes in the other how to take that back.
+function reverse(from, to) {
+  submit(() => from.pop() ?? [], applied => {
+    if (applied.undo.length) to.push(applied.undo);
+    if (chosen === null && applied.target !== null) chosen = String(applied.target);
+  });
 }
 
 function post(path) {
   settleNudge();
   error = "";
-  send(() => ask(path, {method: "POST"}));
+  send(() => askState(path, {method: "POST"}));
 }
 
 function rowOf(id, number) {
@@ -81,11 +105,15 @@ function rowOf(id, number) {
 }
 
 function colorOf(id) {
-  return COLORS[Math.abs(id - 1) % COLORS.length];
+  return COLORS[id - 1] ?? `hsl(${id * 137.5 % 360} 80% 68%)`;
+}
+
+function isAbsent(id, number) {
+  return state.targets[id]?.absent.some(([from, to]) => from <= number && number <= to);
 }
 
 function boxes() {
-  return [...rows.keys()].filter(id => rowOf(id, shown)).map(id => {
+  return [...rows.keys()].filter(id => rowOf(id, shown) && !isAbsent(id, shown)).map(id => {
     const row = rowOf(id, shown), isChosen = id === chosen, isGiven = shown in (state.targets[id]?.boxes ?? {});
     const label = `${id}: ${isGiven ? "your box" : row[5] ? "lost" : `${Math.round(100 * row[4])}% sure`}`;
     return {id, box: isChosen && nudged || row.slice(0, 4), color: colorOf(id), label, isChosen, isLost: row[5] > 0};
@@ -99,18 +127,11 @@ function choose(id) {
 }
 
 function place(id, box, number = shown) {
-  id ??= chosen;
-  edit(targets => {
-    if (id === null) chosen = id = String(Math.max(0, ...Object.keys(targets)) + 1);
-    const target = targets[id] ??= {boxes: {}, absent: []};
-    target.boxes[number] = box.map(value => Math.round(100 * value) / 100);
-    target.absent = without(target.absent, number);
+  const rounded = box.map(value => Math.round(100 * value) / 100), target = id ?? chosen;
+  const operation = {kind: "box", target: target === null ? null : Number(target), frame: number, box: rounded};
+  edit(() => [operation], applied => {
+    if (target === null && chosen === null) chosen = String(applied.target);
   });
-}
-
-function without(stretches, number) {
-  const parts = stretches.flatMap(([from, to]) => [[from, Math.min(to, number - 1)], [Math.max(from, number + 1), to]]);
-  return parts.filter(([from, to]) => from <= to);
 }
 
 function nudge(across, down, resizes) {
@@ -138,30 +159,49 @@ function settleNudge() {
 }
 
 function absentStretch() {
-  return state.targets[chosen]?.absent.findIndex(([from, to]) => from <= shown && shown <= to) ?? -1;
+  return state.targets[chosen]?.absent.find(([from, to]) => from <= shown && shown <= to);
 }
 
 function markAbsent() {
-  const [id, index, from, number] = [chosen, absentStretch(), absentFrom, shown];
-  absentFrom = from === null && index < 0 ? number : null;
-  if (from !== null) edit(targets => targets[id].absent.push([Math.min(from, number), Math.max(from, number)]));
-  else if (index >= 0) edit(targets => targets[id].absent.splice(index, 1));
+  const target = Number(chosen), stretch = absentStretch();
+  const mark = (first, last, absent) => edit(() => [{kind: "absent", target, first, last, absent}]);
+  if (absentFrom !== null) {
+    mark(Math.min(absentFrom, shown), Math.max(absentFrom, shown), true);
+    absentFrom = null;
+  } else if (stretch) {
+    mark(...stretch, false);
+  } else {
+    absentFrom = shown;
+  }
   render();
 }
 
 function removeBox() {
-  const [id, number] = [chosen, shown];
-  edit(targets => {
-    delete targets[id].boxes[number];
-    if (!Object.keys(targets[id].boxes).length) delete targets[id];
+  const operation = {kind: "box", target: Number(chosen), frame: shown, box: null};
+  edit(() => [operation]);
+}
+
+function meetsAnother(id, number) {
+  const [x, y, w, h] = rowOf(id, number);
+  return [...rows.keys()].some(other => {
+    const row = rowOf(other, number);
+    if (other === id || !row || isAbsent(other, number)) return false;
+    const across = Math.min(x + w, row[0] + row[2]) - Math.max(x, row[0]);
+    const down = Math.min(y + h, row[1] + row[3]) - Math.max(y, row[1]);
+    return across > 0 && down > 0 && across * down > MEETING * Math.min(w * h, row[2] * row[3]);
   });
+}
+
+function isDoubtful(id, number) {
+  const row = rowOf(id, number);
+  return row && !isAbsent(id, number) && (row[4] < DOUBTFUL || meetsAnother(id, number));
 }
 
 function nextDoubtful() {
   const events = new Set(state.events.map(([number]) => number));
-  const isDoubtful = (id, number) => rowOf(id, number)?.[4] < DOUBTFUL && !state.targets[id].absent.some(([from, to]) => from <= number && number <= to);
   for (let number = frame + 1; number <= footage.last; number++) {
-    const id = [...rows.keys()].find(id => isDoubtful(id, number) && !isDoubtful(id, number - 1));
+    const beginsDoubt = id => isDoubtful(id, number) && !isDoubtful(id, number - 1);
+    const id = [...rows.keys()].find(id => beginsDoubt(id) || hasJumped(rows.get(id), number));
     if (id || events.has(number)) {
       chosen = id ?? chosen;
       return go(number);
@@ -169,6 +209,17 @@ function nextDoubtful() {
   }
   error = "There is no doubtful frame after this one.";
   render();
+}
+
+// Frames in which the tracker was lost are shown before they become labels.
+function exportAll() {
+  if (!state.unchecked || hasSeenUnchecked) return post("export");
+  const [number, id] = state.first_unchecked;
+  chosen = String(id);
+  hasSeenUnchecked = true;
+  error = `The tracker was lost in ${state.unchecked} unchecked frames, from this one on. ` +
+    "Correct them or mark the target absent; or press Export again to keep their boxes.";
+  go(number);
 }
 
 async function go(number) {
@@ -188,13 +239,15 @@ async function go(number) {
       if (isRough && frame === wanted) isScrubbing = false;  // the pointer rests
       isPlaying &&= frame < footage.last;
       if (isPlaying) {
-        await new Promise(resume => setTimeout(resume, 1000 / footage.rate - performance.now() + began));
+        await pause(1000 / footage.rate - performance.now() + began);
         if (isPlaying && frame === wanted) frame++;
       }
     } while (shown !== frame || views.isRough);
     history.replaceState(null, "", `#${frame}`);
   } catch (failure) {
-    [error, isPlaying] = [failure.message, false];
+    if (failure instanceof Unreachable) outage = failure.message;
+    else error = failure.message;
+    isPlaying = false;
   }
   isLoading = false;
   render();
@@ -205,23 +258,32 @@ function scrub(number) {
   go(number);
 }
 
-function render() {
-  const {job, targets} = state, ids = Object.keys(targets), isWriting = Boolean(job) && job !== "tracking";
+function statusText() {
+  if (outage) return unconfirmed ? `${outage} Edits not kept yet: ${unconfirmed}. This page sends them when it is back.` : outage;
+  if (error) return error;
+  if (state.job) {
+    const next = state.waiting.filter(name => name !== state.job).reverse().map(name => `, then ${name}`).join("");
+    return `${state.job[0].toUpperCase()}${state.job.slice(1)}${next}…`;
+  }
   const events = state.events.filter(([number]) => number === frame).map(([, stream, event]) => `${stream}: ${event}`);
-  const hint = chosen === null ? "Drag a box around a target, in either stream and in any frame." : state.message;
-  $("status").textContent = error || (job ? `${job[0].toUpperCase()}${job.slice(1)}…` : events.join(", ") || hint);
-  $("status").className = error || state.message?.startsWith("Failed") ? "error" : "";
+  return events.join(", ") || (chosen === null ? "Drag a box around a target, in either stream and in any frame." : state.message);
+}
+
+function render() {
+  const {job, targets} = state, ids = Object.keys(targets);
+  $("status").textContent = statusText();
+  $("status").className = outage || error || state.message?.startsWith("Failed") ? "error" : "";
   Object.assign($("progress"), {hidden: !job, value: state.progress ?? 0});
   Object.assign($("scrubber"), {min: footage.first, max: footage.last, value: frame});
   $("position").textContent = `frame ${frame}, ${footage.times[frame - 1].toFixed(2)} s`;
   $("play").textContent = isPlaying ? "Pause" : "Play";
   $("save").textContent = state.saved ? "Save" : "Save •";
   $("add").setAttribute("aria-pressed", chosen === null);
-  $("absent").textContent = absentFrom !== null ? "Absent up to here" : absentStretch() < 0 ? "Absent from here" : "Not absent";
+  $("absent").textContent = absentFrom !== null ? "Absent up to here" : absentStretch() ? "Not absent" : "Absent from here";
   const enabled = {
-    remove: shown in (targets[chosen]?.boxes ?? {}) && !isWriting, absent: chosen !== null && !isWriting,
+    remove: shown in (targets[chosen]?.boxes ?? {}), absent: chosen !== null,
     undo: undone.length || nudging, redo: redone.length, doubt: ids.length, stop: job,
-    track: !job && state.untracked, save: !job && ids.length, export: !job && chosen !== null,
+    track: !job && state.untracked, save: ids.length, export: ids.length,
   };
   for (const [name, can] of Object.entries(enabled)) $(name).disabled = !can;
   showBusy();
@@ -247,6 +309,7 @@ function renderTimelines(ids) {
   }
   ids.forEach((id, index) => {
     const [button, canvas] = parent.children[index].children;
+    if (id === chosen && button.getAttribute("aria-pressed") !== "true") button.scrollIntoView({block: "nearest"});
     button.setAttribute("aria-pressed", id === chosen);
     drawTimeline(canvas, footage, {rows: rows.get(id) ?? [], edits: state.targets[id], color: colorOf(id)}, state.events, frame);
   });
@@ -254,8 +317,8 @@ function renderTimelines(ids) {
 
 const buttons = {
   add: () => choose(null), remove: removeBox, absent: markAbsent, doubt: nextDoubtful,
-  undo: () => replace(() => undone.at(-1), redone, undone), redo: () => replace(() => redone.at(-1), undone, redone),
-  track: () => post("track"), stop: () => post("stop"), save: () => post("save"), export: () => post(`export/${chosen}`),
+  undo: () => reverse(undone, redone), redo: () => reverse(redone, undone),
+  track: () => post("track"), stop: () => post("stop"), save: () => post("save"), export: exportAll,
   back: () => go(frame - 1), forward: () => go(frame + 1), play: () => { isPlaying = !isPlaying; go(frame); },
 };
 for (const [name, act] of Object.entries(buttons)) $(name).onclick = () => { error = ""; act(); };
@@ -281,11 +344,15 @@ document.onkeydown = event => {
   }
 };
 
-await send(() => ask("state"));
+await send(askState);
 choose(Object.keys(state.targets)[0] ?? null);
 go(frame);
 addEventListener("resize", render);
-for (;;) {
-  await new Promise(resume => setTimeout(resume, 250));
-  if (state.job) await send(() => ask("state"));
+addEventListener("beforeunload", event => { if (unconfirmed) event.preventDefault(); });
+for (let idle = 0; ; idle += BUSY_POLL) {
+  await pause(BUSY_POLL);
+  if (state.job || idle >= IDLE_POLL) {
+    await send(askState, true);
+    idle = 0;
+  }
 }

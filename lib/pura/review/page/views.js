@@ -3,7 +3,7 @@
 const GRIP = 7;  // screen pixels around an edge
 
 export class Views {
-  // `listener` has boxes(), choose(id) and place(id, box). An id of null is a box that was drawn anew.
+  // `listener` has boxes(), isAdding(), choose(id) and place(id, box). An id of null is a box that was drawn anew.
   constructor(parent, footage, listener) {
     Object.assign(this, {footage, listener, picture: null, isRough: false, drag: null});
     this.canvases = footage.streams.map(stream => {
@@ -52,6 +52,7 @@ export class Views {
 
   // The box under a point, with the edges that are gripped on each axis: -1, 1, or 0 for neither.
   gripAt(point) {
+    if (this.listener.isAdding()) return null;
     for (const {id, box} of this.listener.boxes().sort((a, b) => b.isChosen - a.isChosen)) {
       const edges = point.map((at, axis) => {
         const [before, after] = [at - box[axis], box[axis] + box[axis + 2] - at].map(gap => gap * this.scale[axis]);
@@ -115,15 +116,24 @@ export class Views {
         pen.drawImage(picture, stream * width, 0, width, picture.height, ...onScreen([0, 0, ...this.footage.size]));
       }
       Object.assign(pen, {shadowColor: "#000", shadowBlur: 3, fillStyle: "#fff"});
-      pen.fillText(this.footage.streams[stream] + (this.isRough ? ", a frame nearby" : ""), 8, 18);
+      drawLabel(pen, this.footage.streams[stream] + (this.isRough ? ", a frame nearby" : ""), 8, 18);
       for (const {box, color, label, isChosen, isLost} of this.isRough ? [] : boxes) {
         const [x, y, w, h] = onScreen(box);
         Object.assign(pen, {strokeStyle: color, fillStyle: color, lineWidth: isChosen ? 2 : 1});
         pen.setLineDash(isLost ? [4, 4] : []);
         pen.strokeRect(x, y, w, h);
-        pen.fillText(label, x, y - 6);
+        if (label) drawLabel(pen, label, x, y - 6);
         if (isChosen) for (const across of [x, x + w]) for (const down of [y, y + h]) pen.fillRect(across - 3, down - 3, 6, 6);
       }
     });
   }
+}
+
+// Text in the pen's colour on a dark plate, so that it can be read on any picture.
+function drawLabel(pen, text, x, y) {
+  pen.save();
+  Object.assign(pen, {fillStyle: "#16191d", shadowBlur: 0});
+  pen.fillRect(x - 3, y - 13, pen.measureText(text).width + 6, 17);
+  pen.restore();
+  pen.fillText(text, x, y);
 }
