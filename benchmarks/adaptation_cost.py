@@ -41,7 +41,9 @@ def batched_overhead(frozen: nn.ModuleList) -> float:
             with states.using(slots, adapts):
                 run(adapted, [frame])
 
-    adapted, slots, adapts = copy.deepcopy(frozen), torch.arange(BATCH), torch.ones(BATCH, dtype=torch.bool)
+    adapted = copy.deepcopy(frozen)
+    slots = torch.arange(BATCH)
+    adapts = torch.ones(BATCH, dtype=torch.bool)
     states = SlotStates(pura.adapt(adapted), BATCH)
     frames = [[torch.randn(BATCH, width, 16, 16) for width in WIDTHS] for _ in range(FRAMES)]
     seconds = seconds_each({"BatchNorm": functools.partial(run, frozen, frames), "ours": step}, 100, 10)

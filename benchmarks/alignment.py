@@ -31,13 +31,15 @@ def main() -> None:
     arguments = parser.parse_args()
     rng = np.random.default_rng(arguments.seed)
     for folder in arguments.folders:
-        names, errors = sorted(entry.name for entry in visible_entries(folder / "visible")), []
+        names = sorted(entry.name for entry in visible_entries(folder / "visible"))
+        errors = []
         for name in rng.choice(names, arguments.count, replace=len(names) < arguments.count):
             pairs = Footage(str(folder / "visible" / name), str(folder / "infrared" / name)).pairs(12)
             images, truth = warped([pair[2:] for pair in itertools.islice(pairs, 24)], rng)  # type: ignore[misc]
             found = find_mapping(images)
             errors.append(np.inf if found is None else corner_error(found, truth, images[0][0]))
-        refused, wrong = np.isinf(errors).sum(), (np.isfinite(errors) & (np.array(errors) > MISS)).sum()
+        refused = np.isinf(errors).sum()
+        wrong = (np.isfinite(errors) & (np.array(errors) > MISS)).sum()
         print(f"{folder}: median {np.median(errors):.1f} px; {refused} refused and {wrong} wrong of {len(errors)}")
 
 

@@ -9,12 +9,11 @@ from timing import seconds_each
 
 from pura.data.locate import open_data
 from pura.experiments.test_sets import open_benchmark
-from pura.experiments.tracker_specs import ForeignTracker, OwnTracker
-from pura.parameter.pura import parameters
-from pura.tracker.input_stage import InputStage
+from pura.methods.syntax import parse_method
+from pura.naming import parse_tracker
+from pura.preprocessing.auto import Auto
 from pura.tracker.scheduler import run_alone
 from pura.tracker.target import AnyTarget
-from pura.tta.spec import parse_method
 
 FRAMES = 40
 
@@ -25,12 +24,13 @@ def track(target: AnyTarget, frames: list[np.ndarray], box: np.ndarray) -> None:
         run_alone(target.step(frame))
 
 
-def stage_alone(frames: list[np.ndarray], box: np.ndarray) -> float:
-    stage = InputStage("auto")
-    stage.start(frames[0], box)
+def auto_alone(frames: list[np.ndarray], box: np.ndarray) -> float:
+    auto = Auto()
+    auto.first_frame(frames[0], box)
     began = time.perf_counter()
     for frame in frames:
-        stage(frame)
+        auto.next_frame(frame)
+        auto.follow(box)
     return (time.perf_counter() - began) / len(frames)
 
 
@@ -40,14 +40,11 @@ def main() -> None:
     parser.add_argument("--tracker", help="package.module:Class (default: ours)")
     parser.add_argument("--config")
     arguments = parser.parse_args()
-    spec: OwnTracker | ForeignTracker = (
-        ForeignTracker(arguments.tracker, arguments.config, parse_method("none"))
-        if arguments.tracker
-        else OwnTracker(parameters(arguments.config or "small"))
-    )
+    spec = parse_tracker(arguments.tracker or "pura", arguments.config)
     for folder in arguments.sequences:
         sequence = open_benchmark(open_data(folder), "custom")[0][0].shortened(FRAMES)
-        frames, box = list(sequence.frames()), sequence.labels.boxes[0, 0]
+        frames = list(sequence.frames())
+        box = sequence.labels.boxes[0, 0]
         plain, adapted = (spec.with_method(parse_method(method)).build("cpu", 0) for method in ("none", "auto"))
         with plain.taken() as without, adapted.taken() as with_auto:
             runs = {
@@ -55,9 +52,9 @@ def main() -> None:
                 for name, one in (("none", without), ("auto", with_auto))
             }
             seconds = seconds_each(runs, rounds=9)
-        stage = stage_alone([frame[..., :3].copy() for frame in frames], box)
+        alone = auto_alone([frame[..., :3].copy() for frame in frames], box)
         print(f"{sequence.name}: {1000 * seconds['none'] / len(frames):.2f} ms a frame", end="; ")
-        print(f"auto adds {seconds['auto'] / seconds['none'] - 1:.1%}, and its stage alone takes {1000 * stage:.2f} ms")
+        print(f"auto adds {seconds['auto'] / seconds['none'] - 1:.1%}, and by itself takes {1000 * alone:.2f} ms")
 
 
 if __name__ == "__main__":

@@ -19,9 +19,11 @@ def main() -> None:
     parser.add_argument("--plot", default="calibration.png")
     arguments = parser.parse_args()
     truth = load_ground_truth("custom", arguments.data_dir)
-    results, rows = load_results(arguments.results_dir, truth), []
+    results = load_results(arguments.results_dir, truth)
+    rows = []
     for name, labels in truth.labels.items():
-        frames, boxes = labels.frames[1:], labels.boxes[0, 1:]
+        frames = labels.frames[1:]
+        boxes = labels.boxes[0, 1:]
         rows.append(
             [results.confidences[name][frames], has_target(boxes) & (overlap(results.boxes[name][frames], boxes) > 0.5)]
         )

@@ -20,13 +20,13 @@ from pura.data.locate import open_data
 from pura.data.sequence import Sequence
 from pura.data.video import video_writer
 from pura.experiments.test_sets import open_benchmark
-from pura.experiments.tracker_specs import OwnTracker
-from pura.footage.marks import Mark
+from pura.footage.cameras import Cameras
 from pura.footage.pairing import Footage
-from pura.footage.tracking import Cameras
+from pura.footage.prompts import Prompt
 from pura.parameter.pura import parameters
 from pura.scoring.metrics import overlap
-from pura.tracker.tracker import Targets
+from pura.tracker.own import OwnTracker
+from pura.tracker.targets import Targets
 
 FRAMES, AT, THAW, ZOOM = 70, 15, 45, 4
 Images = list[np.ndarray]
@@ -36,7 +36,9 @@ def tracked(
     targets: Targets, visible: Images | None, thermal: Images | None, box: np.ndarray, mask: np.ndarray | None = None
 ) -> np.ndarray:
     with tempfile.TemporaryDirectory() as name:
-        paths, masked, boxes = [], Path(name) / "mask.png", []
+        paths = []
+        masked = Path(name) / "mask.png"
+        boxes = []
         for stream, images in (("visible", visible), ("thermal", thermal)):
             paths.append(images and f"{name}/{stream}.mp4")
             if images:
@@ -47,7 +49,7 @@ def tracked(
         masks = (None, None) if mask is None else (masked, masked)
         cameras = Cameras(Footage(paths[0] or None, paths[1] or None), polarity="white_hot", masks=masks)
         cameras.track(
-            cameras.footage.pairs(), targets, [Mark(1, box.tolist())], lambda *given: boxes.append(given[2][1].box)
+            cameras.footage.pairs(), targets, [Prompt(1, box.tolist())], lambda *given: boxes.append(given[2][1].box)
         )
     return np.array(boxes)
 
@@ -63,17 +65,22 @@ def overlaps(targets: Targets, sequence: Sequence) -> dict[str, tuple[float, flo
         rows = rows & has_target(labels)
         return 100 * float(overlap(boxes, truth)[rows].mean()) if rows.any() else np.nan
 
-    frames, labels, index = list(sequence.frames()), sequence.labels.boxes[0], np.arange(len(sequence))
+    frames = list(sequence.frames())
+    labels = sequence.labels.boxes[0]
+    index = np.arange(len(sequence))
     visible, thermal = ([frame[..., at : at + 3].copy() for frame in frames] for at in (0, 3))
     if len(sequence.streams) == 2:
-        frozen, during = changed(thermal, lambda _: thermal[AT - 1]), index >= AT
+        frozen = changed(thermal, lambda _: thermal[AT - 1])
+        during = index >= AT
         both, alone = (score(tracked(targets, visible, one, labels[0]), during) for one in (frozen, None))
         return {"thermal frozen, against visible alone": (both, alone)}
     grey = [
         cv2.cvtColor(cv2.cvtColor(one, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
         for one in (visible if sequence.visible else thermal)
     ]
-    plain, size, found = tracked(targets, None, grey, labels[0]), np.array(grey[0].shape[1::-1]), {}
+    plain = tracked(targets, None, grey, labels[0])
+    size = np.array(grey[0].shape[1::-1])
+    found = {}
     cross = np.zeros_like(grey[0])
     cv2.drawMarker(
         cross, (labels[AT, :2] + labels[AT, 2:] / 2).astype(int).tolist(), (255,) * 3, cv2.MARKER_CROSS, 60, 2
@@ -87,16 +94,15 @@ def overlaps(targets: Targets, sequence: Sequence) -> dict[str, tuple[float, flo
         boxes = tracked(targets, None, images, labels[0], cross if "masked" in name else None)
         found[name] = score(boxes, index >= start), score(plain, index >= start)
     corner = (labels[AT, :2] + labels[AT, 2:] / 2 - size / ZOOM / 2).clip(0, size - size / ZOOM)
-    matrix, close = np.column_stack([ZOOM * np.eye(2), -ZOOM * corner]), ZOOM * (labels - [*corner, 0, 0])
+    matrix = np.column_stack([ZOOM * np.eye(2), -ZOOM * corner])
+    close = ZOOM * (labels - [*corner, 0, 0])
     inside = ((close[:, :2] >= 0) & (close[:, :2] + close[:, 2:] <= size)).all(1)
     for name, start, stop in (("zoom in", AT, FRAMES), ("zoom out", 0, AT)):
         is_close = (start <= index) & (index < stop)
         if inside[is_close][:AT].all():  # an operator keeps the target in view
             images = changed(grey, lambda image: cv2.warpAffine(image, matrix, size.tolist()), start, stop)
-            truth, rows = (
-                np.where(is_close[:, None], close, labels),
-                (index >= AT) & np.logical_and.accumulate(inside | ~is_close),
-            )
+            truth = np.where(is_close[:, None], close, labels)
+            rows = (index >= AT) & np.logical_and.accumulate(inside | ~is_close)
             found[name] = score(tracked(targets, None, images, truth[0]), rows, truth), score(plain, rows)
     return found
 
@@ -116,7 +122,8 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", help="of sequences in the custom layout")
     parser.add_argument("--quiet", action="store_true")
     arguments = parser.parse_args()
-    targets, rows = OwnTracker(parameters("small")).build("cpu", 0), defaultdict(list)
+    targets = OwnTracker(parameters("small")).build("cpu", 0)
+    rows = defaultdict(list)
     for sequence in (one for folder in arguments.folders for one in open_benchmark(open_data(folder), "custom")[0]):
         if arguments.quiet:
             list_events(sequence)

@@ -18,12 +18,13 @@ import numpy as np
 from timing import seconds_each
 
 from pura.data.synthetic import generate
-from pura.experiments.tracker_specs import OwnTracker
 from pura.footage.alignment import Alignment
-from pura.footage.marks import Mark
+from pura.footage.cameras import Cameras
 from pura.footage.pairing import Footage
-from pura.footage.tracking import Cameras, Tracking
+from pura.footage.prompts import Prompt
+from pura.footage.tracking import Tracking
 from pura.parameter.pura import parameters
+from pura.tracker.own import OwnTracker
 
 HOUR, SPEED = 90_000, 20  # frames at 25 a second, and how many times faster they are sent
 
@@ -31,7 +32,8 @@ HOUR, SPEED = 90_000, 20  # frames at 25 a second, and how many times faster the
 def eight_targets(visible: str, thermal: str | None, boxes: list[list[float]], folder: Path) -> None:
     """The whole command but for loading the network."""
     cameras = Cameras(Footage(visible, thermal, end=4), Alignment(np.eye(3) if thermal else None))
-    marks, runs = [Mark(target, box) for target, box in enumerate(boxes, 1)], {}
+    marks = [Prompt(target, box) for target, box in enumerate(boxes, 1)]
+    runs = {}
     for count in (1, len(boxes)):
         targets = OwnTracker(parameters("small")).build("cpu", 0, count)
         runs[str(count)] = functools.partial(
@@ -44,7 +46,10 @@ def eight_targets(visible: str, thermal: str | None, boxes: list[list[float]], f
 def serve(listener: socket.socket, sent: list[int]) -> None:
     """Ten seconds of H.264, again and again."""
     encoder: Any = av.CodecContext.create("libx264", "w")
-    encoder.width, encoder.height, encoder.pix_fmt, encoder.options = 320, 240, "yuv420p", {"tune": "zerolatency"}
+    encoder.width = 320
+    encoder.height = 240
+    encoder.pix_fmt = "yuv420p"
+    encoder.options = {"tune": "zerolatency"}
     images = [visible for visible, _, _ in itertools.islice(generate(250, 0), 125)]
     frames = (av.VideoFrame.from_ndarray(image, "rgb24") for image in images + images[::-1])
     packets = [b"".join(map(bytes, encoder.encode(frame))) for frame in frames]
@@ -56,7 +61,9 @@ def serve(listener: socket.socket, sent: list[int]) -> None:
 
 
 def live_hour(folder: Path) -> None:
-    listener, sent, samples = socket.create_server(("127.0.0.1", 0)), [0], []
+    listener = socket.create_server(("127.0.0.1", 0))
+    sent = [0]
+    samples = []
 
     class Watcher(io.StringIO):
         def write(self, line: str) -> int:
@@ -69,9 +76,10 @@ def live_hour(folder: Path) -> None:
     footage = Footage(f"tcp://127.0.0.1:{listener.getsockname()[1]}", None, patience=0)
     box = next(generate(250, 0))[2].tolist()
     build = functools.partial(OwnTracker(parameters("small")).build, "cpu", 0)
-    Tracking(Cameras(footage), folder, lines=Watcher()).run(build, [Mark(1, box)], True)
+    Tracking(Cameras(footage), folder, lines=Watcher()).run(build, [Prompt(1, box)], True)
     numbers, behind, peaks = np.array(samples).T
-    early, late = (numbers > HOUR // 10) & (numbers < HOUR // 5), numbers > 0.9 * HOUR
+    early = (numbers > HOUR // 10) & (numbers < HOUR // 5)
+    late = numbers > 0.9 * HOUR
     print(f"tracked {len(samples)} of {HOUR} frames; peak memory, late over early: {peaks[-1] / peaks[early][0]:.3f}")
     for name, part in (("early", early), ("late", late)):
         delays = behind[part] / (25 * SPEED)

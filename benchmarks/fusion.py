@@ -28,7 +28,9 @@ def main() -> None:
     parser.add_argument("--ruins", nargs="+", choices=list(RUINS), default=list(RUINS))
     arguments = parser.parse_args()
     sets = (open_benchmark(open_data(arguments.data_dir, name), name)[0] for name in arguments.dataset_name)
-    sequences, tracker, rows = [one for found in sets for one in found], pura.load_tracker(arguments.config), []
+    sequences = [one for found in sets for one in found]
+    tracker = pura.load_tracker(arguments.config)
+    rows = []
     cases = [("both", slice(0), np.copy)]
     for kept, ruined in (("visible", slice(3, 6)), ("thermal", slice(0, 3))):
         cases += [(f"{kept} {name}", ruined, RUINS[name]) for name in arguments.ruins]  # type: ignore[misc]

@@ -21,11 +21,11 @@ from pura.datasets.registry import BENCHMARKS
 from pura.devices import select_device
 from pura.experiments.run import Run
 from pura.experiments.run_folder import RunFolder
-from pura.experiments.tracker_specs import OwnTracker
 from pura.experiments.worker import Job, Task, Worker
 from pura.models.checkpoint import save_weights
 from pura.models.network import Network
 from pura.parameter.pura import parameters
+from pura.tracker.own import OwnTracker
 
 FAST = ["test.precision=bfloat16", "test.cuda_graph=true"]
 ROWS = {
@@ -49,10 +49,8 @@ def rate(sequence: Sequence, folder: Path, device: str, overrides: list[str], ba
     run = Run(OwnTracker(parameters("vitb_256", folder / "weights.safetensors", "pura", overrides)), "rgbt234")
     worker = Worker(device, batch)
     for frames in (sequence.shortened(3), sequence):  # the first builds the network and captures its graph
-        tasks, began = (
-            [Task([Job(RunFolder(folder / str(at), run), frames)], None) for at in range(batch)],
-            time.perf_counter(),
-        )
+        tasks = [Task([Job(RunFolder(folder / str(at), run), frames)], None) for at in range(batch)]
+        began = time.perf_counter()
         for name, problem in worker.work(tasks, batch):
             raise SystemExit(f"{name}: {problem}")
     return batch * len(sequence) / (time.perf_counter() - began)
@@ -64,7 +62,8 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=300)
     parser.add_argument("--set", nargs="+", default=[])
     arguments = parser.parse_args()
-    device, rows = select_device(arguments.device), []
+    device = select_device(arguments.device)
+    rows = []
     if device != "cpu":
         tests = [sys.executable, "-m", "pytest", "--numprocesses", "0", "-k", "cuda", "tests/tracker"]
         subprocess.run(tests, cwd=Path(__file__).parents[1], check=True)

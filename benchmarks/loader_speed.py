@@ -22,7 +22,8 @@ BATCHES = [range(start, start + 32) for start in range(0, 128, 32)]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data_dir", required=True, help="RGB-T sequences; nothing is trained on them")
-    config, world = load_config("vitb_256"), World(0, 1, torch.device("cpu"))
+    config = load_config("vitb_256")
+    world = World(0, 1, torch.device("cpu"))
     sampler = Sampler(gather(open_data(parser.parse_args().data_dir), config.data)[0], config, 0, (0,))
     cv2.setNumThreads(0)  # as in a loader's worker
     torch.set_num_threads(1)

@@ -45,7 +45,8 @@ def peak_of_tracking(root: Path, frames: int) -> int:
 @torch.no_grad()
 def adapt_for_long() -> None:
     layers = nn.Sequential(nn.BatchNorm2d(32), nn.ReLU(), nn.BatchNorm2d(32)).eval()
-    adapter, peaks = pura.adapt(layers), []
+    adapter = pura.adapt(layers)
+    peaks = []
     for frame in trange(100_000):
         layers(torch.randn(1, 32, 8, 8) * (1 + frame % 97) + frame % 13)
         if frame in (999, 99_999):

@@ -11,7 +11,8 @@ from torch.nn import functional
 from pura.models.box_head import at_highest, to_corners
 from pura.models.normalize import Normalize
 from pura.models.score_head import precise_roi_pool
-from pura.tracker.engine import Estimate, Search, TemplateCrop
+from pura.preprocessing.preprocessor import Preprocessor
+from pura.tracker.engine import Estimate, Report, Search, SetOnline, Start
 
 
 class PlainPura(nn.Module):
@@ -29,7 +30,9 @@ class PlainPura(nn.Module):
         self.spread: float | None = None
 
     def forward(self, x: Tensor) -> Tensor:
-        mean, variance, count = x.mean((0, 2, 3)), x.var((0, 2, 3), correction=0), x.numel() // x.shape[1]
+        mean = x.mean((0, 2, 3))
+        variance = x.var((0, 2, 3), correction=0)
+        count = x.numel() // x.shape[1]
         self.theta = (1 - self.momentum) * self.theta + self.momentum * torch.cat(
             [mean, variance * count / (count - 1)]
         )
@@ -37,21 +40,24 @@ class PlainPura(nn.Module):
         if len(self.rows) == 3:
             self._recover()
         mean, variance = self.theta.view(2, -1, 1, 1)
-        scale, shift = self.layer.weight[:, None, None], self.layer.bias[:, None, None]
+        scale = self.layer.weight[:, None, None]
+        shift = self.layer.bias[:, None, None]
         return (x - mean) / (variance + self.layer.eps).sqrt() * scale + shift
 
     def _recover(self) -> None:
         rows = torch.stack(self.rows)
         rows = rows - rows.mean(0)
         vectors, values, _ = torch.linalg.svd(rows @ rows.T / (rows.shape[1] - 1))
-        way_back, step = self.anchor - self.theta, torch.zeros_like(self.theta)
+        way_back = self.anchor - self.theta
+        step = torch.zeros_like(self.theta)
         for value, vector in zip(values, vectors.T, strict=True):
             direction = rows.T @ vector
             direction = direction / (direction.norm() + 1e-6)
             step = step + value / values.norm() * (direction if way_back @ direction > 0 else -direction)
         mean_step, variance_step = (way_back.norm() * step).chunk(2)
         self.theta = self.anchor = self.theta + torch.cat([1e-4 * mean_step, 5e-5 * variance_step])
-        self.rows, spread = [], float(values.mean())
+        self.rows = []
+        spread = float(values.mean())
         if self.spread is not None:
             ratio = min(max(1.6 - abs(self.spread - spread), 0.9), 1.1)
             self.momentum = min(max(ratio * self.momentum, 0.1), 0.11)
@@ -70,12 +76,13 @@ class PlainEngine:
     """Explicit masked attention, all templates embedded in every frame, and nothing folded or skipped."""
 
     slots, takes_any_streams = 1, False
-    input_stage: str | None = None
 
     def __init__(self, network: Any, device: torch.device) -> None:
-        self.network, self.device = network.eval().to(device, memory_format=torch.contiguous_format), device
+        self.network = network.eval().to(device, memory_format=torch.contiguous_format)
+        self.device = device
         with_plain_pura(network.box_head)
-        self.normalize, self.side = Normalize().to(device), network.map_side
+        self.normalize = Normalize().to(device)
+        self.side = network.map_side
         hann = torch.hann_window(self.side + 2, periodic=False, device=device)[1:-1]
         self.window = torch.outer(hann, hann)
 
@@ -86,14 +93,21 @@ class PlainEngine:
     def updates(self, slot: int) -> int:
         return 0
 
-    def start(self, slot: int, template: TemplateCrop, search: np.ndarray, resets: bool) -> None:
-        self.first, self.online = template.pixels, [template.pixels] * 2
+    def new_preprocessor(self) -> Preprocessor:
+        return Preprocessor()
+
+    def report(self, report: Report) -> None:
+        """PURA does not watch frames."""
+
+    def start(self, start: Start) -> None:
+        self.first = start.template.pixels
+        self.online = [start.template.pixels] * 2
         for layer in self.network.modules():
             if isinstance(layer, PlainPura):
                 layer.reset()
 
-    def set_online(self, slot: int, stream: int, template: TemplateCrop) -> None:
-        self.online[stream] = template.pixels
+    def set_online(self, update: SetOnline) -> None:
+        self.online[update.stream] = update.template.pixels
 
     def locate(self, searches: Sequence[Search]) -> list[Estimate]:
         return [self._locate(search.pixels, search.window) for search in searches]
@@ -105,7 +119,8 @@ class PlainEngine:
         order = [(self.first, 0, z), (search, 0, x), (self.first, 1, z), (search, 1, x)]
         order += [(self.online[0], 0, z), (self.online[1], 1, z)]
         parts = [backbone.patch_embed(self._image(crop, modality)) + place for crop, modality, place in order]
-        tokens, cells = torch.cat(parts, 1), z.shape[1]
+        tokens = torch.cat(parts, 1)
+        cells = z.shape[1]
         mask = tokens.new_zeros(tokens.shape[1], tokens.shape[1])
         mask[-cells:, -2 * cells : -cells] = mask[-2 * cells : -cells, -cells:] = -torch.inf
         for block in backbone.blocks:

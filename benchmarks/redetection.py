@@ -20,7 +20,8 @@ CLIPS, BEFORE, AWAY, WITHIN = 20, 10, 30, 20
 
 
 def frames_until_found(tracker: Tracker, clip: Sequence, other: Sequence) -> int | None:
-    frames, boxes = list(islice(clip.frames(), BEFORE + WITHIN)), clip.labels.boxes[0]
+    frames = list(islice(clip.frames(), BEFORE + WITHIN))
+    boxes = clip.labels.boxes[0]
     size = frames[0].shape[1::-1]
     tracker.initialize(frames[0], {"init_bbox": boxes[0]})
     for frame in (*frames[1:BEFORE], *(cv2.resize(one, size) for one in islice(other.frames(), AWAY))):

@@ -54,7 +54,8 @@ def main() -> None:
     total: Counter[str] = Counter()
     sets = (open_benchmark(open_data(arguments.data_dir, name), name)[0] for name in arguments.dataset_name)
     for sequence in (one.shortened(FRAMES) for found in sets for one in found):
-        images, box = [frame[..., :3].copy() for frame in sequence.frames()], sequence.labels.boxes[0, 0]
+        images = [frame[..., :3].copy() for frame in sequence.frames()]
+        box = sequence.labels.boxes[0, 0]
         frames = [pura.join_modalities(image, None) for image in images]
         rounds = [
             {"NanoTrack": rival(arguments.nanotrack, images, box)}

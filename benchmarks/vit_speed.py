@@ -17,11 +17,13 @@ from pura.data.sequence import Sequence, open_sequence
 from pura.data.synthetic import write_sequence
 from pura.datasets.registry import BENCHMARKS
 from pura.devices import choose_device
+from pura.methods.syntax import parse_method
 from pura.models.network import Network
 from pura.tracker.preparation import prepare
+from pura.tracker.scheduler import Slot
+from pura.tracker.target import Target
 from pura.tracker.torch_engine import TorchEngine
 from pura.tracker.tracker import Tracker
-from pura.tta.spec import parse_method
 
 
 def track(tracker: Tracker, sequence: Sequence, ahead: bool) -> np.ndarray:
@@ -36,17 +38,20 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=6, help="a round; on a GPU, use several hundred")
     parser.add_argument("--set", nargs="+", default=[], help="such as test.precision=bfloat16 test.cuda_graph=true")
     arguments = parser.parse_args()
-    config, device = load_config("vitb_256", arguments.set), choose_device(None)
+    config = load_config("vitb_256", arguments.set)
+    device = choose_device(None)
     torch.manual_seed(0)
     network = Network(config.model)
-    trackers = {"baseline": Tracker(PlainEngine(copy.deepcopy(network), device), config.model, config.test)}
+    trackers = {
+        "baseline": Tracker(Target(Slot(PlainEngine(copy.deepcopy(network), device), 0), config.model, config.test))
+    }
     for method in ("pura", "none"):
         engine = TorchEngine(
-            prepare(copy.deepcopy(network), config.test, parse_method(method), device, seed=0, packs=True),
+            prepare(copy.deepcopy(network), config.test, parse_method(method), device, seed=0),
             config.test.precision,
             is_static=config.test.cuda_graph,
         )
-        trackers[method] = Tracker(engine, config.model, config.test)
+        trackers[method] = Tracker(Target(Slot(engine, 0), config.model, config.test))
     with tempfile.TemporaryDirectory() as folder:
         write_sequence(Path(folder), arguments.frames + 1)
         sequence = open_sequence(Path(folder), BENCHMARKS["rgbt234"].layout)

@@ -13,7 +13,10 @@ import pura.plugins
 from pura.cli.main import main
 from pura.config import Config
 from pura.data.synthetic import write_sequence
+from pura.datasets.registry import BENCHMARKS
+from pura.methods.registry import ADAPTERS, PREPROCESSORS
 from pura.models.checkpoint import save_weights
+from pura.models.encoders.registry import ENCODERS
 from pura.models.network import Network
 
 
@@ -24,9 +27,12 @@ def pytest_configure():
         torch.set_num_threads(1)
 
 
-def pytest_collection_modifyitems(items):
-    """The files with the longest tests go first, so that no worker is left with one at the end."""
-    longest = ("test_installed.py", "test_training.py", "test_onnx.py", "test_review.py", "test_runs.py")
+def pytest_collection_modifyitems(config, items):
+    """Slow tests run only when asked for. The longest files go first, so that no worker ends with one."""
+    if not (os.environ.get("PURA_TEST_EVERYTHING") or config.option.markexpr):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    longest = ("test_installed.py", "test_training.py", "test_onnx.py", "test_page.py", "test_runs.py")
     items.sort(key=lambda item: item.path.name not in longest)
 
 
@@ -41,6 +47,11 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     pura.plugins.LOADED.clear()
     torch.manual_seed(0)
+    registries = [(registry, dict(registry)) for registry in (ADAPTERS, PREPROCESSORS, BENCHMARKS, ENCODERS)]
+    yield
+    for registry, entries in registries:
+        registry.clear()
+        registry.update(entries)
 
 
 @pytest.fixture(scope="session")

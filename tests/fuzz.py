@@ -18,7 +18,7 @@ from pura.config import config_path, load_config
 from pura.data.shifts import Shift
 from pura.data.tables import read_boxes
 from pura.footage.alignment import read_homography
-from pura.tta.spec import parse_method
+from pura.methods.syntax import parse_method
 
 PIECES = [
     *"0123456789,;.-+e \t\n\r\"'#()[]{}:=*&!|@_?<%\0\x0c\xa0\u2212é٣",

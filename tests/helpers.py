@@ -13,7 +13,11 @@ from torch import nn
 import pura
 from pura.data.images import read_image
 from pura.data.video import video_writer
+from pura.methods.registry import ADAPTERS, PREPROCESSORS, adapter_named
 from pura.models.pretrained_vit import load_vit
+from pura.tracker.scheduler import Slot
+from pura.tracker.target import Target
+from pura.tracker.tracker import Tracker
 
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = ROOT / "tests" / "reference"
@@ -21,6 +25,17 @@ TINY = {
     "model": {"template_size": 32, "search_size": 64, "width": 32, "depth": 2, "heads": 2, "head_widths": [16, 8]},
     "train": {"init": None, "workers": 0, "validation_samples": 0},
 }
+
+ADAPTER_CLASSES = {name: adapter_named(name) for name in ADAPTERS}
+TRACKER_METHODS = [*(name for name, kind in ADAPTER_CLASSES.items() if kind.traits.suits_trackers), *PREPROCESSORS]
+
+
+def engine_of(tracker):
+    return tracker.target.slot.engine
+
+
+def tracker_on(engine, model, test):
+    return Tracker(Target(Slot(engine, 0), model, test))
 
 
 def require(available, reason):
@@ -102,7 +117,6 @@ def adapt(module, method):
         "petal": {"draws": 2, "posterior": {name: torch.stack([value, value**2]) for name, value in weights.items()}},
         "eata": {"clean": [torch.linspace(0, 1, 432).view(4, 3, 6, 6)]},
         "cotta": {"draws": 2},
-        "auto": {"shift_range": (0, 0.1)},
         "early_bn": {"shift_range": (0, 0.1)},
         "rotta": {"interval": 4},
     }

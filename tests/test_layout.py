@@ -10,26 +10,37 @@ import yaml
 from helpers import ROOT, TINY
 
 import pura_train.cli
-from pura.datasets.registry import BENCHMARKS
-from pura.models.encoders.registry import ENCODERS
-from pura.tta.registry import METHODS
 
-SHARED = {"errors", "files", "config", "devices", "records", "progress", "yaml_text", "plugins"}
+SHARED = {"errors", "files", "config", "devices", "records", "progress", "yaml_text", "plugins", "migrations"}
 MAY_IMPORT = {
-    "tta": {"errors", "yaml_text"},
+    "tta": {"errors", "migrations"},
+    "preprocessing": {"data"},
+    "methods": SHARED | {"tta", "preprocessing"},
     "data": SHARED,
     "models": SHARED,
-    "parameter": SHARED | {"tta", "models"},
+    "parameter": SHARED | {"methods", "models"},
     "datasets": SHARED | {"data"},
     "scoring": SHARED | {"data", "datasets"},
-    "tracker": SHARED | {"data", "models", "tta", "parameter"},
-    "deploy": SHARED | {"data", "tracker", "tta", "parameter"},
-    "report": SHARED | {"data", "datasets", "scoring", "tta"},
+    "tracker": SHARED | {"data", "models", "tta", "methods", "preprocessing", "parameter"},
+    "deploy": SHARED | {"data", "tracker", "tta", "methods", "preprocessing", "parameter"},
+    "report": SHARED | {"data", "datasets", "scoring", "methods"},
     "footage": SHARED | {"data", "tracker", "report"},
-    "review": SHARED | {"data", "tracker", "footage", "scoring"},
-    "classification": SHARED | {"data", "models", "tta", "report"},
+    "review": SHARED | {"data", "tracker", "footage", "scoring", "preprocessing"},
+    "classification": SHARED | {"data", "models", "tta", "methods", "report"},
     "experiments": SHARED
-    | {"data", "datasets", "scoring", "tracker", "tta", "parameter", "deploy", "report", "models"},
+    | {
+        "data",
+        "datasets",
+        "scoring",
+        "tracker",
+        "tta",
+        "methods",
+        "preprocessing",
+        "parameter",
+        "deploy",
+        "report",
+        "models",
+    },
 }
 
 
@@ -65,8 +76,8 @@ def recipes(tmp_path, monkeypatch):
     for name, code in blocks:
         (tmp_path / f"{name}.py").write_text(code)
     yield [f"{name}.py" for name, _ in blocks]
-    for (name, _), registry in zip(blocks, (METHODS, BENCHMARKS, ENCODERS), strict=True):
-        del registry[name], sys.modules[name]
+    for name, _ in blocks:
+        del sys.modules[name]
 
 
 def test_a_new_method_benchmark_and_encoder_run_end_to_end(recipes, dataset, tmp_path, pura_command):

@@ -17,18 +17,25 @@ if TYPE_CHECKING:
     from pura.deploy.runtime import load_onnx_tracker
     from pura.footage.thermal import ThermalView
     from pura.footage.watch import CameraWatch
+    from pura.methods.on_module import adapt
+    from pura.methods.registry import register_method
     from pura.models.encoders.registry import register_encoder
     from pura.models.features import Encoder, Features, Template, split_modalities
-    from pura.tracker.adaptation import adapt_tracker
-    from pura.tracker.factory import load_tracker
+    from pura.naming import load_tracker
+    from pura.preprocessing.auto import Auto
+    from pura.preprocessing.levels import Levels
+    from pura.preprocessing.preprocessor import Preprocessor
+    from pura.tracker.external.adapted import adapt_tracker
     from pura.tta.adapter import Adapter
     from pura.tta.methods.petal import weight_posterior
+    from pura.tta.methods.pura import Pura
     from pura.tta.methods.ttac import feature_gaussians
     from pura.tta.norms import moments, moments_of_each, normalize_by_batch, normalize_with, source_statistics
+    from pura.tta.parts.call import Call
     from pura.tta.parts.learner import Learner
     from pura.tta.parts.options import Count, Fraction, NonNegative
-    from pura.tta.parts.whole_module import Call, WholeModule, entropy
-    from pura.tta.registry import adapt, register_method
+    from pura.tta.tracked_frame import TrackedFrame
+from pura.tta.parts.whole_module import WholeModule, entropy
 
 _MODULES = {
     "data.images": "join_modalities",
@@ -41,16 +48,23 @@ _MODULES = {
     "footage.watch": "CameraWatch",
     "models.encoders.registry": "register_encoder",
     "models.features": "Encoder Features Template split_modalities",
-    "tracker.adaptation": "adapt_tracker",
-    "tracker.factory": "load_tracker",
+    "methods.on_module": "adapt",
+    "methods.registry": "register_method",
+    "naming": "load_tracker",
+    "preprocessing.auto": "Auto",
+    "preprocessing.levels": "Levels",
+    "preprocessing.preprocessor": "Preprocessor",
+    "tracker.external.adapted": "adapt_tracker",
     "tta.adapter": "Adapter",
     "tta.methods.petal": "weight_posterior",
+    "tta.methods.pura": "Pura",
     "tta.methods.ttac": "feature_gaussians",
     "tta.norms": "moments moments_of_each normalize_by_batch normalize_with source_statistics",
+    "tta.parts.call": "Call",
     "tta.parts.learner": "Learner",
     "tta.parts.options": "Count Fraction NonNegative",
-    "tta.parts.whole_module": "Call WholeModule entropy",
-    "tta.registry": "adapt register_method",
+    "tta.parts.whole_module": "WholeModule entropy",
+    "tta.tracked_frame": "TrackedFrame",
 }
 _HOMES = {name: f"pura.{module}" for module, names in _MODULES.items() for name in names.split()}
 __all__ = ["PuraError", *_HOMES]

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from pura import migrations
 from pura.errors import PuraError, check_format, explain, unknown
 from pura.files import bundled, read_text
 from pura.yaml_text import MAX_YAML_BYTES, parse_yaml
@@ -30,6 +31,8 @@ Width = Annotated[int, Field(ge=1, le=8192)]
 
 
 class Section(BaseModel):
+    """A part of an experiment file. Unknown keys are errors."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     @field_validator("*", mode="before")
@@ -40,6 +43,8 @@ class Section(BaseModel):
 
 
 class Source(Section):
+    """One kind of training material, and its share of the samples."""
+
     kind: Literal["sequences", "frames", "stills", "patches", "coco", "voc", "masks", "pasted"] = "sequences"
     path: str | None = None
     ratio: Annotated[float, Field(gt=0)] = 1
@@ -67,6 +72,8 @@ class Augmentation(Section):
 
 
 class Data(Section):
+    """How training samples are drawn."""
+
     sources: Annotated[list[Source], Field(min_length=1)] = [Source()]
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.02
     validate_on_test: bool = False
@@ -81,6 +88,8 @@ class Data(Section):
 
 
 class Model(Section):
+    """The network's architecture and its crops."""
+
     encoder: Annotated[str, AfterValidator(str.lower)] = "vit"
     backbone: str = "facebook/dinov2-small"  # of the encoder "dual"
     template_size: CropSize = 128
@@ -97,6 +106,11 @@ class Model(Section):
     head_widths: Annotated[list[Width], Field(min_length=1, max_length=16)] = [256, 128, 64, 32]
     drop_path: Fraction = 0.1
 
+    @property
+    def is_vit(self) -> bool:
+        """Whether the encoder is the paper's, whose shape follows the ViT that it starts from."""
+        return self.encoder in ("vit", "vit_any")
+
     @model_validator(mode="after")
     def heads_divide_width(self) -> "Model":
         if self.width % self.heads:
@@ -107,6 +121,8 @@ class Model(Section):
 
 
 class Stage(Section):
+    """The schedule of a training stage. The defaults are those of stage 1."""
+
     epochs: Count = 15
     samples_per_epoch: Count = 60_000
     batch_size: Count = 128
@@ -118,6 +134,8 @@ class Stage(Section):
 
 
 class ScoreStage(Stage):
+    """The schedule of stage 2, which trains the score heads."""
+
     epochs: Count = 5
     samples_per_epoch: Count = 20_000
     batch_size: Count = 64
@@ -128,10 +146,13 @@ class ScoreStage(Stage):
 
 
 class Train(Section):
+    """The optimiser, the starting weights and both stages."""
+
     init: str | None = "vit_base_patch16_224.mae"
     lora_rank: Annotated[int, Field(ge=0, le=1024)] = 0
     loaded_lr_factor: Fraction = 0.1
     seed: Annotated[int, Field(ge=0)] = 0
+    optimizer: Literal["adamw", "muon"] = "adamw"
     weight_decay: NonNegative = 1e-4
     grad_clip: Annotated[float, Field(gt=0)] = 0.1
     dense_boxes: bool = False
@@ -148,6 +169,8 @@ class Train(Section):
 
 
 class Test(Section):
+    """The tracking loop."""
+
     checkpoint: str | None = None
     first_box: Literal["label", "init"] = "label"
     window: Fraction = 1
@@ -163,20 +186,22 @@ class Test(Section):
     found_above: Fraction = 0.85
     camera_motion: NonNegative = 0.5
     redetect: bool = True
-    # These two steered the first release's cautious loop. Files may still have them.
-    widen_rate: NonNegative = 0.1
-    widen_limit: Annotated[float, Field(ge=1, le=4)] = 1.5
     precision: Precision = "float32"
     fast_backbone: bool = False
+    pack_weights: bool = True
     cuda_graph: bool = False
 
 
 class Tta(Section):
+    """The default method, and options for each method by its name."""
+
     method: str = "pura"
     options: dict[str, dict[str, Any]] = {}
 
 
 class Config(Section):
+    """A whole experiment. docs/configuration.md explains every key."""
+
     format: int = FORMAT
     data: Data = Data()
     model: Model = Model()
@@ -195,6 +220,7 @@ class Config(Section):
 
 
 def shipped_experiments() -> dict[str, Path]:
+    """The experiment files that come with the package, by name."""
     return {path.stem: path for path in bundled("experiments/pura").glob("*.yaml")}
 
 
@@ -219,6 +245,7 @@ def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
     if isinstance(values.get("format"), int):
         check_format(values["format"], FORMAT, path)
     values = {key: value for key, value in values.items() if value is not None}  # a section left empty
+    values = migrations.experiment(values)
     for override in overrides:
         _override(values, override)
     try:

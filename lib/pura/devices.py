@@ -9,6 +9,7 @@ from pura.errors import PuraError
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
+    """The named device, or else a GPU if there is one. Raises `PuraError` if it does not exist."""
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
     except RuntimeError:
@@ -21,9 +22,9 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
 
 def select_device(device: str) -> str:
-    """For the whole process, since users' trackers call `.cuda()` without a number."""
+    """Makes a GPU the process's default, since users' trackers call `.cuda()` without a number."""
     if device != "cpu":
-        torch.cuda.set_device(choose_device(device))
+        torch.cuda.set_device(choose_device(device).index or 0)
     return device
 
 
@@ -35,14 +36,30 @@ def usable_gpus() -> int:
 def use_full_precision() -> None:
     """Recent GPUs otherwise round a float32 convolution's inputs to TF32, so results would depend on the card."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    for switch in _precision_switches():
+        switch.fp32_precision = "ieee"
+
+
+def uses_tf32() -> bool:
+    """Whether a GPU would now round float32 products to TF32."""
+    if switches := _precision_switches():
+        return any(switch.fp32_precision == "tf32" for switch in switches)
+    return torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32
+
+
+def _precision_switches() -> list[Any]:
+    """The TF32 switches that torch has since 2.9. Once one is set, reading the older `allow_tf32` raises."""
+    cudnn: Any = torch.backends.cudnn
+    return [torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn] if hasattr(cudnn, "conv") else []
 
 
 def provenance(device: str | torch.device, precision: str) -> dict[str, Any]:
+    """The versions, device and precision that a result is made with."""
     on_gpu = torch.device(device).type == "cuda"
     return {
         "pura": importlib.metadata.version("pura-rgbt"),
         "torch": str(torch.__version__),
         "device": torch.cuda.get_device_name(device) if on_gpu else f"cpu ({torch.backends.cpu.get_cpu_capability()})",
         "precision": precision,
-        "tf32": on_gpu and (torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32),
+        "tf32": on_gpu and uses_tf32(),
     }

@@ -22,7 +22,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> PuraError:
 
 
 def check_name_is_free(name: str, kind: type, taken: type | None) -> None:
-    """For what a plugin registers. The same class may come again, as when its file is imported anew."""
+    """Checks the name that a plugin registers. The same class may come again, when its file is imported anew."""
     if not re.fullmatch(r"[\w.-]+", name):
         raise PuraError(f"{name!r} cannot be typed as a name; use letters, digits and underscores")
     if taken and (taken.__module__, taken.__qualname__) != (kind.__module__, kind.__qualname__):
@@ -30,6 +30,7 @@ def check_name_is_free(name: str, kind: type, taken: type | None) -> None:
 
 
 def needs_extra(what: str, extra: str) -> PuraError:
+    """The error for a feature whose optional packages are not installed."""
     return PuraError(f"{what} needs the {extra} extra; in the checkout, run pip install '.[{extra}]'")
 
 
@@ -40,6 +41,7 @@ def some(names: Iterable[str], most: int = 20) -> str:
 
 
 def check_format(found: int, newest: int, source: object) -> None:
+    """Raises `PuraError` for a file from a later release."""
     if found > newest:
         raise PuraError(f"{source}: format {found} is newer than this release reads ({newest}); upgrade pura-rgbt")
 
@@ -51,4 +53,5 @@ def explain(first: Mapping[str, Any]) -> str:
 
 
 def one_line(error: BaseException) -> str:
+    """Any exception as one short line."""
     return " ".join(f"{type(error).__name__}: {error}".split())[:300]

@@ -30,6 +30,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def cannot_write(path: Path, error: OSError) -> PuraError:
+    """The error for a failed write, with its fix."""
     fix = (
         "free some space or choose another folder"
         if error.errno in (errno.ENOSPC, errno.EDQUOT)
@@ -51,15 +52,18 @@ def one_writer(folder: Path) -> Iterator[None]:
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    """Writes a file atomically."""
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Writes a UTF-8 file atomically."""
     write_bytes(path, text.encode())
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Writes a JSON file atomically."""
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 

@@ -19,12 +19,14 @@ _INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "p
 
 
 def load_plugins(names: Iterable[str]) -> None:
+    """Imports users' files or modules, and notes them for worker processes."""
     for name in names:
         import_users_module(name, "give --plugin a Python file, or a module on PYTHONPATH")
         LOADED.append(str(Path(name).resolve()) if _is_file_name(name) else name)
 
 
 def import_users_module(name: str, fix: str) -> ModuleType:
+    """Imports a file or a module. If it does not exist, the error ends in `fix`."""
     # As with `python -m`, the user's code may lie in the folder that the command runs in.
     if os.curdir not in sys.path:
         sys.path.append(os.curdir)
@@ -40,21 +42,22 @@ def import_users_module(name: str, fix: str) -> ModuleType:
 
 
 def code_digest(module: ModuleType) -> str:
-    """Of its file, and of the files from which it imports, as far as they are not installed packages."""
-    files, waiting = {}, [module]
+    """A digest of a module's file, and of the files that it imports from, except installed packages."""
+    files = {}
+    waiting = [module]
     while waiting:
-        one = waiting.pop()
-        file = getattr(one, "__file__", None) or ""
-        is_installed = file.startswith(_INSTALLED) or one.__name__.partition(".")[0] in ("pura", "pura_train")
-        if file in files or not Path(file).is_file() or is_installed and one is not module:
+        current = waiting.pop()
+        file = getattr(current, "__file__", None) or ""
+        is_installed = file.startswith(_INSTALLED) or current.__name__.partition(".")[0] in ("pura", "pura_train")
+        if file in files or not Path(file).is_file() or is_installed and current is not module:
             continue
         files[file] = hashlib.sha256(Path(file).read_bytes()).digest()
-        for value in list(vars(one).values()):
+        for value in list(vars(current).values()):
             source = (
                 inspect.getmodule(value) if isinstance(value, ModuleType | type) or inspect.isfunction(value) else None
             )
             # A package gains its submodules as attributes whenever anything imports them.
-            if source and not (source is value and source.__name__.startswith(f"{one.__name__}.")):
+            if source and not (source is value and source.__name__.startswith(f"{current.__name__}.")):
                 waiting.append(source)
     return hashlib.sha256(b"".join(sorted(files.values()))).hexdigest()[:16]
 

@@ -35,7 +35,7 @@ class _Loader(yaml.SafeLoader):
 
 
 class _TextLoader(_Loader):
-    """For files of names, where 010 is no number and `no` is no truth value."""
+    """A loader for files of names, where 010 is no number and `no` is no truth value."""
 
     yaml_implicit_resolvers = {
         start: [resolver for resolver in resolvers if resolver[0].endswith((":null", ":merge"))]
@@ -44,6 +44,7 @@ class _TextLoader(_Loader):
 
 
 def parse_yaml(text: str, source: object, as_text: bool = False) -> Any:
+    """The values in YAML text. With `as_text`, numbers stay text. Errors name `source`."""
     try:
         _check_size(text)
         return yaml.load(text, _TextLoader if as_text else _Loader)
@@ -55,7 +56,7 @@ def parse_yaml(text: str, source: object, as_text: bool = False) -> Any:
 
 
 def _check_size(text: str) -> None:
-    """From the parser's events, before anything is built. An alias counts as all that it stands for."""
+    """Refuses text that is too large, before anything is built. An alias counts as all that it stands for."""
     sizes: dict[str | None, int] = {}
     unfinished: list[tuple[str | None, int]] = []
     count = 0

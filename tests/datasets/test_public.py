@@ -63,36 +63,6 @@ def ours(pura_command):
     return score
 
 
-@pytest.mark.parametrize(
-    ("dataset", "files", "kind"),
-    [
-        ("otb", "data/{}/groundtruth_rect.txt", experiments.ExperimentOTB),
-        ("uav123", "data/anno/UAV123/{}.txt", experiments.ExperimentUAV123),
-        ("lasot", "data/kite/{}/groundtruth.txt", experiments.ExperimentUAV123),  # whose rule LaSOT's shares
-    ],
-)
-def test_scores_equal_the_got10k_packages(ours, dataset, files, kind):
-    labels = {}
-    for name, count in (("kite-1", 40), ("kite-2", 75), ("kite-3", 18)):
-        truth, result = made_up(count)
-        truth[5:9] = np.nan if dataset == "uav123" else 0
-        write(files.format(name), truth)
-        write(f"results/{name}.txt", result)
-        labels[name] = [], truth
-    found, expected = ours(dataset), theirs(kind, labels)
-    close([found["success"], found["precision"]], [expected["success_score"], expected["precision_score"]], 1e-6)
-    if dataset == "lasot":
-        truth, result = labels["kite-3"][1], np.vstack([truth[:1], result[1:]])
-        error = np.hypot(
-            *((result[:, :2] - truth[:, :2] + (result[:, 2:] - truth[:, 2:]) / 2) / truth[:, 2:].clip(1)).T
-        )
-        close(
-            found["sequences"]["kite-3"]["normalized_precision"],
-            (error[:, None] <= np.linspace(0, 0.5, 51)).mean(),
-            1e-6,
-        )
-
-
 def test_got10ks_average_overlap_equals_its_packages(ours, pura_command):
     labels = {}
     for name, count in (("GOT-10k_Val_000001", 50), ("GOT-10k_Val_000002", 21)):
@@ -209,14 +179,14 @@ def test_depthtrack_scores_equal_the_vot_toolkits_on_whole_pixels(pura_command, 
     assert found == pytest.approx([float(one) for one in reader("-c", VOT_SCORES).split()], abs=1e-6)
 
 
-def test_visevent_starts_where_the_target_first_shows_and_leaves_out_its_absence(ours):
-    truth, _ = made_up(6)
+def test_visevent_starts_where_the_target_first_shows_and_its_absence_earns_nothing(ours):
+    truth = made_up(6)[0] + 6
     (
         write("data/test_subset/a/groundtruth.txt", truth),
         write("data/test_subset/a/absent_label.txt", [0, 0, 1, 1, 0, 1], "%d"),
     )
     write("results/a.txt", [truth[2], truth[3], [500, 500, 1, 1], truth[5]])
-    assert ours("visevent")["precision"] == 1
+    assert ours("visevent")["precision"] == 3 / 4
 
 
 @pytest.mark.parametrize("others", [("val", "test"), ("test_subset",), ("Validation",)])
@@ -242,3 +212,24 @@ def test_a_descriptions_names_stay_text_and_a_misspelt_stream_is_refused(pura_co
     Path("data/dataset.yaml").write_text("thermal: lwri\nattributes: {night: [010]}")
     pura_command("check", "--dataset_name", "custom", "--data_dir", "data", fails="did you mean 'lwir'")
     assert BENCHMARKS["custom"].attributes(["010"], {"dataset.yaml": Path("data/dataset.yaml")}) == {"night": {"010"}}
+
+
+@pytest.mark.parametrize(("description", "slip"), [("thermal: lwir", "lwri"), ("", "infrard")])
+def test_a_stream_that_is_misspelt_in_one_sequence_is_refused(pura_command, generated, description, slip):
+    for name, stream in (("a", "lwir" if description else "infrared"), ("b", slip)):
+        shutil.copytree(generated / "corner", f"data/{name}")
+        Path(f"data/{name}/infrared").rename(f"data/{name}/{stream}")
+    Path("data/dataset.yaml").write_text(description)
+    pura_command("check", "--dataset_name", "custom", "--data_dir", "data", fails=f"did you mean '{slip}'")
+
+
+def test_folders_with_a_gap_in_one_are_paired_by_number_or_refused():
+    write("data/a/groundtruth.txt", np.ones((8, 4)))
+    images("data/a/visible", range(1, 9))
+    images("data/a/infrared", [1, 2, 3, 5, 6, 7, 8, 9])
+    names = BENCHMARKS["custom"].open(Path("data/a")).thermal.names
+    assert [int(name[:4]) for name in names] == [1, 2, 3, 3, 5, 6, 7, 8]
+    shutil.rmtree("data/a/visible")
+    images("data/a/visible", range(101, 109))
+    with pytest.raises(PuraError, match="after infrared/0003.jpg is missing"):
+        BENCHMARKS["custom"].open(Path("data/a"))

@@ -14,9 +14,8 @@ from pura.data.corruption import Corruption
 from pura.data.missing import Missing
 from pura.datasets.registry import BENCHMARKS
 from pura.experiments.jobs import stream_order
-from pura.report.courses import Course, parting_row
-from pura.tta.registry import METHODS
-from pura.tta.spec import parse_methods
+from pura.methods.syntax import parse_methods
+from pura.report.timelines import Timeline, parting_row
 
 NAMES = ["alley", "bridge", "corner"]
 
@@ -28,12 +27,9 @@ def data(generated):
 
 @pytest.fixture
 def forgetting():
-    """Takes away what a test's plugins have registered."""
-    methods, benchmarks, modules, path = dict(METHODS), dict(BENCHMARKS), set(sys.modules), list(sys.path)
+    """Forgets the modules that a test's plugins have imported."""
+    modules, path = set(sys.modules), list(sys.path)
     yield
-    for registry, before in ((METHODS, methods), (BENCHMARKS, benchmarks)):
-        registry.clear()
-        registry.update(before)
     for name in {"halfway", "harbour", "mine", "helper"} - modules:
         sys.modules.pop(name, None)
     sys.path[:] = path
@@ -155,7 +151,7 @@ def test_a_continual_sweep_is_reported_and_a_second_report_leaves_none_of_it(pur
 def test_two_courses_part_where_a_lasting_gap_begins():
     good, bad = np.full((2, 40), 0.8)
     bad[5], bad[20:] = 0.3, 0.1
-    assert [parting_row(Course("", [], good, []), Course("", [], other, [])) for other in (good, bad)] == [None, 20]
+    assert [parting_row(Timeline("", [], good, []), Timeline("", [], other, [])) for other in (good, bad)] == [None, 20]
 
 
 def test_the_manuals_method_and_benchmark_run_from_their_files_with_workers(pura_command, tiny, dataset, forgetting):

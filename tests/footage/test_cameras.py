@@ -7,17 +7,18 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import lossless_video
+from helpers import engine_of, lossless_video
 from PIL import Image
 
 import pura
 from pura.data.synthetic import generate
-from pura.footage.marks import Mark
+from pura.footage.cameras import Cameras
 from pura.footage.pairing import Footage
 from pura.footage.palettes import intensity, palette_of, palettes
+from pura.footage.prompts import Prompt
 from pura.footage.registration import corner_error, find_mapping
-from pura.footage.tracking import Cameras, Tracking
-from pura.tracker.tracker import OwnTargets
+from pura.footage.tracking import Tracking
+from pura.tracker.targets import OwnTargets
 
 VISIBLE, THERMAL, BOXES = map(np.array, zip(*itertools.islice(generate(120, seed=1), 58, 78), strict=True))
 GREY = THERMAL[..., 0]
@@ -40,8 +41,8 @@ def overlap(found):
 
 
 def tracked(tracker, footage, folder=Path("out"), **options):
-    targets = OwnTargets(lambda: tracker.engine, tracker.model, tracker.test)
-    Tracking(Cameras(footage), folder, overlay=False, **options).run(lambda count: targets, [Mark(1, BOXES[0])], True)
+    targets = OwnTargets(lambda: engine_of(tracker), tracker.target.model, tracker.target.test)
+    Tracking(Cameras(footage), folder, overlay=False, **options).run(lambda count: targets, [Prompt(1, BOXES[0])], True)
     return overlap(np.loadtxt(folder / "boxes.txt")[:, :4])
 
 

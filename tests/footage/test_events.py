@@ -13,7 +13,7 @@ from helpers import close, lossless_video, reader
 import pura
 from pura.data.synthetic import generate
 from pura.footage.jumps import jump_between
-from pura.footage.marks import Mark, read_marks
+from pura.footage.prompts import Prompt, read_prompts
 from pura.scoring.metrics import overlap
 
 VISIBLE, THERMAL, BOXES = map(np.array, zip(*itertools.islice(generate(110, seed=1), 2, 26), strict=True))
@@ -150,7 +150,7 @@ def test_a_mast_is_followed_and_not_flagged_as_lost(small):
 )
 def test_boxes_are_read_as_people_save_them(text):
     Path("boxes.csv").write_text(text)
-    assert read_marks(Path("boxes.csv")) == [Mark(7, [10.5, 20, 30, 40], 3)]
+    assert read_prompts(Path("boxes.csv")) == [Prompt(7, [10.5, 20, 30, 40], 3)]
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_boxes_are_read_as_people_save_them(text):
 def test_a_bad_file_of_boxes_is_named(text, message):
     Path("boxes.csv").write_text(text)
     with pytest.raises(pura.PuraError, match=message):
-        read_marks(Path("boxes.csv"))
+        read_prompts(Path("boxes.csv"))
 
 
 def test_later_targets_corrections_and_events_reach_every_file_and_its_reader(pura_command):
@@ -218,9 +218,9 @@ def test_a_horizon_fits_at_every_zoom_and_so_proves_none():
 def test_a_damaged_first_box_is_not_taken_for_a_title(header, cell):
     Path("boxes.csv").write_text(f"{header}1,1,{cell},20,30,40\n5,2,10,20,30,40\n")
     with pytest.raises(pura.PuraError, match=f"line {1 + bool(header)}"):
-        read_marks(Path("boxes.csv"))
+        read_prompts(Path("boxes.csv"))
 
 
 def test_a_column_of_notes_is_passed_over():
     Path("boxes.csv").write_text(",frame,id,x,y,w,h,note\n0,5,2,10,20,30,40,red car\n")
-    assert read_marks(Path("boxes.csv")) == [(2, [10, 20, 30, 40], 5, None)]
+    assert read_prompts(Path("boxes.csv")) == [(2, [10, 20, 30, 40], 5, None)]

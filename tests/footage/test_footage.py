@@ -1,12 +1,8 @@
 import csv
 import errno
 import json
-import logging
 import pathlib
 import re
-import time
-from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPConnection
 from xml.etree import ElementTree
 
 import av
@@ -19,7 +15,6 @@ from pura.cli.main import main
 from pura.files import one_writer
 from pura.footage.alignment import Alignment, read_homography
 from pura.footage.pairing import Footage
-from pura.footage.picker import pick_boxes
 from pura.tracker.target import Target
 
 
@@ -184,21 +179,3 @@ def test_two_targets_in_every_format_between_a_start_and_an_end(track, generated
 )
 def test_flags_that_cannot_work_are_named(track, generated, more, message):
     track("--visible", generated / "corner" / "visible", *more, fails=message)
-
-
-def test_boxes_come_from_the_page_and_only_with_its_secret(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("pura"), "propagate", True)
-    with caplog.at_level(logging.INFO, "pura"), ThreadPoolExecutor(1) as thread:
-        picked = thread.submit(pick_boxes, np.zeros((40, 60, 3), np.uint8))
-        while not (found := re.search(r"http://127.0.0.1:(\d+)(/\S+)", caplog.text)):
-            time.sleep(0.01)
-
-        def answer(path, body=None):
-            connection = HTTPConnection("127.0.0.1", int(found[1]))
-            connection.request("POST" if body else "GET", path, body)
-            return connection.getresponse().status
-
-        good, outside = "[[1, 2, 10, 20], [5, 5, 8, 8]]", "[[99, 2, 10, 20]]"
-        asked = ("/",), (found[2],), ("/", good), (found[2], outside), (found[2], "{"), (found[2], good)
-        assert [answer(*one) for one in asked] == [404, 200, 404, 400, 400, 200]
-        assert picked.result() == json.loads(good)

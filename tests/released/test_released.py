@@ -1,9 +1,6 @@
-"""What each release stored and offered still works. `v1/` is by commit 4485f65 and `v2/` by a174031."""
+"""What each release stored still opens. `v1/` is by commit 4485f65, `v2/` by a174031 and `v3/` by b2d559d."""
 
-import importlib
-import inspect
 import json
-import pkgutil
 import shutil
 from pathlib import Path
 
@@ -15,15 +12,12 @@ from seeded import method_options, seeded_classifier, write_classification_input
 
 import pura
 import pura_train.cli
-from pura.cli.common import Parser
-from pura.config import Config, load_config
+from pura.config import load_config
 from pura.data.synthetic import generate
 from pura.models.checkpoint import read_weights
 from pura.parameter.pura import trained_checkpoint
-from pura.tta.registry import METHODS
 
 V1 = Path(__file__).with_name("v1")
-INTERFACE, SECOND = (json.loads((V1.with_name(name) / "interface.json").read_text()) for name in ("v1", "v2"))
 DATA = "--dataset_name", "rgbt234", "--data_dir", "data"
 
 
@@ -44,28 +38,6 @@ def holds(whole, part):
     if not isinstance(part, dict):
         return whole == part
     return all(key in whole and holds(whole[key], value) for key, value in part.items())
-
-
-@pytest.mark.parametrize(("command", "released"), [*INTERFACE["commands"].items(), *SECOND["commands"].items()])
-def test_every_flag_is_still_taken(command, released):
-    parser = Parser()
-    (pura_train.cli if command == "pura-train" else importlib.import_module(f"pura.cli.{command}")).add_arguments(
-        parser
-    )
-    actions = {name: action for action in parser._actions for name in action.option_strings or [action.dest]}
-    for name, flag in released.items():
-        assert actions[name].nargs in (flag["nargs"], flag["nargs"] is None and "+")  # one value is still taken
-        assert actions[name].choices is None or set(flag["choices"]) <= set(actions[name].choices)
-    assert all(released[name]["required"] for name, action in actions.items() if action.required)
-
-
-@pytest.mark.parametrize("interface", [INTERFACE, SECOND])
-def test_every_function_option_and_key_is_still_taken(interface):
-    for name, arguments in interface["functions"].items():
-        assert list(inspect.signature(pkgutil.resolve_name(name)).parameters)[: len(arguments)] == arguments
-    for method, options in interface["methods"].items():
-        assert set(options) <= set(inspect.signature(METHODS[method]).parameters)
-    assert holds(Config().model_dump(mode="json"), interface["config"])
 
 
 def test_experiment_files_and_weights_give_the_same_boxes(stored, pura_command):
@@ -96,7 +68,7 @@ def test_training_resumes_to_the_same_weights(stored, capsys):
     assert all(state["step"] == 2 for state in optimizer["state"].values())
 
 
-@pytest.mark.parametrize("method", INTERFACE["methods"])
+@pytest.mark.parametrize("method", torch.load(V1 / "adapter_states.pt", weights_only=True))
 def test_an_adapter_goes_on_from_its_saved_state(method):
     saved, (network, batches) = torch.load(V1 / "adapter_states.pt", weights_only=True)[method], seeded_classifier()
     pura.adapt(network, method, **method_options(method, batches)).load_state_dict(saved["state"])

@@ -51,34 +51,62 @@ def test_the_first_releases_half_finished_test_and_comparison_go_on(pura_command
     close(*map(np.loadtxt, Path("comparison/runs/severity0/pura_seed0/rgbt234").glob("wa*[kr].txt")), 0.02)
 
 
-def test_a_run_of_the_earlier_auto_goes_on_with_it(pura_command):
+def test_a_run_of_the_second_releases_auto_is_scored_and_goes_on_as_early_bn(pura_command):
     unpack("v2")
+    assert "MSR" in pura_command("analyze", "results", *DATA).out
     forget("results", "wander")
-    for _ in range(2):
-        again = pura_command("test", "pura", "tiny.yaml", *DATA, "--tta", "auto", "--results_dir", "results")
-        assert "now early_bn" in again.err
+    command = "test", "pura", "tiny.yaml", *DATA, "--results_dir", "results", "--tta"
+    pura_command(*command, "auto", fails="the method was early_bn, now auto")
+    assert "1 of 2 sequences are already" in pura_command(*command, "early_bn").err
     close(np.loadtxt("results/wander.txt"), np.loadtxt(HERE / "v2/results/wander.txt"), 0.02)
-    pura_command("test", "pura", "tiny.yaml", *DATA, "--tta", "auto", "--results_dir", "results", "--overwrite")
-    assert json.loads(Path("results/run.json").read_text())["settings"]["input_stage"] == 1
 
 
-def test_a_run_of_the_second_releases_small_goes_on_at_its_precision(pura_command):
+def test_a_run_of_the_second_releases_small_goes_on_with_its_settings(pura_command):
     unpack("v2")
-    assert "1 of 2 sequences are already" in pura_command("test", *DATA, "--results_dir", "small_results").err
+    command = "test", *DATA, "--results_dir", "small_results", "--tta", "early_bn"
+    pura_command(*command, fails="test.fast_backbone was True")
+    assert "1 of 2 sequences are already" in pura_command(*command, "--set", "test.fast_backbone=true").err
     close(np.loadtxt("small_results/wander.txt"), np.loadtxt("small_results/walk.txt"), 0.5)
 
 
-def test_the_second_releases_comparison_is_resumed_to_the_same_scores(pura_command):
+def test_the_second_releases_comparison_is_scored_as_it_was(pura_command):
     unpack("v2")
-    forget("comparison", "wander")
-    grid = "--methods", "none", "auto", "--severities", 0, "--persistent", "--seeds", 0, "--results_dir", "comparison"
-    assert "2 of 4 sequences are already" in pura_command("compare", "--config", "tiny.yaml", *DATA, *grid).err
-    now, then = (json.loads((root / "comparison/scores.json").read_text())["scores"] for root in (Path(), HERE / "v2"))
-    for name, entry in then["severity0"]["all"].items():
-        assert now["severity0"]["all"][name]["sequences"] == entry["sequences"]
+    pura_command("analyze", *Path("comparison/runs/severity0").iterdir(), *DATA, "--json", "now.json")
+    now = json.loads(Path("now.json").read_text())
+    then = json.loads(Path("comparison/scores.json").read_text())["scores"]["severity0"]["all"]
+    assert len(then) == 2
+    for name, entry in then.items():
+        assert now[name]["sequences"] == entry["sequences"]
 
 
-@pytest.mark.parametrize("release", ["v1", "v2"])
+def test_the_third_releases_results_are_kept_and_only_an_unchanged_method_adds_to_them(pura_command):
+    unpack("v3")
+    command = "test", "pura", "tiny.yaml", *DATA, "--tta"
+    assert "1 of 2 sequences are already" in pura_command(*command, "pura", "--results_dir", "pura_results").err
+    close(np.loadtxt("pura_results/wander.txt"), np.loadtxt("pura_results/walk.txt"), 0.02)
+    of_auto = *command, "auto", "--results_dir", "auto_results"
+    pura_command(*of_auto, fails="another release's auto gave other results, so 1 more sequences cannot be added")
+    assert "1 of 1 sequences are already finished" in pura_command(*of_auto, "--sequence", "walk").err
+    assert results_of("auto_results") == results_of(HERE / "v3/auto_results")
+    assert "MSR" in pura_command("analyze", "auto_results", *DATA, "--allow_partial").out
+
+
+def test_the_third_releases_onnx_folder_gives_the_same_boxes(pura_command):
+    unpack("v3")
+    assert "1 of 2 sequences" in pura_command("test", "--onnx", "onnx", *DATA, "--results_dir", "onnx_results").err
+    close(np.loadtxt("onnx_results/wander.txt"), np.loadtxt("onnx_results/walk.txt"), 0.02)
+
+
+@pytest.mark.parametrize("method", ["auto", "levels", "early_bn", "pura"])
+def test_the_third_releases_tracker_states_load(method):
+    unpack("v3")
+    saved = torch.load("adapter_states.pt", weights_only=True)[method]
+    adapter = pura.load_tracker("tiny.yaml", method).adapter
+    adapter.load_state_dict(saved)
+    torch.testing.assert_close(adapter.state_dict()["tensors"], saved["tensors"], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("release", ["v1", "v2", "v3"])
 def test_stage_2_resumes_and_stage_1s_file_is_left_alone(release, capsys):
     unpack(release)
     first = trained_checkpoint("tiny", Path("stage2_begun"), 1)
@@ -134,12 +162,11 @@ def test_the_second_releases_adapter_states_go_on(saved_by, method):
     close(torch.stack([network(0.2 * x) for x in batches[4:]]), saved[saved_by]["next"], 1e-4)
 
 
-@pytest.mark.parametrize("method", ["auto", "early_bn"])
-def test_the_state_of_the_second_releases_small_loads(method):
+def test_the_state_of_the_second_releases_small_loads():
     saved = torch.load(HERE / "v2/adapter_states.pt", weights_only=True)["small"]
-    adapter = pura.load_tracker("small", method).adapter
+    adapter = pura.load_tracker("small", "early_bn").adapter
     adapter.load_state_dict(saved)
-    assert method == "auto" or adapter.signals()["shift"] == float(saved["tensors"]["shift"]) > 1
+    assert adapter.signals()["shift"] == float(saved["tensors"]["shift"]) > 1
 
 
 def test_the_second_releases_onnx_folder_goes_on(pura_command):

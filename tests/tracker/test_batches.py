@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import close, results_of
+from helpers import ADAPTER_CLASSES, close, results_of
 
 import pura
 from pura.cli.main import main
@@ -12,16 +12,15 @@ from pura.experiments.run_folder import RunFolder
 from pura.models.checkpoint import load_weights
 from pura.models.network import Network
 from pura.parameter.pura import parameters
-from pura.tracker.engine import Search
-from pura.tracker.factory import build_engine
+from pura.tracker.engine import Search, Start, TemplateCrop
 from pura.tracker.loop import follow, from_first_boxes
+from pura.tracker.own import OwnTracker
 from pura.tracker.preparation import prepare
 from pura.tracker.scheduler import schedule
+from pura.tracker.targets import OwnTargets
 from pura.tracker.torch_engine import TorchEngine
-from pura.tracker.tracker import OwnTargets
-from pura.tta.registry import METHODS
 
-BATCHED = [name for name, method in METHODS.items() if method.takes_slots]
+BATCHED = [*(name for name, kind in ADAPTER_CLASSES.items() if kind.takes_slots), "levels", "auto"]
 EAGER = ["test.update_interval=4", "test.update_threshold=0"]
 
 
@@ -33,6 +32,10 @@ def clips():
         rows = list(generate(40, seed))[9 : 9 + length]
         made.append(([pura.join_modalities(one, other if seed == 2 else None) for one, other, _ in rows], rows[0][2]))
     return made
+
+
+def build_engine(params, device, slots=1):
+    return OwnTracker(params).build_engine(device, slots=slots)
 
 
 def tracks(build, params, clips, order, width, threads=1):
@@ -79,7 +82,7 @@ def test_targets_of_other_methods_get_an_engine_each(tiny, clips, method):
 def test_a_static_batch_gives_the_same_tracks(tiny, clips, method):
     def static():
         load_weights(network := Network(params.config.model), params.checkpoint)
-        prepared = prepare(network, params.config.test, params.method, torch.device("cpu"), 0, True)
+        prepared = prepare(network, params.config.test, params.method, torch.device("cpu"), 0)
         return TorchEngine(prepared, "float32", 3, is_static=True)
 
     params = parameters(tiny, tta=method, overrides=EAGER)
@@ -109,6 +112,8 @@ def test_a_cuda_graph_of_a_batch_gives_the_same_tracks(clips, method):
 def test_a_further_look_leaves_the_state_alone(tiny, method, slots):
     engine = build_engine(parameters(tiny, tta=method), "cpu", slots=slots)
     first, second = np.random.default_rng(0).integers(0, 255, (2, 64, 64, 6), np.uint8)
+    template = TemplateCrop(first[:32, :32].copy(), np.full(2, 0.5))
+    engine.start(Start(0, template, first, np.full(4, 0.5), ("visible", "thermal"), resets=True))
     engine.locate([Search(0, first, (0, 1), 1, True)])
     before = engine.adapter.state_dict()["tensors"]
     engine.locate([Search(0, second, (0, 1), 1, False)])
@@ -140,16 +145,14 @@ def test_a_method_with_gradients_says_once_that_it_takes_no_batch(pura_command, 
     assert said.err.count("only one target at a time") == 1
 
 
-@pytest.mark.parametrize("method", ["tent", "cotta", "tribe"])
+@pytest.mark.parametrize("method", ["tent:", "cotta:draws=2,", "tribe:entropy_share=1,"])
 def test_gradients_reach_the_transformers_layer_norms(tiny, clips, method):
-    options = f"tta.options={{{method}: {{layers: 'encoder.*'{', draws: 2' * (method == 'cotta')}}}}}"
-    tracker, (frames, box) = pura.load_tracker(tiny, method, overrides=[options]), clips[2]
+    tracker, (frames, box) = pura.load_tracker(tiny, f"{method}layers=encoder.*"), clips[2]
     tracker.initialize(frames[0], {"init_bbox": box})
     for frame in frames[1:4]:
         assert np.isfinite(tracker.track(frame)["target_bbox"]).all()
     name = "encoder.backbone.blocks.0.norm1.weight"
-    assert method == "tribe" or not torch.equal(tracker.adapter.weights[name], tracker.adapter.source[name])
-    assert name in tracker.adapter.weights
+    assert not torch.equal(tracker.adapter.weights[name], tracker.adapter.source[name])
 
 
 def test_frames_of_another_size_give_boxes_in_the_first_frames_pixels(clips):
@@ -159,3 +162,20 @@ def test_frames_of_another_size_give_boxes_in_the_first_frames_pixels(clips):
         tracker.initialize(frames[0], {"init_bbox": box})
         found.append([tracker.track(one.repeat(scale, 0).repeat(scale, 1))["target_bbox"] for one in frames[1:4]])
     close(*found, 0.01)
+
+
+def test_an_engine_that_fails_in_a_batch_fails_those_sequences_and_no_others(pura_command, generated, monkeypatch):
+    def locate(engine, searches):
+        if len(searches) == 2 and not failed:
+            failed.append(True)
+            raise RuntimeError("out of memory")
+        return usual(engine, searches)
+
+    command = ["test", "--dataset_name", "rgbt234", "--data_dir", generated, "--batch", 2, "--results_dir"]
+    pura_command(*command, "whole")
+    usual, failed = TorchEngine.locate, []
+    monkeypatch.setattr(TorchEngine, "locate", locate)
+    said = pura_command(*command, "broken", fails="RuntimeError: out of memory")
+    assert "2 failed" in said.err and results_of("broken") == {"corner.txt": results_of("whole")["corner.txt"]}
+    pura_command(*command, "broken")
+    assert results_of("broken") == results_of("whole")

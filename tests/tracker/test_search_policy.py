@@ -3,23 +3,24 @@
 import cv2
 import numpy as np
 import pytest
-from helpers import close
+from helpers import close, engine_of, tracker_on
 
 from pura import config
+from pura.preprocessing.preprocessor import Preprocessor
 from pura.tracker.engine import Estimate
-from pura.tracker.tracker import Tracker
 
 SCENERY = cv2.resize(np.random.default_rng(0).integers(0, 120, (40, 60, 6), np.uint8), (600, 400))
 
 
 class Spotter:
-    takes_any_streams, input_stage = False, None
+    takes_any_streams = False
+    new_preprocessor = Preprocessor
     adapter = property(lambda self: self)
 
-    def start(self, slot, template, search, resets):
+    def start(self, start):
         self.looks, self.templates = 0, 0
 
-    def set_online(self, slot, stream, template):
+    def set_online(self, update):
         self.templates += 1
 
     def locate(self, searches):
@@ -41,7 +42,7 @@ def frame(corner=None, pan=0):
 
 
 def started(**test):
-    tracker = Tracker(Spotter(), config.Model(), config.Test(cautious=True, update_interval=1, min_size=4, **test))
+    tracker = tracker_on(Spotter(), config.Model(), config.Test(cautious=True, update_interval=1, min_size=4, **test))
     tracker.initialize(frame((150, 100)), {"init_bbox": [150, 100, 10, 10]})
     return tracker
 
@@ -50,7 +51,7 @@ def test_a_seen_target_costs_one_look_a_frame():
     tracker = started()
     results = [tracker.track(frame((150 + 3 * step, 100))) for step in range(5)]
     close(results[-1]["target_bbox"], [162, 100, 10, 10], 0.5)
-    assert tracker.engine.looks == 5 and not any(result["lost"] for result in results)
+    assert engine_of(tracker).looks == 5 and not any(result["lost"] for result in results)
 
 
 @pytest.mark.parametrize("camera_motion", [0, 0.5])
@@ -64,7 +65,7 @@ def test_a_lost_target_keeps_its_size_gives_no_template_and_is_found_anywhere(co
     tracker = started()
     for _ in range(10):
         result = tracker.track(frame())
-    assert result["lost"] and not tracker.engine.templates and tracker.engine.looks == 20
+    assert result["lost"] and not engine_of(tracker).templates and engine_of(tracker).looks == 20
     close(result["target_bbox"], [150, 100, 10, 10])
     results = [tracker.track(frame(corner)) for _ in range(7)]
     assert not results[-1]["lost"]

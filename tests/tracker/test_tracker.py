@@ -4,7 +4,7 @@ import importlib.util
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, close, python
+from helpers import ROOT, TRACKER_METHODS, close, engine_of, python, tracker_on
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import pura
@@ -17,8 +17,6 @@ from pura.scoring.metrics import overlap
 from pura.tracker.crops import Region
 from pura.tracker.engine import Estimate
 from pura.tracker.optimize import cpu_has_bfloat16, pack_weights
-from pura.tracker.tracker import Tracker
-from pura.tta.registry import METHODS
 
 FRAME = np.zeros((200, 300, 6), np.uint8)
 BOX = [100, 80, 40, 40]
@@ -43,18 +41,20 @@ def follow(tracker, frames, box):
 class Scripted:
     """An engine that answers as told, and notes what it is given."""
 
-    takes_any_streams, input_stage = False, None
+    takes_any_streams = False
+    new_preprocessor = pura.Preprocessor
     adapter = property(lambda self: self)
 
     def __init__(self, **test):
         self.answer, self.online = Estimate(np.array([0.5, 0.5, 0.25, 0.25]), 1, np.zeros(2)), []
-        self.tracker = Tracker(self, config.Model(), config.Test(**test))
+        self.tracker = tracker_on(self, config.Model(), config.Test(**test))
         self.tracker.initialize(FRAME, {"init_bbox": BOX})
 
-    def start(self, slot, template, search, resets):
+    def start(self, start):
         pass
 
-    def set_online(self, slot, stream, template):
+    def set_online(self, update):
+        _, stream, template = update
         self.online.append((self.tracker.target.frame_number, stream, int(template.pixels[64, 64, 0])))
 
     def locate(self, searches):
@@ -141,21 +141,22 @@ def test_frozen_and_black_frames_do_not_lose_the_target(small, street):
     assert np.isfinite(boxes).all() and overlap(boxes[-1], box) > 0.6
 
 
-@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.for_trackers])
+@pytest.mark.parametrize("method", [*TRACKER_METHODS, "auto+pura"])
 def test_every_method_tracks_and_starts_afresh(tiny, street, method):
     tracker = pura.load_tracker(tiny, method, overrides=["tta.options={cotta: {draws: 2}}"])
     frames, box = street[0][:5], street[1][0]
     boxes = follow(tracker, frames, box)
     assert np.isfinite(boxes).all()
     assert tracker.updates < len(frames)  # frames, however many looks they took
-    assert bool(tracker.updates) == (method not in ("none", "eta")) or method in ("auto", "levels", "early_bn")
+    waits_for_a_shift = ("auto", "levels", "early_bn")  # and eta for a sure map, which random weights never give
+    assert bool(tracker.updates) == (method not in ("none", "eta", *waits_for_a_shift))
     assert np.array_equal(follow(tracker, frames, box), boxes)
 
 
 def test_eta_steps_only_on_a_map_under_its_published_entropy(tiny, street):
     for sharpness, steps in ((1, False), (1000, True)):
         tracker, entropies = pura.load_tracker(tiny, "eta"), []
-        head = tracker.engine.network.box_head
+        head = engine_of(tracker).network.box_head
         head.center[-1].weight.data *= sharpness
         head.register_forward_hook(
             lambda _, given, maps, seen=entropies: seen.append(
@@ -179,8 +180,8 @@ def test_the_tuned_step_gives_the_plain_baselines_boxes(tiny, street):
     ours = pura.load_tracker(
         tiny, "pura", device="cpu", overrides=["test.update_interval=2", "test.update_threshold=0"]
     )
-    load_weights(network := Network(ours.model), tiny.with_suffix(".safetensors"))
-    baseline = Tracker(plain.PlainEngine(network, torch.device("cpu")), ours.model, ours.test)
+    load_weights(network := Network(ours.target.model), tiny.with_suffix(".safetensors"))
+    baseline = tracker_on(plain.PlainEngine(network, torch.device("cpu")), ours.target.model, ours.target.test)
     close(*(follow(tracker, street[0][:7], street[1][0]) for tracker in (ours, baseline)), 0.01)
 
 
@@ -195,7 +196,7 @@ def test_a_step_never_reads_from_the_device_and_always_does_the_same(tiny, stree
     tracker, steps = pura.load_tracker(tiny if name == "tiny" else name, method, device="cpu"), []
     tracker.initialize(street[0][0], {"init_bbox": street[1][0]})
     monkeypatch.setattr(torch.jit, "is_tracing", lambda: True)
-    engine, side = tracker.engine, tracker.model.search_size
+    engine, side = engine_of(tracker), tracker.target.model.search_size
     tracker.track(street[0][1])  # as before a capture
     for search in torch.randint(255, (4, 1, side, side, 6), dtype=torch.uint8):
         steps.append([])
@@ -269,11 +270,11 @@ def test_a_smooth_crop_has_the_mean_colour_outside_the_frame():
 
 def test_a_lone_stream_is_run_alone(small, street):
     small.initialize(pura.join_modalities(None, street[0][0][..., 3:]), {"init_bbox": street[1][0]})
-    assert len(small.target.candidates) == 1
+    assert small.target.modalities == ("thermal",)
 
 
 def test_a_longer_interval_is_not_taken_for_a_static_step():
-    assert [METHODS["pura"].has_static_step({"interval": interval}) for interval in (3, 4)] == [True, False]
+    assert [pura.Pura.has_static_step({"interval": interval}) for interval in (3, 4)] == [True, False]
 
 
 def test_choosing_a_gpu_turns_tf32_off(monkeypatch):

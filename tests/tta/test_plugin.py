@@ -5,16 +5,14 @@ import io
 
 import pytest
 import torch
-from helpers import adapt, classifier, close, images, outputs, python, trained_like
+from helpers import ADAPTER_CLASSES, adapt, classifier, close, images, outputs, python, trained_like
 from timm.layers import BatchNormAct2d
 from torch import nn
 from torchvision.ops import FrozenBatchNorm2d
 
 import pura
-from pura.tta.registry import METHODS
 
-ON_MODULES = {name: method for name, method in METHODS.items() if name != "levels"}
-every_method = pytest.mark.parametrize("method", ON_MODULES)
+every_method = pytest.mark.parametrize("method", ADAPTER_CLASSES)
 
 
 class OstrackFrozen(nn.Module):
@@ -128,7 +126,7 @@ def test_after_any_bad_frames_a_good_one_gives_a_finite_output(method, seed):
         assert network(images()).isfinite().all()
 
 
-@pytest.mark.parametrize("method", sorted(ON_MODULES.keys() - {"eata"}))
+@pytest.mark.parametrize("method", sorted(ADAPTER_CLASSES.keys() - {"eata"}))
 def test_one_value_a_channel(method):
     network, x = trained_like(nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 3))), torch.randn(1, 4)
     plain = network(x).softmax(1)
@@ -150,7 +148,7 @@ class Siamese(nn.Module):
 
 
 @pytest.mark.parametrize(
-    "method", [name for name, method in ON_MODULES.items() if method.for_trackers and name != "none"]
+    "method", [name for name, method in ADAPTER_CLASSES.items() if method.traits.suits_trackers and name != "none"]
 )
 def test_a_layer_that_runs_twice_and_one_that_sees_a_constant_template(method):
     network = Siamese().eval()

@@ -7,11 +7,15 @@ from torch.nn import functional
 
 
 class Block(nn.Module):
+    """A residual block of a CIFAR ResNet."""
+
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.added = width - inputs
-        self.conv1, self.bn1 = _convolution(inputs, width, width // inputs), nn.BatchNorm2d(width)
-        self.conv2, self.bn2 = _convolution(width, width), nn.BatchNorm2d(width)
+        self.conv1 = _convolution(inputs, width, width // inputs)
+        self.bn1 = nn.BatchNorm2d(width)
+        self.conv2 = _convolution(width, width)
+        self.bn2 = nn.BatchNorm2d(width)
 
     def forward(self, x: Tensor) -> Tensor:
         residual = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
@@ -25,7 +29,8 @@ class CifarResNet(nn.Module):
 
     def __init__(self, blocks: int, classes: int) -> None:
         super().__init__()
-        self.conv1, self.bn1 = _convolution(3, 16), nn.BatchNorm2d(16)
+        self.conv1 = _convolution(3, 16)
+        self.bn1 = nn.BatchNorm2d(16)
         self.layer1, self.layer2, self.layer3 = (
             nn.Sequential(Block(inputs, width), *(Block(width, width) for _ in range(blocks - 1)))
             for inputs, width in ((16, 16), (16, 32), (32, 64))
@@ -38,10 +43,14 @@ class CifarResNet(nn.Module):
 
 
 class WideBlock(nn.Module):
+    """A pre-activation block of a Wide ResNet."""
+
     def __init__(self, inputs: int, width: int, stride: int) -> None:
         super().__init__()
-        self.bn1, self.conv1 = nn.BatchNorm2d(inputs), _convolution(inputs, width, stride)
-        self.bn2, self.conv2 = nn.BatchNorm2d(width), _convolution(width, width)
+        self.bn1 = nn.BatchNorm2d(inputs)
+        self.conv1 = _convolution(inputs, width, stride)
+        self.bn2 = nn.BatchNorm2d(width)
+        self.conv2 = _convolution(width, width)
         self.convShortcut = _convolution(inputs, width, stride, side=1) if inputs != width else None
 
     def forward(self, x: Tensor) -> Tensor:
@@ -61,7 +70,8 @@ class WideResNet(nn.Module):
             for inputs, width, stride in ((16, 160, 1), (160, 320, 2), (320, 640, 2))
         )
         self.block1, self.block2, self.block3 = (nn.Sequential(OrderedDict(layer=stage)) for stage in stages)
-        self.bn1, self.fc = nn.BatchNorm2d(640), nn.Linear(640, classes)
+        self.bn1 = nn.BatchNorm2d(640)
+        self.fc = nn.Linear(640, classes)
 
     def forward(self, images: Tensor) -> Tensor:
         x = self.block3(self.block2(self.block1(self.conv1(images))))
@@ -69,12 +79,17 @@ class WideResNet(nn.Module):
 
 
 class GroupedBlock(nn.Module):
+    """A ResNeXt bottleneck block."""
+
     def __init__(self, inputs: int, width: int, stride: int) -> None:
         super().__init__()
         inner = width // 2
-        self.conv_reduce, self.bn_reduce = _convolution(inputs, inner, side=1), nn.BatchNorm2d(inner)
-        self.conv_conv, self.bn = _convolution(inner, inner, stride, groups=4), nn.BatchNorm2d(inner)
-        self.conv_expand, self.bn_expand = _convolution(inner, width, side=1), nn.BatchNorm2d(width)
+        self.conv_reduce = _convolution(inputs, inner, side=1)
+        self.bn_reduce = nn.BatchNorm2d(inner)
+        self.conv_conv = _convolution(inner, inner, stride, groups=4)
+        self.bn = nn.BatchNorm2d(inner)
+        self.conv_expand = _convolution(inner, width, side=1)
+        self.bn_expand = nn.BatchNorm2d(width)
         projection = (_convolution(inputs, width, stride, side=1), nn.BatchNorm2d(width)) if inputs != width else ()
         self.downsample = nn.Sequential(*projection)
 
@@ -88,7 +103,8 @@ class ResNeXt(nn.Module):
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.conv_1_3x3, self.bn_1 = _convolution(3, 64), nn.BatchNorm2d(64)
+        self.conv_1_3x3 = _convolution(3, 64)
+        self.bn_1 = nn.BatchNorm2d(64)
         self.stage_1, self.stage_2, self.stage_3 = (
             nn.Sequential(GroupedBlock(inputs, width, stride), *(GroupedBlock(width, width, 1) for _ in range(2)))
             for inputs, width, stride in ((64, 256, 1), (256, 512, 2), (512, 1024, 2))

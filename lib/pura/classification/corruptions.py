@@ -19,7 +19,7 @@ DOMAINS = (
 
 
 def corrupt(image: np.ndarray, domain: str, rng: Generator) -> np.ndarray:
-    """From uint8 to uint8, truncated as in the published files."""
+    """Corrupts a uint8 image. The result is truncated as in the published files."""
     return _to_bytes(RECIPES[domain](image / 255, rng))
 
 
@@ -134,7 +134,8 @@ def _zoom(x: np.ndarray, factor: float) -> np.ndarray:
 def _streak(x: np.ndarray, radius: int, sigma: float, degrees: float) -> np.ndarray:
     """A Gaussian blur along a line, to one side only."""
     steps = np.arange(2 * radius + 1)
-    reach, angle = steps[-1], np.radians(degrees)
+    reach = steps[-1]
+    angle = np.radians(degrees)
     kernel = np.zeros((2 * reach + 1, 2 * reach + 1))
     rows, columns = (reach + np.round(steps * part).astype(int) for part in (np.sin(angle), np.cos(angle)))
     np.add.at(kernel, (rows, columns), np.exp(-(steps**2) / (2 * sigma**2)))
@@ -144,10 +145,14 @@ def _streak(x: np.ndarray, radius: int, sigma: float, degrees: float) -> np.ndar
 @functools.cache
 def _frosted_pane(seed: int, side: int = 128) -> np.ndarray:
     """Feathery crystals on an uneven, bluish haze, drawn at four times the size."""
-    rng, crystals = np.random.default_rng(seed), np.zeros((4 * side, 4 * side))
+    rng = np.random.default_rng(seed)
+    crystals = np.zeros((4 * side, 4 * side))
     for _ in range(3 * side):
-        root, angle, length = rng.uniform(0, 4 * side, 2), rng.uniform(0, 2 * np.pi), rng.uniform(15, 70)
-        stem, shade = length * np.array([np.cos(angle), np.sin(angle)]), rng.uniform(0.3, 1)
+        root = rng.uniform(0, 4 * side, 2)
+        angle = rng.uniform(0, 2 * np.pi)
+        length = rng.uniform(15, 70)
+        stem = length * np.array([np.cos(angle), np.sin(angle)])
+        shade = rng.uniform(0.3, 1)
         needles = [(root, root + stem)]
         for along in rng.uniform(0, 1, 8):
             turn, start = angle + rng.choice([-1, 1]) * np.pi / 3, root + along * stem
@@ -160,17 +165,20 @@ def _frosted_pane(seed: int, side: int = 128) -> np.ndarray:
 
 def _diamond_square(side: int, rng: Generator) -> np.ndarray:
     """A fractal from 0 to 1 that wraps around. Each round doubles its side."""
-    heights, amplitude = np.zeros((1, 1)), 1.0
+    heights = np.zeros((1, 1))
+    amplitude = 1.0
 
     def between(total: np.ndarray) -> np.ndarray:
         return total / 4 + rng.uniform(-amplitude, amplitude, total.shape)
 
     while len(heights) < side:
-        across, down = heights + np.roll(heights, -1, 1), heights + np.roll(heights, -1, 0)
+        across = heights + np.roll(heights, -1, 1)
+        down = heights + np.roll(heights, -1, 0)
         centers = between(across + np.roll(across, -1, 0))
         finer = np.empty((2 * len(heights), 2 * len(heights)))
         finer[::2, ::2], finer[1::2, 1::2] = heights, centers
         finer[::2, 1::2] = between(across + centers + np.roll(centers, 1, 0))
         finer[1::2, ::2] = between(down + centers + np.roll(centers, 1, 1))
-        heights, amplitude = finer, amplitude / 1.75**2
+        heights = finer
+        amplitude = amplitude / 1.75**2
     return (heights - heights.min()) / np.ptp(heights)

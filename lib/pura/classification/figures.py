@@ -21,7 +21,8 @@ def class_proportions(streams: Mapping[str, Stream]) -> Figure:
         classes, labels = np.unique(stream.labels[shown], return_inverse=True)
         windows = np.array_split(labels, min(_WINDOWS, max(len(labels) // 8, 1)))
         shares = np.array([np.bincount(window, minlength=len(classes)) / len(window) for window in windows])
-        edges, colors = np.cumsum([0, *map(len, windows)]), colormaps["tab10" if len(classes) <= 10 else "tab20"]
+        edges = np.cumsum([0, *map(len, windows)])
+        colors = colormaps["tab10" if len(classes) <= 10 else "tab20"]
         stacked = np.vstack([shares, shares[-1:]]).T
         axes.stackplot(
             edges,
@@ -44,7 +45,8 @@ def class_proportions(streams: Mapping[str, Stream]) -> Figure:
 def errors_by_domain(title: str, errors: Mapping[str, Mapping[str, float]]) -> Figure:
     """Each method's, in per cent."""
     figure = Figure((_WIDTH, 2.8), layout="constrained")
-    axes, domains = figure.add_subplot(), list(next(iter(errors.values())))
+    axes = figure.add_subplot()
+    domains = list(next(iter(errors.values())))
     for index, (method, values) in enumerate(errors.items()):
         axes.plot(
             list(values.values()),

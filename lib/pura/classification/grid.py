@@ -10,19 +10,21 @@ from torch import nn
 from pura.classification.images import Images
 from pura.classification.report import Report
 from pura.classification.runner import Experiment
-from pura.classification.source import Source, needs_of
+from pura.classification.source import SourceImages, needs_of
 from pura.classification.streams import Stream
 from pura.classification.summary import Setting, Summary
 from pura.errors import PuraError
 from pura.files import one_writer, write_json
+from pura.methods.spec import MethodSpec
 from pura.report.table import Table
-from pura.tta.spec import MethodSpec
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Grid:
+    """Every method to run on every stream setting, with one classifier."""
+
     model: str
     network: nn.Module
     open_images: Callable[[int], Images]  # from the seed
@@ -36,14 +38,16 @@ class Grid:
         """Returns the tables as text. One stream's report goes into `folder` itself, and several into folders in it."""
         prepared = {seed: self._images(seed) for seed in {setting.seed for setting in self.settings}}
         streams = {setting: self._stream(prepared[setting.seed][0], setting) for setting in self.settings}
-        is_single, summary = len(streams) == 1, Summary(self.model, prepared[self.settings[0].seed][2])
+        is_single = len(streams) == 1
+        summary = Summary(self.model, prepared[self.settings[0].seed][2])
         with one_writer(folder):
             for setting, stream in streams.items():
-                (protocol, imbalance, seed), (images, clean, notes) = setting, prepared[setting.seed]
+                protocol, imbalance, seed = setting
+                images, clean, notes = prepared[setting.seed]
                 title = f"{self.model} on GLI-TTA-{protocol}, imbalance {imbalance:g}, seed {seed}"
                 log.info("%s", title)
                 report = Report(title, notes, list(images.domains), stream, {})
-                source = Source(self.network, clean, self.batch_size, folder / "source") if clean else None
+                source = SourceImages(self.network, clean, self.batch_size, folder / "source") if clean else None
                 for label, outcome in Experiment(self.network, images, stream, seed, source).run_all(
                     self.methods, folder
                 ):
@@ -61,7 +65,8 @@ class Grid:
 
     def _images(self, seed: int) -> tuple[Images, Images | None, list[str]]:
         """The stream's, the source's, and what a reader should know of them."""
-        images, needy = self.open_images(seed), [spec.method for spec in self.methods if needs_of(spec)]
+        images = self.open_images(seed)
+        needy = [spec.method for spec in self.methods if needs_of(spec)]
         if self.clean or not needy:
             return images, self.clean, [images.note]
         if images.clean is None:
@@ -71,7 +76,8 @@ class Grid:
         return streamed, source, [images.note, aside]
 
     def _stream(self, images: Images, setting: Setting) -> Stream:
-        varying, domains = setting.protocol == "V", len(images.domains)
+        varying = setting.protocol == "V"
+        domains = len(images.domains)
         return Stream(
             images.labels, domains, setting.imbalance, varying, self.batch_size, setting.seed, capped=self.capped
         )

@@ -45,7 +45,7 @@ class Images:
         return Images(self.labels[chosen], domains, self.clean and within(self.clean))
 
     def split(self) -> tuple["Images", "Images"]:
-        """Those for the stream, and every fifth of each class as source data."""
+        """The images for the stream, and every fifth of each class as source data."""
         is_source = np.zeros(len(self.labels), bool)
         for label in np.unique(self.labels):
             is_source[np.flatnonzero(self.labels == label)[4::5]] = True
@@ -115,7 +115,8 @@ def _from_domain_folders(
     entries: dict[str, Entry], domains: Sequence[str] | None, side: int, severity: int, subset: Path | None
 ) -> Images:
     """ImageNet-C's layout: domain/severity/class/image, where the severity's folder may be left out."""
-    readers, first = {}, None
+    readers = {}
+    first = None
     for name in _chosen(domains, [name for name, entry in entries.items() if entry.is_dir()]):
         inner = children(entries[name]).get(str(severity))
         labels, readers[name] = _class_folders(

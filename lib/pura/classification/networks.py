@@ -20,6 +20,8 @@ _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Architecture(NamedTuple):
+    """How to build a named classifier."""
+
     build: Callable[[int], nn.Module]  # from the number of classes
     classifier: str
     normalization: tuple[Sequence[float], Sequence[float]]
@@ -48,7 +50,7 @@ class Standardize(nn.Module):
 
 
 def load_classifier(name: str, checkpoint: Path | None) -> nn.Module:
-    """Without a checkpoint, a timm model comes with its published weights."""
+    """Builds a classifier by name. Without a checkpoint, a timm model comes with its published weights."""
     _check_name(name)
     weights = _read(checkpoint) if checkpoint else None
     if name in CIFAR_MODELS:
@@ -67,6 +69,7 @@ def load_classifier(name: str, checkpoint: Path | None) -> nn.Module:
 
 
 def input_side(name: str) -> int:
+    """The side in pixels of the images that a classifier takes."""
     _check_name(name)
     published = None if name in CIFAR_MODELS else timm.models.get_pretrained_cfg(name)
     return published.input_size[-1] if published else 32

@@ -31,6 +31,8 @@ def errors(labels: np.ndarray, predictions: np.ndarray, domains: np.ndarray) -> 
 
 @dataclass(frozen=True)
 class Report:
+    """The errors of several methods on one stream."""
+
     title: str
     notes: list[str]
     domains: list[str]
@@ -58,7 +60,7 @@ class Report:
 
     def write(self, folder: Path, more: Mapping[str, Table | Figure]) -> Path:
         by_domain = {
-            name: {domain: 100 * one["error"] for domain, one in entry["domains"].items()}
+            name: {domain: 100 * scores["error"] for domain, scores in entry["domains"].items()}
             for name, entry in self.as_json().items()
         }
         parts: dict[str, Table | Figure] = {

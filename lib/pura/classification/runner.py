@@ -1,9 +1,7 @@
 """Running methods over a stream. Each finished method is kept, under the settings that shaped it."""
 
 import hashlib
-import json
 import logging
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,24 +11,27 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pura import migrations
 from pura.classification.images import Images
-from pura.classification.source import Source, as_batch, needs_of
+from pura.classification.source import SourceImages, as_batch, needs_of
 from pura.classification.streams import Stream
 from pura.data.prefetch import prefetch
 from pura.errors import PuraError
 from pura.files import read_record, write_json
-from pura.plugins import code_digest
+from pura.methods.on_module import method_for_module
+from pura.methods.spec import MethodSpec
 from pura.progress import progress
+from pura.records import Record
 from pura.tta.methods.petal import IMAGENET_SETTINGS
-from pura.tta.registry import check_needs_no_frames, method_named
-from pura.tta.spec import MethodSpec
 
 log = logging.getLogger(__name__)
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """One method's predicted classes on a stream, with its time and its number of updates."""
+
     predictions: np.ndarray
     seconds: float
     updates: int
@@ -38,31 +39,37 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Experiment:
+    """A classifier on one stream of images."""
+
     network: nn.Module
     images: Images
     stream: Stream
     seed: int = 0
-    source: Source | None = None
+    source: SourceImages | None = None
 
     def run_all(self, methods: list[MethodSpec], folder: Path) -> Iterator[tuple[str, Outcome]]:
+        """Yields each method's label and outcome, running those that have none in `folder` yet."""
         fingerprint = self._fingerprint()
         for spec in methods:
-            sources = [self.source.fingerprint()] if self.source and needs_of(spec) else []
-            settings = [fingerprint, spec.method, spec.options, *sources, *self._version(spec)]
-            key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
-            path = folder / "runs" / f"{spec.file_name}_{key.hexdigest()[:10]}.json"
+            record = self._record(spec, fingerprint)
+            path = folder / "runs" / f"{spec.file_name}_{record.digest()[:10]}.json"
+            path = migrations.classification_run(path, record)
             if path.exists():
                 log.info("%s is already finished", spec.label)
             else:
                 outcome = self.run(spec)
-                write_json(path, {"format": FORMAT, **vars(outcome), "predictions": outcome.predictions.tolist()})
+                results = vars(outcome) | {"predictions": outcome.predictions.tolist()}
+                write_json(path, {"format": FORMAT, **record.as_json(), **results})
             kept = read_record(path, FORMAT)
             yield spec.label, Outcome(np.array(kept["predictions"]), kept["seconds"], kept["updates"])
 
     def run(self, spec: MethodSpec) -> Outcome:
-        check_needs_no_frames(spec.method)
+        """Classifies the whole stream under one method."""
+        spec = method_for_module(spec, self.network)
         offers = self.source.offers_to(spec) if self.source else {}
-        adapter, predictions, seconds = spec.attach(self.network, seed=self.seed, **offers), [], 0.0
+        adapter = spec.attach(self.network, seed=self.seed, **offers)
+        predictions = []
+        seconds = 0.0
         try:
             for batch in progress(prefetch(self._batches()), spec.label, len(self.stream), unit="batch"):
                 began = time.perf_counter()
@@ -77,14 +84,13 @@ class Experiment:
         finally:
             adapter.remove()
 
-    def _version(self, spec: MethodSpec) -> list[object]:
-        """What tells its results from those of an earlier release, or of a plugin before an edit."""
-        kind = method_named(spec.method)
-        if not kind.__module__.startswith("pura."):
-            return [code_digest(sys.modules[kind.__module__])]
-        if spec.method == "petal" and self.images.labels.max() >= 100:
-            return [IMAGENET_SETTINGS]
-        return [kind.revision] * (kind.revision > 1)
+    def _record(self, spec: MethodSpec, fingerprint: str) -> Record:
+        record = spec.record() | Record(data={"stream": fingerprint})
+        if self.source and needs_of(spec):
+            record |= Record(data={"source": self.source.fingerprint()})
+        if spec.adapter == "petal" and self.images.labels.max() >= 100:
+            record |= Record({"defaults": IMAGENET_SETTINGS})
+        return record
 
     def _batches(self) -> Iterator[Tensor]:
         readers = list(self.images.domains.values())
@@ -93,7 +99,7 @@ class Experiment:
             yield as_batch((readers[domain](index) for domain, index in places), self.network)
 
     def _fingerprint(self) -> str:
-        """Of the weights, the stream, and a sample of each domain's pixels."""
+        """A digest of the weights, the stream, and a sample of each domain's pixels."""
         digest = hashlib.sha256(repr([self.seed, self.stream.batch_size, list(self.images.domains)]).encode())
         weights = [value.cpu().numpy() for value in self.network.state_dict().values()]
         pixels = [read(0) for read in self.images.domains.values()]

@@ -15,12 +15,12 @@ from torch import Tensor, nn
 from pura.classification.images import CLEAN, Images
 from pura.errors import PuraError
 from pura.files import write_bytes
+from pura.methods.registry import option_types
+from pura.methods.spec import MethodSpec
 from pura.models.checkpoint import read_safetensors
 from pura.progress import progress
 from pura.tta.methods.petal import weight_posterior
 from pura.tta.methods.ttac import Ttac, feature_gaussians
-from pura.tta.registry import method_named, option_types
-from pura.tta.spec import MethodSpec
 
 log = logging.getLogger(__name__)
 _NEEDS = {"clean", "gaussians", "posterior"}
@@ -29,23 +29,28 @@ _HEADER = {"pura": '{"format": 1}'}
 
 
 def needs_of(spec: MethodSpec) -> set[str]:
-    return _NEEDS & option_types(method_named(spec.method)).keys()
+    """The options for which a method needs source images."""
+    return _NEEDS & option_types(spec.adapter_class).keys()
 
 
 def as_batch(images: Iterable[np.ndarray], network: nn.Module) -> Tensor:
+    """H × W × 3 images in uint8 as an N × 3 × H × W tensor from 0 to 1, on the network's device."""
     batch = torch.from_numpy(np.stack(list(images))).to(next(network.parameters()).device)
     return batch.permute(0, 3, 1, 2) / 255
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceImages:
+    """Uncorrupted images, and the source statistics that methods compute from them."""
+
     network: nn.Module
     images: Images
     batch_size: int
     cache: Path
 
     def offers_to(self, spec: MethodSpec) -> dict[str, Any]:
-        rng, needs = np.random.default_rng(0), needs_of(spec)
+        rng = np.random.default_rng(0)
+        needs = needs_of(spec)
         inputs = (images for images, _ in self._epoch(rng))
         offers: dict[str, Any] = {"clean": inputs, "clean_batches": -(-_FISHER_IMAGES // self.batch_size)}
         if "gaussians" in needs:
@@ -60,8 +65,9 @@ class Source:
         return offers
 
     def fingerprint(self) -> str:
-        """Of the weights, the labels and a sample of the pixels."""
-        count, digest = len(self.images.labels), hashlib.sha256(str(self.batch_size).encode())
+        """A digest of the weights, the labels and a sample of the pixels."""
+        count = len(self.images.labels)
+        digest = hashlib.sha256(str(self.batch_size).encode())
         pixels = map(self._read, range(0, count, max(count // 16, 1)))
         for array in (
             *(value.cpu().numpy() for value in self.network.state_dict().values()),

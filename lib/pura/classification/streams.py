@@ -12,6 +12,8 @@ _MAX_SLOTS = 100
 
 @dataclass(frozen=True)
 class Batch:
+    """The images of one step of a stream."""
+
     domains: np.ndarray
     indices: np.ndarray  # into the labels that the stream was made from
 
@@ -43,7 +45,8 @@ class Stream:
         if len(members) < 2:
             raise PuraError("the data has one class; a stream needs at least 2")
         rng = np.random.default_rng(seed)
-        sizes, orders = np.array([len(indices) for indices in members]), []
+        sizes = np.array([len(indices) for indices in members])
+        orders = []
         for _ in range(domains):
             assumed = np.full_like(sizes, sizes[0]) if capped else sizes
             ranks = rng.permutation(len(sizes)) if varying else np.argsort(-assumed, kind="stable").argsort()

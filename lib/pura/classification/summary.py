@@ -11,15 +11,17 @@ from scipy.special import stdtrit
 
 from pura.classification.figures import class_proportions, errors_by_domain
 from pura.classification.streams import Stream
+from pura.methods.spec import MethodSpec
 from pura.report.page import write_report
 from pura.report.sweep import sweep_parts
 from pura.report.table import Cell, Column, Number, Table, ranked
-from pura.tta.spec import MethodSpec
 
 _KEYS = ("error", "class_error")
 
 
 class Setting(NamedTuple):
+    """What tells one stream from another."""
+
     protocol: str  # F or V
     imbalance: float
     seed: int
@@ -31,6 +33,8 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
+    """The errors of several methods on several streams."""
+
     model: str
     notes: list[str]
     entries: dict[Setting, dict[str, Any]] = field(default_factory=dict)  # each stream's errors, by method
@@ -58,7 +62,7 @@ class Summary:
         return tables
 
     def sweep(self, methods: list[MethodSpec]) -> dict[str, Table | Figure]:
-        """With Student's interval over the seeds, if there are several."""
+        """The scores of a sweep, with Student's interval over the seeds, if there are several."""
         scores = {}
         for (protocol, imbalance), runs in self._groups().items():
             errors = 100 * np.array([[run[spec.label]["error"] for run in runs] for spec in methods])
@@ -76,7 +80,7 @@ class Summary:
     def write(self, folder: Path, streams: Mapping[Setting, Stream], more: Mapping[str, Table | Figure]) -> Path:
         parts: dict[str, Table | Figure] = {**self.by_imbalance(), **more, **self.by_domain()}
         titles = {group: f"GLI-TTA-{group[0]}, imbalance {group[1]:g}" for group in self._groups()}
-        parts["proportions"] = class_proportions({titles[one[:2]]: stream for one, stream in streams.items()})
+        parts["proportions"] = class_proportions({titles[setting[:2]]: stream for setting, stream in streams.items()})
         for group, runs in self._groups().items():
             errors = {
                 method: {
@@ -86,7 +90,7 @@ class Summary:
                 for method, entry in runs[0].items()
             }
             parts[f"by_domain_{group[0]}_{group[1]:g}"] = errors_by_domain(f"{self.model} on {titles[group]}", errors)
-        links = {one.folder: f"{titles[one[:2]]}, seed {one.seed}" for one in self.entries}
+        links = {setting.folder: f"{titles[setting[:2]]}, seed {setting.seed}" for setting in self.entries}
         return write_report(folder, f"{self.model} on GLI-TTA", self.notes, parts, links)
 
     def _groups(self) -> dict[tuple[str, float], list[dict[str, Any]]]:

@@ -44,7 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    folders, names = arguments.results_dir, flags.names_of(arguments)
+    folders = arguments.results_dir
+    names = flags.names_of(arguments)
     datasets = dict.fromkeys(" ".join(arguments.dataset_name).lower().replace(",", " ").split())
     truths = [load_ground_truth(name, arguments.data_dir, arguments.toolkit) for name in datasets]
     several = len(truths) > 1
@@ -57,7 +58,9 @@ def run(arguments: argparse.Namespace) -> None:
         analyze(found, truth, arguments.baseline, arguments.prefix, arguments.allow_partial, names)
         for found, truth in zip(served, truths, strict=True)
     ]
-    order = list(dict.fromkeys([*names.values(), *(method.name for one in analyses for method in one.methods)]))
+    order = list(
+        dict.fromkeys([*names.values(), *(method.name for analysis in analyses for method in analysis.methods)])
+    )
     speeds = _speeds(arguments.fps, order)
     wanted = (
         (overall_table, not several or arguments.baseline),

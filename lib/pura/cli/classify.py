@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     from pura.classification.networks import input_side, load_classifier
     from pura.classification.summary import Setting
     from pura.devices import choose_device
-    from pura.tta.spec import parse_methods
+    from pura.methods.syntax import parse_methods
 
     typed = [name for word in arguments.method or ["tribe"] for name in _GROUPS.get(word.lower(), "").split() or [word]]
     methods = parse_methods(typed)

@@ -16,6 +16,8 @@ from pura.errors import PuraError, one_line
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser whose errors are one line."""
+
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a later release adds a flag.
         super().__init__(allow_abbrev=False, **options)
@@ -32,13 +34,16 @@ class _AboveProgressBar(logging.Handler):
 
 
 def start_logging(quiet: bool = False, debug: bool = False) -> None:
+    """Sends our log to standard error, above any progress bar."""
     for package in ("pura", "pura_train"):
         logger = logging.getLogger(package)
-        logger.handlers, logger.propagate = [_AboveProgressBar()], False
+        logger.handlers = [_AboveProgressBar()]
+        logger.propagate = False
         logger.setLevel(logging.ERROR if quiet else logging.DEBUG if debug else logging.INFO)
 
 
 def say_each_message_once() -> None:
+    """Drops every later repeat of a log message."""
     said: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:
@@ -55,11 +60,9 @@ def run_command(command: Callable[[], int | None], quiet: bool = False, debug: b
     start_logging(quiet, debug)
     gc.set_threshold(50_000)  # at the default, importing torch sets off hundreds of collections
     # A scheduler's SIGTERM and a closed terminal get the same orderly stop as Ctrl-C, except under nohup.
-    stops = [signal.SIGTERM] + [
-        hang_up
-        for hang_up in signal.Signals
-        if hang_up.name == "SIGHUP" and signal.getsignal(hang_up) != signal.SIG_IGN
-    ]
+    stops = [signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        stops.append(signal.SIGHUP)
     before = {stop: signal.signal(stop, signal.default_int_handler) for stop in stops}
     try:
         return command() or 0
@@ -79,6 +82,9 @@ def run_command(command: Callable[[], int | None], quiet: bool = False, debug: b
 def _explained(error: Exception) -> str:
     if isinstance(error, PuraError):
         return str(error)
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        package = error.name.partition(".")[0]
+        return f"this command needs {package}, which this installation lacks; in the checkout, run pip install ."
     if isinstance(error, OSError):
         where = f"{error.filename}: " if error.filename else ""
         return f"{where}{error.strerror or error}; check the path and its permissions"
@@ -86,11 +92,13 @@ def _explained(error: Exception) -> str:
 
 
 def add_and_load_plugins(parser: Parser, argv: list[str]) -> None:
-    """Before the other flags are added, since what a plugin registers is among their choices."""
+    """Loads `--plugin` before the other flags are added, since what it registers is among their choices."""
     first = Parser(prog=parser.prog, add_help=False)
-    for one in (first, parser):
+    for each_parser in (first, parser):
         purpose = "import these first, for the methods, benchmarks and encoders that they register"
-        one.add_argument("--plugin", nargs="+", action="extend", default=[], metavar="FILE_OR_MODULE", help=purpose)
+        each_parser.add_argument(
+            "--plugin", nargs="+", action="extend", default=[], metavar="FILE_OR_MODULE", help=purpose
+        )
     if names := first.parse_known_args(argv)[0].plugin:
         from pura.plugins import load_plugins
 
@@ -98,6 +106,8 @@ def add_and_load_plugins(parser: Parser, argv: list[str]) -> None:
 
 
 def at_least(lowest: int) -> Callable[[str], int]:
+    """An argument type for whole numbers from `lowest` on."""
+
     def whole_number(text: str) -> int:
         if not text.strip().isdecimal() or int(text) < lowest:
             raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {lowest}")

@@ -41,13 +41,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=_METHODS,
         help=f"each {flags.METHOD_SYNTAX}; option=[a,b] sweeps it (default: all)",
     )
-    parser.add_argument("--severities", type=int, choices=range(4), nargs="+", help="default: all; with --shifts, 0")
+    parser.add_argument(
+        "--severities", type=int, choices=range(4), nargs="+", help="default: all; with other conditions, 0"
+    )
     parser.add_argument(
         "--persistent",
         type=int,
         choices=range(1, 4),
         nargs="*",
-        help="severities of one draw a sequence (default: 3; with --shifts, none)",
+        help="severities of one draw a sequence (default: 3, unless other conditions are named)",
     )
     flags.add_corrupted_modality(parser)
     parser.add_argument("--shifts", nargs="+", default=[], metavar=flags.SHIFT_SYNTAX, help="camera faults")
@@ -69,21 +71,15 @@ def run(arguments: argparse.Namespace) -> None:
 
     from pura.experiments.comparison import Comparison
     from pura.experiments.comparison_report import run_comparison
-    from pura.experiments.test_sets import Data, TestSet
-    from pura.experiments.tracker_specs import ForeignTracker, OwnTracker
-    from pura.parameter.pura import parameters
-    from pura.tta.spec import parse_methods
+    from pura.experiments.test_sets import DataSelection, TestSet
+    from pura.methods.syntax import parse_methods
 
-    tracker: OwnTracker | ForeignTracker
-    if arguments.tracker.lower() == "pura":
-        flags.refuse(arguments, ("module",), "our tracker; leave it out")
-        tracker = OwnTracker(parameters(arguments.config or "small", arguments.checkpoint, overrides=arguments.set))
-    else:
-        tracker = flags.foreign_tracker_of(arguments, "none", arguments.dataset_name[0])
-    methods, names = parse_methods(arguments.methods), arguments.names
+    tracker = flags.tracker_spec_of(arguments, arguments.dataset_name[0])
+    methods = parse_methods(arguments.methods)
+    names = arguments.names
     if names and not len(set(names)) == len(names) == len(methods):
         raise PuraError(f"--names needs {len(methods)} different names, one for each method; quote one that has spaces")
-    data = Data(arguments.data_dir, arguments.use_lmdb, arguments.sequence)
+    data = DataSelection(arguments.data_dir, arguments.use_lmdb, arguments.sequence)
     if arguments.sequence and len(set(arguments.dataset_name)) > 1:
         raise PuraError("--sequence chooses among one data set's sequences; give one --dataset_name")
     is_drawn = not (arguments.shifts or arguments.missing)
@@ -105,8 +101,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _conditions(arguments: argparse.Namespace) -> list[Corruption]:
     has_others = arguments.shifts or arguments.missing
-    severities = arguments.severities or ([0] if has_others else [0, 1, 2, 3])
-    persistent = ([] if has_others else [3]) if arguments.persistent is None else arguments.persistent
+    severities = arguments.severities or ([0] if has_others or arguments.persistent else [0, 1, 2, 3])
+    persistent = arguments.persistent
+    if persistent is None:
+        persistent = [] if has_others or arguments.severities else [3]
     modality = arguments.corrupt_modality
     conditions = [Corruption(level, modality=modality) if level else CLEAN for level in severities]
     conditions += [Corruption(level, True, modality) for level in persistent]

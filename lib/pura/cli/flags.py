@@ -1,7 +1,6 @@
 """Flags that several commands have."""
 
 import argparse
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,10 +14,10 @@ from pura.errors import PuraError
 if TYPE_CHECKING:
     from pura.data.corruption import Corruption
     from pura.experiments.jobs import Execution
-    from pura.experiments.tracker_specs import ForeignTracker, TrackerSpec
     from pura.parameter.pura import TrackerParams
+    from pura.tracker.spec import TrackerSpec
 
-METHOD_SYNTAX = "a name, or name:option=value,option=value"
+METHOD_SYNTAX = "a name such as pura or auto+pura, or name:option=value,option=value"
 SHIFT_SYNTAX = "NAME[:STRENGTH][@FRAME]"
 MISSING_SYNTAX = "long|switch|random[:RATIO]|FILE"
 _LARGEST_BATCH = 256
@@ -33,6 +32,7 @@ def add_names(parser: argparse.ArgumentParser) -> None:
 
 
 def names_of(arguments: argparse.Namespace) -> dict[Path, str]:
+    """The name that `--names` gives each results folder."""
     names, folders = arguments.names, arguments.results_dir
     if names and len(names) != len(folders):
         raise PuraError(
@@ -42,6 +42,7 @@ def names_of(arguments: argparse.Namespace) -> dict[Path, str]:
 
 
 def add_tracker(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags that change a tracker's weights, method and settings."""
     parser.add_argument("--checkpoint", type=Path, help="ours, or a published .pth.tar (default: the config's)")
     parser.add_argument("--tta", metavar="METHOD", help=f"{METHOD_SYNTAX}; none turns it off (default: the config's)")
     add_overrides(parser)
@@ -58,6 +59,7 @@ def add_onnx(parser: argparse.ArgumentParser) -> None:
 
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags for processes, batches and GPUs."""
     parser.epilog = (
         "For several processes or machines, as under Slurm, start it with torchrun and one --results_dir that all of "
         "them see. They share out the sequences, longest first. If one is lost, run the command again."
@@ -77,6 +79,7 @@ def _batch(text: str) -> int:
 
 
 def execution_of(arguments: argparse.Namespace) -> "Execution":
+    """How the flags say that jobs are to run."""
     from pura.experiments.jobs import Execution
 
     return Execution(arguments.overwrite, arguments.threads, arguments.num_gpus, arguments.batch)
@@ -100,12 +103,14 @@ def add_corrupted_modality(parser: argparse.ArgumentParser) -> None:
 
 
 def seed(text: str) -> int:
+    """An argument type for a random seed."""
     if at_least(0)(text) >= 2**32:
         raise argparse.ArgumentTypeError(f"{text} is over the limit of {2**32 - 1}")
     return int(text)
 
 
 def corruption_of(arguments: argparse.Namespace) -> "Corruption":
+    """The condition that the flags describe."""
     from pura.data.corruption import Corruption
 
     shift = Shift.parse(arguments.shift) if arguments.shift else None
@@ -116,14 +121,14 @@ def corruption_of(arguments: argparse.Namespace) -> "Corruption":
 
 
 def params_of(arguments: argparse.Namespace) -> "TrackerParams":
+    """The settings of our tracker that the flags name."""
     from pura.parameter.pura import parameters
-    from pura.tta.spec import parse_method
 
-    params = parameters(arguments.config or "small", arguments.checkpoint, overrides=arguments.set)
-    return params.with_method(parse_method(arguments.tta or params.tta))
+    return parameters(arguments.config or "small", arguments.checkpoint, arguments.tta, arguments.set)
 
 
 def add_any_tracker(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags that choose our tracker, an exported one or an external one."""
     add_own_tracker(parser)
     add_tracker(parser)
     add_module(parser)
@@ -132,37 +137,32 @@ def add_any_tracker(parser: argparse.ArgumentParser) -> None:
 
 
 def add_own_tracker(parser: argparse.ArgumentParser) -> None:
+    """Adds `--tracker`, which names an external tracker."""
     parser.add_argument("--tracker", default="pura", metavar="MODULE:FUNCTION", help="your own, in place of ours")
 
 
 def tracker_spec_of(arguments: argparse.Namespace, dataset: str = "custom") -> "TrackerSpec":
-    from pura.experiments.tracker_specs import ExportedTracker, OwnTracker
+    """The tracker that a command's flags name."""
+    from pura.naming import exported_tracker, is_external, parse_tracker
 
-    if arguments.tracker.lower() != "pura":
+    if is_external(arguments.tracker):
         refuse(arguments, ("onnx", "device"), "your own tracker; leave it out")
-        return foreign_tracker_of(arguments, arguments.tta or "none", dataset)
-    refuse(arguments, ("module",), "our tracker; leave it out")
-    if arguments.onnx is None:
-        return OwnTracker(params_of(arguments))
-    refuse(arguments, ("checkpoint", "tta", "set"), "an exported tracker; give it to pura onnx")
-    return ExportedTracker(arguments.onnx)
+    elif getattr(arguments, "onnx", None):
+        refuse(arguments, ("module",), "our tracker; leave it out")
+        return exported_tracker(arguments.onnx, arguments.tta, arguments.checkpoint, arguments.set)
+    return parse_tracker(
+        arguments.tracker,
+        arguments.config,
+        method=getattr(arguments, "tta", None),
+        checkpoint=arguments.checkpoint,
+        overrides=arguments.set,
+        module=arguments.module,
+        dataset=dataset,
+    )
 
 
 def add_module(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--module", metavar="PATH", help="the part of your own tracker that adapts (default: found)")
-
-
-def foreign_tracker_of(arguments: argparse.Namespace, method: str, dataset: str) -> "ForeignTracker":
-    from pura.experiments.tracker_specs import ForeignTracker
-    from pura.tta.spec import parse_method
-
-    refuse(arguments, ("set",), "your own tracker; pass it through the class's argument")
-    if not re.search("[.:]", arguments.tracker):
-        raise PuraError(
-            f"unknown tracker {arguments.tracker!r}; name your own as package.module:Class, and ours with --config"
-        )
-    spec = parse_method(method)
-    return ForeignTracker(arguments.tracker, arguments.config, spec, arguments.module, arguments.checkpoint, dataset)
 
 
 def refuse(arguments: argparse.Namespace, names: Iterable[str], what: str) -> None:

@@ -10,9 +10,9 @@ from pura.cli import flags
 from pura.data.corruption import MODALITIES
 from pura.errors import PuraError
 from pura.footage.alignment import Alignment, read_homography
+from pura.footage.cameras import Cameras
 from pura.footage.pairing import Footage
 from pura.footage.thermal import POLARITIES
-from pura.footage.tracking import Cameras
 
 TRACKER_FLAGS = ("config", "checkpoint", "tta", "set", "onnx")
 _SOURCES = (
@@ -26,18 +26,19 @@ def add_footage(parser: argparse.ArgumentParser) -> None:
     add("--thermal", metavar="SOURCE", help="the same; at any depth, in grey or in a palette")
     add("--video", metavar="SOURCE", help="both streams in one picture, visible first")
     add("--split", type=str.lower, choices=["side", "stacked"], help="how --video holds them")
-    add("--offset", type=seconds, default=0, metavar="TIME", help="how much later thermal began; may be negative")
+    add("--offset", type=seconds, metavar="TIME", help="how much later thermal began (default: found, if it is clear)")
     add("--fps", type=_rate, nargs="+", default=[], help="of frames that have no times: one rate, or one a stream")
     add("--start", type=seconds, default=0, metavar="TIME", help="in seconds, or as minutes:seconds")
     add("--end", type=seconds, default=math.inf, metavar="TIME")
     add("--polarity", type=str.lower, choices=POLARITIES, default="auto", help="default: auto")
     add("--mask", action="append", default=[], metavar="[STREAM=]IMAGE", help="white where graphics are burnt in")
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--align", type=str.lower, choices=["auto"], help="estimate the mapping between the cameras")
+    add("--align", type=str.lower, choices=["auto", "off"], help="always or never estimate the cameras' mapping")
     add("--homography", type=Path, metavar="FILE", help="3 x 3 numbers, from thermal to visible pixels")
 
 
 def cameras_of(arguments: argparse.Namespace) -> Cameras:
+    """The footage and its settings that the flags describe."""
     if bool(arguments.video) != bool(arguments.split):
         raise PuraError("--video and --split go together; for one stream, give --visible or --thermal")
     if arguments.video:
@@ -48,7 +49,7 @@ def cameras_of(arguments: argparse.Namespace) -> Cameras:
         arguments.video or arguments.visible,
         arguments.thermal,
         split=arguments.split,
-        offset=arguments.offset,
+        offset=arguments.offset or 0,
         rates=arguments.fps,
         start=arguments.start,
         end=arguments.end,
@@ -56,11 +57,14 @@ def cameras_of(arguments: argparse.Namespace) -> Cameras:
         patience=getattr(arguments, "reconnect", 0),
     )
     alignment = Alignment(read_homography(arguments.homography) if arguments.homography else None)
-    return Cameras(footage, alignment, arguments.polarity, _masks(arguments.mask, footage))
+    cameras = Cameras(footage, alignment, arguments.polarity, _masks(arguments.mask, footage))
+    if arguments.offset is None:
+        cameras.synchronize()
+    return cameras
 
 
 def tracker_record(arguments: argparse.Namespace) -> dict[str, Any]:
-    """With whole paths. An outside tracker is only noted: a stored file must never make us run code."""
+    """The tracker's flags, with whole paths. An external one is only noted: a stored file must never run code."""
     if arguments.tracker.lower() != "pura":
         return {"outside": arguments.tracker}
     given = {name: getattr(arguments, name) for name in TRACKER_FLAGS if getattr(arguments, name)}
@@ -82,6 +86,7 @@ def _masks(typed: list[str], footage: Footage) -> tuple[Path | None, Path | None
 
 
 def seconds(text: str) -> float:
+    """An argument type for a time, as seconds or with minutes and hours before them."""
     if not re.fullmatch(r"[+-]?(\d+:){0,2}(\d+\.?\d*|\.\d+)", text):
         raise argparse.ArgumentTypeError(f"{text!r} is no time; write seconds as 90.5, or as 1:30.5")
     total = sum(float(part) * 60**place for place, part in enumerate(reversed(text.lstrip("+-").split(":"))))

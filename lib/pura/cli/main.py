@@ -26,6 +26,7 @@ COMMANDS = {
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Runs a `pura` command, and returns its exit code."""
     name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help"):
         listing = "".join(f"  {command:10}{purpose}\n" for command, purpose in COMMANDS.items())

@@ -40,7 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    dataset, corruption = arguments.dataset_name, flags.corruption_of(arguments)
+    dataset = arguments.dataset_name
+    corruption = flags.corruption_of(arguments)
     folders = benchmark_named(dataset).folders(open_data(arguments.data_dir, dataset))
     name = sequence_named(arguments.sequence, list(folders))
     sequence = benchmark_named(dataset).open(folders[name])

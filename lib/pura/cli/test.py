@@ -5,8 +5,6 @@ from pathlib import Path
 
 from pura.cli import flags
 from pura.cli.common import add_data_dir, at_least
-from pura.errors import PuraError
-from pura.experiments.tracker_specs import TrackerSpec
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,22 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pura.experiments.benchmark_run import run_benchmark
     from pura.experiments.run import Run
-    from pura.experiments.test_sets import Data
+    from pura.experiments.test_sets import DataSelection
 
-    dataset, corruption, tracker = arguments.dataset_name, flags.corruption_of(arguments), _tracker_spec(arguments)
-    data = Data(arguments.data_dir, arguments.use_lmdb, arguments.sequence)
-    asked = Run(tracker, dataset, corruption, arguments.seed, arguments.jitter)
+    corruption = flags.corruption_of(arguments)
+    tracker = flags.tracker_spec_of(arguments, arguments.dataset_name)
+    data = DataSelection(arguments.data_dir, arguments.use_lmdb, arguments.sequence)
+    asked = Run(tracker, arguments.dataset_name, corruption, arguments.seed, arguments.jitter)
     folder = run_benchmark(
         asked, data, flags.execution_of(arguments), arguments.results_dir, arguments.runid, arguments.continual
     )
     print(f"results in {folder}")
-
-
-def _tracker_spec(arguments: argparse.Namespace) -> TrackerSpec:
-    name = arguments.tracker
-    is_class = ("." in name or ":" in name) and not name.lower().endswith((".yaml", ".yml"))
-    if not is_class and name.lower() != "pura":
-        if arguments.config:
-            raise PuraError(f"unknown tracker {name!r}; use pura, or name your own class as package.module:Class")
-        arguments.tracker, arguments.config = "pura", name
-    return flags.tracker_spec_of(arguments, arguments.dataset_name)

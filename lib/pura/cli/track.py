@@ -3,11 +3,12 @@
 import argparse
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 
-from pura.cli import flags, footage_flags
+from pura.cli import flags, footage_flags, review
 from pura.errors import PuraError
-from pura.footage.marks import Mark, read_marks
+from pura.footage.prompts import Prompt, read_prompts
 from pura.footage.tracking import Tracking
 
 _LARGEST_BATCH = 16
@@ -26,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("targets").add_argument
     add("--box", nargs="+", action="append", metavar="X,Y,W,H[@TIME]", help="a target, and when; may be repeated")
     add("--boxes", type=Path, metavar="FILE", help="many, as in tracks.csv or MOT; a further box corrects its id")
-    add("--pick", action="store_true", help="draw the first frame's boxes in a browser; pura review can do more")
+    add("--pick", action="store_true", help="draw the boxes on the review page")
+    add("--backward", action="store_true", help="also track the frames before each target's first box")
     add = parser.add_argument_group("output").add_argument
     add("--results_dir", type=Path, default=Path("output/track"), help="default: %(default)s")
     add("--overwrite", action="store_true", help="replace earlier results")
@@ -39,32 +41,54 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.pick == bool(arguments.box or arguments.boxes):
         raise PuraError("give the targets with --box or --boxes, or else draw them with --pick")
-    marks, folder = read_marks(arguments.boxes) if arguments.boxes else [], arguments.results_dir
-    first_id = max((mark.id for mark in marks), default=0) + 1
-    marks += [_mark(target, " ".join(words)) for target, words in enumerate(arguments.box or [], first_id)]
     if arguments.onnx:
         flags.refuse(arguments, ("config", "device"), "an exported tracker; leave it out")
-    cameras, lines = footage_flags.cameras_of(arguments), sys.stdout if arguments.jsonl else None
+    if arguments.pick:
+        flags.refuse(arguments, ("jsonl", "no_overlay"), "--pick; leave it out")
+        review.run(argparse.Namespace(**vars(arguments), results=None, port=0, no_browser=False))
+        return
+
+    prompts = _prompts(arguments)
     tracking = Tracking(
-        cameras, folder, bool(arguments.align), not arguments.no_overlay, lines, footage_flags.tracker_record(arguments)
+        footage_flags.cameras_of(arguments),
+        arguments.results_dir,
+        align=arguments.align,
+        overlay=not arguments.no_overlay,
+        lines=sys.stdout if arguments.jsonl else None,
+        tracker=footage_flags.tracker_record(arguments),
+        backward=arguments.backward,
     )
     spec = flags.tracker_spec_of(arguments)
     frames, events = tracking.run(
-        lambda count: spec.build(arguments.device, 0, min(count, _LARGEST_BATCH)), marks, arguments.overwrite
+        lambda count: spec.build(arguments.device, 0, min(count, _LARGEST_BATCH)), prompts, arguments.overwrite
     )
-    written = f"{folder / 'boxes.txt'}, {folder / 'tracks.csv'}" + f" and {folder / 'overlay.mp4'}" * tracking.overlay
-    kinds = ", ".join(f"{count} {event}" for event, count in events.items())
-    noticed = f"{events.total()} event{'s' * (events.total() != 1)}" + f" ({kinds}) in {folder / 'events.csv'}" * bool(
-        events
-    )
-    print(f"{frames} frames: {written}; {noticed}", file=sys.stderr if arguments.jsonl else sys.stdout)
+    print(_summary(tracking, frames, events), file=sys.stderr if arguments.jsonl else sys.stdout)
 
 
-def _mark(target: int, text: str) -> Mark:
+def _summary(tracking: Tracking, frames: int, events: Counter[str]) -> str:
+    folder = tracking.folder
+    written = f"{folder / 'boxes.txt'}, {folder / 'tracks.csv'}"
+    if tracking.overlay:
+        written += f" and {folder / 'overlay.mp4'}"
+    noticed = "1 event" if events.total() == 1 else f"{events.total()} events"
+    if events:
+        kinds = ", ".join(f"{count} {event}" for event, count in events.items())
+        noticed += f" ({kinds}) in {folder / 'events.csv'}"
+    return f"{frames} frames: {written}; {noticed}"
+
+
+def _prompts(arguments: argparse.Namespace) -> list[Prompt]:
+    """The prompts of `--boxes`, and a further target for each `--box`."""
+    prompts = read_prompts(arguments.boxes) if arguments.boxes else []
+    first_id = max((prompt.id for prompt in prompts), default=0) + 1
+    return prompts + [_prompt(target, " ".join(words)) for target, words in enumerate(arguments.box or [], first_id)]
+
+
+def _prompt(target: int, text: str) -> Prompt:
     box, at, time = text.partition("@")
     try:
         x, y, w, h = map(float, re.findall(r"[^\s,;()\[\]]+", box))
-        return Mark(target, [x, y, w, h], time=footage_flags.seconds(time.strip()) if at else None)
+        return Prompt(target, [x, y, w, h], time=footage_flags.seconds(time.strip()) if at else None)
     except (ValueError, argparse.ArgumentTypeError):
         fix = "give four numbers in pixels, as X,Y,W,H or X,Y,W,H@SECONDS, and one --box a target"
         raise PuraError(f"--box {text}: {fix}") from None

@@ -20,6 +20,8 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 
 @dataclass(frozen=True)
 class Jitter:
+    """One draw of the corruption. Call it with an H × W × 3 image in uint8."""
+
     amounts: tuple[float, ...]  # brightness, contrast, saturation, hue
     order: tuple[int, ...]
 
@@ -59,7 +61,7 @@ class Corruption:
 
     @property
     def title(self) -> str:
-        """For readers. The label names folders."""
+        """The condition's name for readers. Its label names folders."""
         return "clean" if self.is_clean else self.label
 
     def draw(self, sequence: str, frame: int, modality: str) -> Jitter:

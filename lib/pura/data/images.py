@@ -25,16 +25,17 @@ def read_image(path: Entry) -> np.ndarray:
 
 
 def read_deep_image(path: Entry) -> np.ndarray:
-    """As it is stored: grey or RGB, at any depth."""
+    """Reads an image as it is stored: grey or RGB, at any depth."""
     return _decode(_checked_bytes(path), path)
 
 
 def read_upright_image(path: Entry) -> np.ndarray:
-    """The same, turned as its EXIF asks and as viewers show it."""
+    """Reads an image at any depth, turned as its EXIF asks and as viewers show it."""
     return _decode(_checked_bytes(path), path, _AS_STORED & ~cv2.IMREAD_IGNORE_ORIENTATION)
 
 
 def read_image_jpeg4py(path: Entry) -> np.ndarray:
+    """Reads an image as RGB, with libjpeg-turbo if it is a JPEG."""
     import jpeg4py
 
     content = _checked_bytes(path)
@@ -47,6 +48,7 @@ def read_image_jpeg4py(path: Entry) -> np.ndarray:
 
 
 def image_loader(name: str) -> ImageLoader:
+    """The function that reads images, by its name in the config."""
     if name == "opencv":
         return read_image
     try:
@@ -59,6 +61,7 @@ def image_loader(name: str) -> ImageLoader:
 
 
 def write_image(path: Path, rgb: np.ndarray) -> None:
+    """Writes an RGB image atomically, in the format of the path's suffix."""
     write_bytes(path, cv2.imencode(path.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
 
 
@@ -89,6 +92,7 @@ def as_array(image: Any) -> np.ndarray:
 
 
 def to_rgb(image: np.ndarray) -> np.ndarray:
+    """Any image as H × W × 3 in uint8."""
     image = to_uint8(image)
     return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
 
@@ -114,10 +118,12 @@ def channels_of(image: np.ndarray, channels: slice) -> np.ndarray:
 
 
 def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """The image at this size; itself if it has that size."""
     return image if image.shape[:2] == (height, width) else cv2.resize(image, (width, height))
 
 
 def check_frame_size(width: int, height: int, source: object) -> None:
+    """Raises `PuraError` for a frame over the size limit."""
     if max(width, height) > MAX_FRAME_SIDE:
         raise PuraError(f"{source}: {width} x {height} is over the limit of {MAX_FRAME_SIDE} a side; scale it down")
 

@@ -21,9 +21,15 @@ class Labels:
     boxes: np.ndarray
     frames: np.ndarray
     bounds: tuple[int, int] | None = None  # the image's size, where boxes are cut to it for scoring
+    absent: np.ndarray | None = None  # for each row, where a benchmark flags absence apart from its boxes
 
     def before(self, frame: int) -> "Labels":
-        return Labels(self.boxes[:, self.frames < frame], self.frames[self.frames < frame], self.bounds)
+        """The rows of the frames before this one."""
+        return self.rows(self.frames < frame)
+
+    def rows(self, chosen: np.ndarray | slice) -> "Labels":
+        absent = None if self.absent is None else self.absent[chosen]
+        return Labels(self.boxes[:, chosen], self.frames[chosen], self.bounds, absent)
 
     def fingerprint(self) -> str:
         """Tells two sequences of one name apart, and is the same for a copy in another layout."""
@@ -33,6 +39,8 @@ class Labels:
 
 @dataclass(frozen=True)
 class Layout:
+    """The names of a sequence's visible and thermal folders, and of its label files."""
+
     folders: tuple[str, str]
     labels: tuple[str, ...]
     other_labels: tuple[str, ...] = ()  # what some copies hold in their place
@@ -78,6 +86,7 @@ def find_folders(
     skip: Callable[[str], object] = lambda name: False,
     depth: int = _MAX_DEPTH,
 ) -> Iterator[Entry]:
+    """The `wanted` folders at or under `folder`, down to `depth`, in the order of their names."""
     if wanted(folder):
         yield folder
     elif depth:
@@ -87,7 +96,7 @@ def find_folders(
 
 
 def sequence_named(wanted: str, names: list[str]) -> str:
-    """By name in any letter case or, as in OSTrack, by its place in the list."""
+    """The sequence that is meant: by its name in any letter case or, as in OSTrack, by its place in the list."""
     found = wanted if wanted in names else next((name for name in names if name.lower() == wanted.lower()), None)
     if found is None and wanted.isdecimal() and int(wanted) < len(names):
         return names[int(wanted)]

@@ -20,6 +20,7 @@ def data_folder(data_dir: str | Path | None, dataset: str | None = None) -> Path
 
 
 def open_data(data_dir: str | Path | None, dataset: str | None = None, use_lmdb: bool = False) -> Entry:
+    """A data set's root: the given folder, the recorded one, or their LMDB."""
     folder = data_folder(data_dir, dataset)
     if use_lmdb:
         from pura.data.packed import open_packed

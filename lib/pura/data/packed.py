@@ -22,6 +22,8 @@ _readers: dict[Path, tuple[int, Any]] = {}
 
 @dataclass(frozen=True)
 class PackedEntry:
+    """A file or folder inside an LMDB."""
+
     database: Path
     key: str
     name: str
@@ -57,6 +59,7 @@ class PackedEntry:
 
 
 def default_database(data_dir: Path) -> Path:
+    """Where `pura pack` puts a folder's LMDB."""
     return data_dir.with_name(data_dir.name + ".lmdb")
 
 

@@ -1,9 +1,12 @@
 """A labelled sequence: the one reader for training and testing."""
 
+import bisect
 import hashlib
 import logging
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +14,7 @@ import numpy as np
 from pura.data.corruption import CLEAN, MODALITIES, Corruption
 from pura.data.images import ImageLoader, join_modalities, read_image
 from pura.data.layouts import Labels, Layout
-from pura.data.tree import Entry, children, gaps_in, image_names
+from pura.data.tree import Entry, children, frame_numbers, gaps_in, image_names
 from pura.data.video import Video, VideoFrame
 from pura.errors import PuraError
 
@@ -24,6 +27,8 @@ Frame = Entry | VideoFrame
 
 @dataclass(frozen=True)
 class ImageFolder:
+    """A stream as a folder of images, in order."""
+
     path: Entry
     names: list[str]
 
@@ -42,6 +47,8 @@ class ImageFolder:
 
 @dataclass(frozen=True)
 class Sequence:
+    """One or two streams of frames with their labels."""
+
     folder: Entry
     visible: ImageFolder | Video | None
     thermal: ImageFolder | Video | None
@@ -53,7 +60,7 @@ class Sequence:
 
     @property
     def streams(self) -> dict[str, ImageFolder | Video]:
-        return {kind: one for kind, one in zip(MODALITIES, (self.visible, self.thermal), strict=True) if one}
+        return {kind: stream for kind, stream in zip(MODALITIES, (self.visible, self.thermal), strict=True) if stream}
 
     def __len__(self) -> int:
         return max(map(len, self.streams.values()))
@@ -69,25 +76,45 @@ class Sequence:
         self, start: int = 0, load: ImageLoader = read_image, corrupt: Corruption = CLEAN
     ) -> Iterator[np.ndarray]:
         streams = (stream.images(load, start) for stream in self.streams.values())
-        pairs, lacking = enumerate(zip(*streams, strict=True), start), self._lacking(corrupt)
+        pairs = enumerate(zip(*streams, strict=True), start)
+        lacking = self._lacking(corrupt)
         return (self._joined(images, index, corrupt, lacking) for index, images in pairs)
 
     def shortened(self, count: int) -> "Sequence":
-        """To `count` frames from the first labelled one."""
+        """The sequence cut to `count` frames from the first labelled one."""
         stop = int(self.labels.frames[0]) + count
         visible, thermal = (stream.before(stop) if stream else None for stream in (self.visible, self.thermal))
         return Sequence(self.folder, visible, thermal, self.labels.before(stop))
 
     def fingerprint(self) -> str:
-        """Of every file's size and three files' bytes. Unlike a time, it survives copying and packing."""
+        """A digest of all bytes of the frames. Unlike a file's time, it survives copying and packing."""
+        checksum = 0
+        for files in self._files():
+            for file in files:
+                for block in _blocks_of(file):
+                    checksum = zlib.crc32(block, checksum)
+        return f"{self.coarse_fingerprint()}-{checksum:08x}"
+
+    def has_fingerprint(self, stored: str) -> bool:
+        """Whether a stored `fingerprint` or `coarse_fingerprint` is this sequence's."""
+        return stored == (self.fingerprint() if "-" in stored else self.coarse_fingerprint())
+
+    def coarse_fingerprint(self) -> str:
+        """A digest of every file's size and three files' bytes, which is quick on a whole training set."""
         digest = hashlib.sha256()
-        for stream in self.streams.values():
-            files = [stream.path] if isinstance(stream, Video) else [stream[index] for index in range(len(stream))]
+        for files in self._files():
             sizes = [file.stat().st_size for file in files]
             digest.update(repr(sizes).encode())
             for index in sorted({0, len(files) // 2, len(files) - 1}):
                 digest.update(files[index].read_bytes() if sizes[index] < _MOST_HASHED_BYTES else b"")
         return digest.hexdigest()[:16]
+
+    def _files(self) -> list[list[Entry]]:
+        """The files of each stream."""
+        return [
+            [stream.path] if isinstance(stream, Video) else [stream.path / name for name in stream.names]
+            for stream in self.streams.values()
+        ]
 
     def _lacking(self, corrupt: Corruption) -> np.ndarray:
         """For each frame, the modality that is missing, or −1. A lone stream never is."""
@@ -96,18 +123,30 @@ class Sequence:
         return corrupt.missing.streams(self.name, len(self), int(self.labels.frames[0]), corrupt.seed)
 
     def _joined(self, images: Iterable[np.ndarray], index: int, corrupt: Corruption, lacking: np.ndarray) -> np.ndarray:
-        named, alone = zip(self.streams, images, strict=True), len(self.streams) == 1
+        named = zip(self.streams, images, strict=True)
+        alone = len(self.streams) == 1
         changed = {kind: corrupt(image, self.name, index, kind, alone) for kind, image in named}
         if lacking[index] >= 0:
             changed[MODALITIES[lacking[index]]] = np.zeros_like(changed[MODALITIES[lacking[index]]])
         return join_modalities(*map(changed.get, MODALITIES))
 
 
+def _blocks_of(file: Entry) -> Iterator[bytes]:
+    if not isinstance(file, Path):
+        yield file.read_bytes()
+        return
+    with file.open("rb") as opened:
+        while block := opened.read(2**20):
+            yield block
+
+
 def read_frame(frame: Frame, load: ImageLoader = read_image) -> np.ndarray:
+    """One frame of a video or a folder, as H × W × 3 in uint8."""
     return frame.read() if isinstance(frame, VideoFrame) else load(frame)
 
 
 def frames_in(entry: Entry) -> ImageFolder | Video:
+    """The stream that a folder or a video file holds."""
     return (
         Video.open(entry) if isinstance(entry, Path) and not entry.is_dir() else ImageFolder(entry, image_names(entry))
     )
@@ -116,6 +155,7 @@ def frames_in(entry: Entry) -> ImageFolder | Video:
 def open_sequence(
     folder: Entry, layout: Layout, allow_single_modality: bool = False, labels: Callable[[Entry], Labels] | None = None
 ) -> Sequence:
+    """Opens a sequence's folder in a layout. Raises `PuraError` if a stream or its labels are missing."""
     entries = children(folder)
     for name in layout.folders:
         if name not in entries and not allow_single_modality:
@@ -125,30 +165,49 @@ def open_sequence(
 
 
 def paired(sequence: Sequence, label_step: int = 1) -> Sequence:
-    """The sequence, once its streams fit each other by position, and its labels."""
+    """The sequence with its streams paired. Raises `PuraError` if they do not fit each other or its labels."""
     rows = int(sequence.labels.frames[-1]) + 1
     visible, thermal = (
-        one.for_labels(rows) if isinstance(one, Video) else one for one in (sequence.visible, sequence.thermal)
+        stream.for_labels(rows) if isinstance(stream, Video) else stream
+        for stream in (sequence.visible, sequence.thermal)
     )
-    sequence = replace(sequence, visible=visible, thermal=thermal)
-    streams = [stream for stream in (sequence.visible, sequence.thermal) if stream is not None]
-    for stream in streams:
-        if not len(stream):
+    for stream in (visible, thermal):
+        if stream is not None and not len(stream):
             raise PuraError(f"{sequence.folder}: no images in {stream.path.name}/; extract the sequence again")
-    gaps = [
-        {stream.names.index(name): f"{stream.path.name}/{name}" for name in gaps_in(stream.names)[:_MOST_GAPS]}
-        for stream in streams
-        if isinstance(stream, ImageFolder)
-    ]
-    unshared = sorted(gaps[0].keys() ^ gaps[-1].keys()) if gaps else []
-    gap = f"the frame after {(gaps[0] | gaps[-1])[unshared[0]]}" if unshared else None
-    if len(streams[0]) != len(streams[-1]):
-        counts = f"{len(streams[0])} visible frames but {len(streams[-1])} thermal"
-        raise PuraError(f"{sequence.folder}: {counts}; restore {gap or 'the missing frames'}")
-    if gap:
-        log.warning("%s: %s is missing, so later pairs may be out of step", sequence.folder, gap)
+    if visible and thermal:
+        gap = _unshared_gap(visible, thermal)
+        if len(visible) != len(thermal):
+            counts = f"{len(visible)} visible frames but {len(thermal)} thermal"
+            raise PuraError(f"{sequence.folder}: {counts}; restore {gap or 'the missing frames'}")
+        if gap and isinstance(visible, ImageFolder) and isinstance(thermal, ImageFolder):
+            thermal = _paired_by_number(visible, thermal, f"{sequence.folder}: {gap} is missing")
+    sequence = replace(sequence, visible=visible, thermal=thermal)
     _check_label_count(sequence, label_step)
     return sequence
+
+
+def _unshared_gap(visible: ImageFolder | Video, thermal: ImageFolder | Video) -> str | None:
+    """Names the first place where only one of two folders skips a number."""
+    if not (isinstance(visible, ImageFolder) and isinstance(thermal, ImageFolder)):
+        return None
+    visible_gaps, thermal_gaps = (
+        {stream.names.index(name): f"{stream.path.name}/{name}" for name in gaps_in(stream.names)[:_MOST_GAPS]}
+        for stream in (visible, thermal)
+    )
+    unshared = visible_gaps.keys() ^ thermal_gaps.keys()
+    return f"the frame after {(visible_gaps | thermal_gaps)[min(unshared)]}" if unshared else None
+
+
+def _paired_by_number(visible: ImageFolder, thermal: ImageFolder, problem: str) -> ImageFolder:
+    """The thermal image with each visible one's number. Where there is none, the one before it stands in."""
+    ours, theirs = frame_numbers(visible.names), frame_numbers(thermal.names)
+    offset = theirs[0] - ours[0]
+    is_rising = all(earlier < later for numbers in (ours, theirs) for earlier, later in pairwise(numbers))
+    if abs(offset) > 1 or not is_rising:  # one may count from 0, and the other from 1
+        raise PuraError(f"{problem}, and the two folders' numbers differ; restore it, or number both alike")
+    log.info("%s, so the streams are paired by their numbers", problem)
+    places = (bisect.bisect_right(theirs, number + offset) - 1 for number in ours)
+    return ImageFolder(thermal.path, [thermal.names[place] for place in places])
 
 
 def _check_label_count(sequence: Sequence, step: int) -> None:
@@ -159,4 +218,5 @@ def _check_label_count(sequence: Sequence, step: int) -> None:
     if expected == 0 or len(frames) > expected + 1:
         raise PuraError(f"{counts}; restore the missing frames")
     if 1 < len(frames) != expected:  # a server's test set has only the first
-        log.warning("%s%s", counts, "; if its labels start late, add label_offset.txt" * (len(frames) < expected))
+        advice = "; if its labels start late, add label_offset.txt" if len(frames) < expected else ""
+        log.warning("%s%s", counts, advice)

@@ -26,55 +26,65 @@ class Draws:
     frame: int
 
     def fixed(self) -> np.random.RandomState:
-        """The same in every frame. NumPy keeps this generator's numbers the same in every release."""
+        """A generator that starts alike in every frame. NumPy keeps its numbers the same in every release."""
         return np.random.RandomState(_number(self.key))
 
     def noise(self, image: np.ndarray) -> np.ndarray:
         """Standard normal, new in each frame, and the same in all channels of a grey image."""
         is_grey = np.array_equal(image[::8, ::8, 0], image[::8, ::8, 2])
         shape = (*image.shape[:2], 1 if is_grey else 3)
-        size, start = int(np.prod(shape)), _number(f"{self.key}/{self.frame}") % _NOISE_OFFSETS
+        size = int(np.prod(shape))
+        start = _number(f"{self.key}/{self.frame}") % _NOISE_OFFSETS
         return _noise_bank(size + _NOISE_OFFSETS)[start : start + size].reshape(shape)
 
 
 def low_light(image: np.ndarray, gain: float, draws: Draws) -> np.ndarray:
+    """Less light, with the sensor's noise."""
     signal = image * np.float32(gain)
     return signal + np.sqrt(4 + 0.1 * signal) * draws.noise(image)  # read noise and shot noise
 
 
 def haze(image: np.ndarray, transmission: float, draws: Draws) -> np.ndarray:
+    """A bright veil that lets `transmission` of the scene through."""
     # The top of a frame is mostly further away.
     through = transmission * np.linspace(0.8, 1.2, len(image), dtype=np.float32)[:, None, None]
     return image * through + draws.fixed().uniform(190, 230) * (1 - through)
 
 
 def overexposure(image: np.ndarray, gain: float, draws: Draws) -> np.ndarray:
+    """More light, which clips."""
     return image * np.float32(gain)
 
 
 def defocus(image: np.ndarray, sigma: float, draws: Draws) -> np.ndarray:
+    """A Gaussian blur of `sigma` pixels."""
     return cv2.GaussianBlur(image, (0, 0), sigma)
 
 
 def noise(image: np.ndarray, deviation: float, draws: Draws) -> np.ndarray:
+    """Gaussian noise of `deviation` grey levels."""
     return image + deviation * draws.noise(image)
 
 
 def compression(image: np.ndarray, quality: float, draws: Draws) -> np.ndarray:
+    """JPEG at this quality."""
     encoded = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, int(quality)])[1]
     return cv2.cvtColor(np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR)), cv2.COLOR_BGR2RGB)
 
 
 def stripes(image: np.ndarray, deviation: float, draws: Draws) -> np.ndarray:
+    """A fixed offset for each column."""
     return image + draws.fixed().normal(0, deviation, (image.shape[1], 1)).astype(np.float32)
 
 
 def gain_drift(image: np.ndarray, lowest_gain: float, draws: Draws) -> np.ndarray:
+    """A gain that slowly sinks and returns."""
     gain = np.float32(lowest_gain ** (np.sin(np.pi * draws.frame / _DRIFT_PERIOD) ** 2))
     return image * gain + (1 - gain) * np.float32(draws.fixed().uniform(40, 215))
 
 
 def low_contrast(image: np.ndarray, contrast: float, draws: Draws) -> np.ndarray:
+    """Less contrast around the mean, with faint noise."""
     return image * np.float32(contrast) + np.float32((1 - contrast) * np.mean(cv2.mean(image)[:3])) + draws.noise(image)
 
 
@@ -97,10 +107,12 @@ def glare(image: np.ndarray, transmission: float, draws: Draws) -> np.ndarray:
 
 
 def color_cast(image: np.ndarray, lowest_gain: float, draws: Draws) -> np.ndarray:
+    """Another gain for each channel."""
     return cv2.transform(image, np.diag(lowest_gain ** draws.fixed().permutation([0, 0.5, 1])))
 
 
 def flicker(image: np.ndarray, lowest_gain: float, draws: Draws) -> np.ndarray:
+    """A new gain in each frame."""
     return cv2.convertScaleAbs(image, alpha=lowest_gain ** (_number(f"{draws.key}/{draws.frame}") / 2**32))
 
 
@@ -112,6 +124,8 @@ def _bell(image: np.ndarray, x: float, y: float, radius: float) -> list[np.ndarr
 
 
 class Fault(NamedTuple):
+    """A function that spoils an H × W × 3 image, and how strongly."""
+
     apply: Callable[[np.ndarray, float, Draws], np.ndarray]
     amounts: tuple[float, float, float]  # at strengths 1 to 3
     camera: str  # the one that it strikes, where there are two
@@ -139,13 +153,15 @@ FAULTS = {
 
 @dataclass(frozen=True)
 class Shift:
+    """A camera fault at a strength, from some frame on."""
+
     name: str
     strength: int = _USUAL_STRENGTH
     start: int = 0  # the first frame that it strikes, counted from 0
 
     @classmethod
     def parse(cls, text: str) -> "Shift":
-        """From NAME[:STRENGTH][@FRAME]."""
+        """Reads NAME[:STRENGTH][@FRAME]."""
         parts = re.fullmatch(r"([a-z_-]+)(?::([1-3]))?(?:@(\d{1,9}))?", text.strip().lower())
         if parts is None:
             raise PuraError(f"{text}: write a shift as NAME[:STRENGTH][@FRAME], with a strength from 1 to 3")

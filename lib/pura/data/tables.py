@@ -1,6 +1,8 @@
-"""Label and result files: rows of numbers, as programs, spreadsheets and people save them."""
+"""The one reader of users' tables, as programs, spreadsheets and people save them."""
 
+import csv
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from pura.files import read_text
 
 MAX_TABLE_BYTES = 2**26
 _BRACKETED_NUMBER = re.compile(r"\(\d+(?:\.\d*)?\)")  # how spreadsheets show a negative one
-_SEPARATORS = str.maketrans(dict.fromkeys(",;|\t\"'[]()\xa0", " ") | {"\u2212": "-"})
+_SEPARATORS = str.maketrans(dict.fromkeys(",;|\t\"'[]()\xa0", " "))
 _DATA_ROW = re.compile(r"\s*(?:[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan|inf)(?:\s+|$)){2,}", re.IGNORECASE)
 _COMMA_IN_NUMBER = re.compile(r"(?<=\d),(?=\d)")
 _COMMA_SEPARATED_ROW = re.compile(r"[-+.\de]+(?:,[-+.\de]+){3,}")
@@ -18,13 +20,51 @@ _QUOTED_COMMA = re.compile(r'"(-?\d+),(\d+)"')
 _THOUSANDS = re.compile(r'(?<=")-?\d{1,3},\d{3}(?=[".])|(?<![\d.])\d{1,3}\.\d{3}(?!\d)')
 _OTHER_SEPARATOR = re.compile(r"\d\"?[ \t]*[;|\t ][ \t]*\"?[-\d]")
 _ERROR_CELL = re.compile(r"#(?=N/A|[A-Z/0]+[!?])")  # a spreadsheet's, which must not pass for a comment
+_QUOTED_THOUSANDS = re.compile(r'"-?\d{1,3}(?:,\d{3})+\.\d+"')  # the point leaves no doubt about the commas
+_ONLY_NUMBERS = re.compile(r"[-+.\de\s,;|\[\]]*")
+_EMPTY_CELL = re.compile(r"(?:^|[,;|\t]) *[,;|\t]")
 _COLUMN_NAMES = {"left": "x", "top": "y", "width": "w", "height": "h"}
+
+
+class Row(NamedTuple):
+    """A line of a table, with its number from 1."""
+
+    number: int
+    cells: list[str]
+
+
+def read_rows(path: Entry) -> list[Row]:
+    """The rows of a table that may hold text. Numbers have decimal points, and an empty cell keeps its place.
+
+    Empty rows are passed over, and a comment is a row whose first cell begins with `#`.
+    """
+    rows = []
+    for number, line in enumerate(_with_plain_numbers(read_text(path, MAX_TABLE_BYTES), path).splitlines(), 1):
+        if _ONLY_NUMBERS.fullmatch(line) and not _EMPTY_CELL.search(line.rstrip(",;|\t ")):
+            cells = line.translate(_SEPARATORS).split()
+        else:
+            unquoted = re.sub(r'"[^"]*"', "", line)
+            separator = next((mark for mark in "\t;,|" if mark in unquoted), " ")
+            try:
+                written = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True), [])
+            except csv.Error:
+                raise PuraError(f"{path}, line {number}: a cell is too long; check that it is the right file") from None
+            cells = [cell.strip(" \xa0[]'") for cell in written]
+        if any(cells):
+            rows.append(Row(number, cells))
+    return rows
+
+
+def column_name(cell: str) -> str:
+    """A header's cell in lower case, with the usual names of a box's numbers as x, y, w and h."""
+    name = cell.lower().lstrip("# ").removeprefix("bb_")
+    return _COLUMN_NAMES.get(name, name)
 
 
 def read_boxes(path: Entry) -> np.ndarray:
     """An N × 4 or N × 8 table. Empty rows, comments, a title and a header are passed over."""
     text = read_text(path, MAX_TABLE_BYTES)
-    lines = plain_lines(text, path)
+    lines = _plain_lines(text, path)
     start = next((number for number, line in enumerate(lines) if _DATA_ROW.fullmatch(line)), None)
     if start is None:
         problem = "text beside its numbers" if any(map(_is_damaged_row, lines)) else "no boxes in it"
@@ -48,7 +88,7 @@ def read_boxes(path: Entry) -> np.ndarray:
 
 def read_numbers(path: Entry) -> np.ndarray:
     """Every number in a file, however it is cut into rows."""
-    words = " ".join(line.partition("#")[0] for line in plain_lines(read_text(path, MAX_TABLE_BYTES), path)).split()
+    words = " ".join(line.partition("#")[0] for line in _plain_lines(read_text(path, MAX_TABLE_BYTES), path)).split()
     try:
         return np.array(words, dtype=float)
     except ValueError as error:
@@ -56,6 +96,7 @@ def read_numbers(path: Entry) -> np.ndarray:
 
 
 def read_names(path: Entry) -> list[str]:
+    """The lines of a file that are not empty."""
     return [line.strip() for line in read_text(path, MAX_TABLE_BYTES).splitlines() if line.strip()]
 
 
@@ -65,11 +106,19 @@ def corners_to_boxes(corners: np.ndarray) -> np.ndarray:
     return np.stack([x.min(1), y.min(1), np.ptp(x, axis=1), np.ptp(y, axis=1)], axis=1)
 
 
-def plain_lines(text: str, path: Entry) -> list[str]:
+def _plain_lines(text: str, path: Entry) -> list[str]:
+    """The lines of a table of numbers, with spaces for separators."""
+    return _with_plain_numbers(text, path).translate(_SEPARATORS).splitlines()
+
+
+def _with_plain_numbers(text: str, path: Entry) -> str:
+    """The text with decimal points and no thousands separators. Raises `PuraError` where a comma could be either."""
     if "\0" in text:
         raise PuraError(f"{path}: not UTF-8 text; save it as UTF-8")
     if "#" in text:
         text = _ERROR_CELL.sub("", text)
+    if '"' in text:
+        text = _QUOTED_THOUSANDS.sub(lambda found: found[0].replace(",", ""), text)
     if _QUOTED_COMMA.search(text) or _has_decimal_commas(text):
         rows = "\n".join(line for line in text.splitlines() if not re.search("[a-df-z]", line, re.I))
         if re.search(r"\d\.\d", rows) and (thousands := _THOUSANDS.search(rows)):
@@ -81,7 +130,7 @@ def plain_lines(text: str, path: Entry) -> list[str]:
             example = re.findall(r"\d+,\d+", text)[-1]
             raise PuraError(f"{path}: {example} could be a decimal or thousands; write decimals with a point")
         text = _COMMA_IN_NUMBER.sub(".", text)
-    return text.translate(_SEPARATORS).splitlines()
+    return text.replace("\u2212", "-")
 
 
 def _refuse_unclear_rows(path: Entry, written: list[str], lines: list[str], start: int) -> None:
@@ -129,7 +178,7 @@ def _is_damaged_row(line: str) -> bool:
 
 
 def _named_columns(table: np.ndarray, header: str) -> np.ndarray:
-    names = [_COLUMN_NAMES.get(name, name) for name in header.lower().lstrip("# ").split()]
+    names = [column_name(cell) for cell in header.lstrip("# ").split()]
     if not set("xywh") <= set(names) or len(names) > table.shape[1]:
         return table
     unnamed = table.shape[1] - len(names)  # pandas leaves its index column without a name

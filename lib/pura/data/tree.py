@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, Protocol
 
+from pura.data.named_times import times_in
+
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
 
 
 class Entry(Protocol):
+    """A file or folder, on disk or in an LMDB."""
+
     @property
     def name(self) -> str: ...
     def is_dir(self) -> bool: ...
@@ -24,12 +28,15 @@ def children(folder: Entry) -> dict[str, Entry]:
 
 
 def visible_entries(folder: Entry) -> list[Entry]:
+    """A folder's entries, without hidden ones."""
     return [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
 
 
 def image_names(folder: Entry) -> list[str]:
-    """The images of a folder in the order of their numbers, so v999 comes before v1000."""
+    """The images of a folder in the order of their times, or else of their numbers: v999 comes before v1000."""
     names = [entry.name for entry in visible_entries(folder) if entry.name.lower().endswith(IMAGE_SUFFIXES)]
+    if times := times_in(names):
+        return [name for _, name in sorted(zip(times, names, strict=True))]
     return sorted(names, key=lambda name: ([int(digits) for digits in re.findall(r"\d+", name)], name))
 
 

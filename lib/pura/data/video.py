@@ -1,11 +1,11 @@
 """Video in and out, through PyAV."""
 
-import bisect
 import contextlib
 import functools
 import itertools
 import os
 import re
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from pura.data.images import check_frame_size, resized, to_rgb
+from pura.data.video_pictures import NO_MARGINS, Margins, pixels_of
 from pura.errors import PuraError
 from pura.files import atomic
 
@@ -23,6 +24,9 @@ VIDEO_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".mpg", ".m4v")
 SEEKABLE_FORMATS = ("mov", "matroska")  # in others, the timestamps or the seeking are not exact
 DEFAULT_RATE = 25.0
 _MAX_WRITTEN_SIDE = 3840
+_UNLIKELY_RATE = 997
+_BT709, _LIMITED_RANGE = 1, 1  # FFmpeg's numbers for them
+_log_level_lock = threading.Lock()
 _TICKS = 90_000  # a second's, in what we write
 
 
@@ -43,11 +47,9 @@ def open_video(source: Any, name: object, track: int = 0, **options: Any) -> Any
     tracks = len(container.streams.video)
     if track >= tracks or not container.streams.video[track].codec_context:
         container.close()
-        raise (
-            PuraError(f"{name}: the file has {tracks} video tracks; count from 1")
-            if track >= tracks > 0
-            else unreadable(name)
-        )
+        if track >= tracks > 0:
+            raise PuraError(f"{name}: the file has {tracks} video tracks; count from 1")
+        raise unreadable(name)
     context = container.streams.video[track].codec_context
     check_frame_size(context.width, context.height, name)
     if context.name == "hevc" and isinstance(source, Path):  # or some FFmpegs drop all frames up to the next key frame
@@ -56,11 +58,12 @@ def open_video(source: Any, name: object, track: int = 0, **options: Any) -> Any
 
 
 def unreadable(name: object) -> PuraError:
+    """The error for a file that is no readable video."""
     return PuraError(f"{name}: cut short or not a video; copy it again, or convert it to MP4")
 
 
 def decoded(container: Any, track: int = 0) -> Iterator[Any]:
-    """Its frames, with None for each that is damaged. A read that fails is the end."""
+    """A track's frames, with None for each that is damaged. A read that fails is the end."""
     import av
 
     for packet in _packets(container, track):
@@ -86,39 +89,69 @@ def _packets(container: Any, track: int) -> Iterator[Any]:
         return
 
 
-def pixels_of(frame: Any, deep_color: bool = False) -> np.ndarray:
-    """Upright RGB in uint8. Grey of more than 8 bits keeps them all, and so does colour with `deep_color`."""
-    layout = frame.format
-    is_deep = max(component.bits for component in layout.components) > 8 and not layout.has_palette
-    if is_deep and layout.name.startswith(("gray", "ya")):
-        pixels = frame.to_ndarray(format="grayf32le" if layout.name.startswith("grayf") else "gray16le")
-    else:
-        pixels = frame.to_ndarray(format="rgb48le" if is_deep and deep_color else "rgb24")
-    return np.ascontiguousarray(_as_displayed(pixels, frame))
+def margins_of(path: Path, track: int = 0) -> Margins:
+    """What the container tells a player to cut off, as an MP4's clean aperture does."""
+    return _margins(path.absolute(), track, path.stat().st_mtime_ns)
 
 
-def _as_displayed(pixels: np.ndarray, frame: Any) -> np.ndarray:
-    """The display matrix takes (x, y) to (ax + cy, bx + dy), and may mirror as well as turn."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return pixels
-    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
-    if abs(b) > abs(a):
-        pixels, a, d = pixels.swapaxes(0, 1), c, b
-    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+@functools.lru_cache(64)
+def _margins(path: Path, track: int, modified: int) -> Margins:
+    """PyAV shows a stream's cropping only in FFmpeg's description of the file."""
+    import av
+
+    with _log_level_lock, open_video(path, path, track) as container:
+        level = av.logging.get_level()
+        av.logging.set_level(av.logging.INFO)
+        try:
+            description = container.dumps_format()
+        finally:
+            av.logging.set_level(level)
+        index = container.streams.video[track].index
+    of_stream = re.search(rf"Stream #0:{index}\b(.*?)(?=Stream #|\Z)", description, re.DOTALL)
+    found = of_stream and re.search(r"Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)", of_stream[1])
+    if not found:
+        return NO_MARGINS
+    left, right, top, bottom = map(int, found.groups())
+    return left, right, top, bottom
+
+
+def frames_from_key(container: Any, track: int, timestamps: list[int], index: int) -> Iterator[Any]:
+    """Seeks, and yields what `decoded` does from a key frame at or before frame `index`.
+
+    With open GOPs, a seek lands on a key frame that is shown after the wanted one. It then tries further back.
+    """
+    stream = container.streams.video[track]
+    back = 0
+    while True:
+        container.seek(timestamps[max(index - back, 0)], stream=stream)
+        stream.codec_context.flush_buffers()
+        frames = decoded(container, track)
+        is_at_start = back >= index
+        key = next((frame for frame in frames if frame and (frame.key_frame or is_at_start)), None)
+        if key is not None and (key.pts <= timestamps[index] or is_at_start):
+            return itertools.chain([key], frames)
+        if is_at_start:
+            return iter(())
+        back = max(2 * back, 4)
+
+
+def bitstream_rate(path: Path) -> float | None:
+    """The frame rate in a bare stream such as `.h264`, if it states one. FFmpeg otherwise assumes one."""
+    with open_video(path, path, options={"framerate": str(_UNLIKELY_RATE)}) as container:
+        rate = container.streams.video[0].codec_context.framerate
+    return float(rate) if rate and rate != _UNLIKELY_RATE else None
 
 
 def claimed_length(container: Any, track: int, rate: float) -> int | None:
-    """By the header, which still tells the whole length of a file that is cut short."""
+    """The number of frames by the header, which still tells the whole length of a file that is cut short."""
     stream = container.streams.video[track]
     if container.format.name.startswith("matroska"):
         tagged = re.fullmatch(r"(\d+):(\d+):([\d.]+)", stream.metadata.get("DURATION", ""))
-        whole = (container.duration or 0) / 1e6 * (len(container.streams) == 1)
-        seconds = (
-            sum(float(part) * unit for part, unit in zip(tagged.groups(), (3600, 60, 1), strict=True))
-            if tagged
-            else whole
-        )
+        if tagged:
+            hours, minutes, seconds = map(float, tagged.groups())
+            seconds += 60 * minutes + 3600 * hours
+        else:
+            seconds = (container.duration or 0) / 1e6 if len(container.streams) == 1 else 0
         return max(round((seconds - float((stream.start_time or 0) * stream.time_base)) * rate), 0) or None
     if container.format.name.startswith("mov") and stream.frames and stream.duration:  # an edit list hides some
         return min(stream.frames, round(stream.duration * stream.time_base * rate)) or None
@@ -127,6 +160,8 @@ def claimed_length(container: Any, track: int, rate: float) -> int | None:
 
 @dataclass(frozen=True)
 class VideoFrame:
+    """One frame of a video file, counted from 0."""
+
     path: Path
     index: int
 
@@ -135,7 +170,7 @@ class VideoFrame:
         frame = _seeker(self.path, os.getpid()).frame(self.index)
         if frame is None:
             raise PuraError(f"{self}: cannot be decoded; copy the video again")
-        return to_rgb(pixels_of(frame))
+        return to_rgb(pixels_of(frame, margins=margins_of(self.path)))
 
     def __str__(self) -> str:
         return f"{self.path}, frame {self.index}"
@@ -154,8 +189,9 @@ class Video:
     def open(cls, path: Path) -> "Video":
         with open_video(path, path) as container:
             stream = container.streams.video[0]
-            claimed, is_avi = stream.frames, container.format.name == "avi"
-            packets = [(one.dts or 0, one.is_discard) for one in container.demux(video=0) if one.size]
+            claimed = stream.frames
+            is_avi = container.format.name == "avi"
+            packets = [(packet.dts or 0, packet.is_discard) for packet in container.demux(video=0) if packet.size]
         shown = [time for time, is_hidden in packets if not is_hidden]
         if not shown:
             raise unreadable(path)
@@ -183,18 +219,19 @@ class Video:
             frames: Iterator[Any] = filter(None, decoded(container))
             if self.repeats:
                 frames = (
-                    one for one, times in zip(frames, np.bincount(self.slots), strict=False) for _ in range(times)
+                    frame for frame, times in zip(frames, np.bincount(self.slots), strict=False) for _ in range(times)
                 )
             for count, frame in enumerate(itertools.islice(frames, self.length), 1):
                 if count > start:
-                    yield to_rgb(pixels_of(frame))
+                    yield to_rgb(pixels_of(frame, margins=margins_of(self.path)))
         if count < self.length:
             raise PuraError(f"{self.path}: only {count} of {self.length} frames can be decoded; copy it again")
 
 
 class _Seeker:
     def __init__(self, path: Path) -> None:
-        self.path, self.container = path, open_video(path, path)
+        self.path = path
+        self.container = open_video(path, path)
         self.timestamps = timestamps_of(path)
         self.frames: Iterator[Any] = iter(())
         self.next_index = -1
@@ -209,11 +246,8 @@ class _Seeker:
 
     def _seek(self, index: int) -> None:
         if self.container.format.name.startswith(SEEKABLE_FORMATS):
-            self.container.seek(self.timestamps[index], stream=self.container.streams.video[0])
-            self.frames = itertools.dropwhile(
-                lambda frame: bisect.bisect_left(self.timestamps, frame.pts) < index,
-                filter(None, decoded(self.container)),
-            )
+            frames = filter(None, frames_from_key(self.container, 0, self.timestamps, index))
+            self.frames = itertools.dropwhile(lambda frame: frame.pts < self.timestamps[index], frames)
         else:
             self.container = open_video(self.path, self.path)
             self.frames = itertools.islice(decoded(self.container), index, None)
@@ -225,14 +259,16 @@ def _seeker(path: Path, process: int) -> _Seeker:
 
 
 def timestamps_of(path: Path, track: int = 0) -> list[int]:
-    """Of the frames that a player shows."""
+    """The timestamps of the frames that a player shows, in order."""
     return _timestamps(path.absolute(), track, path.stat().st_mtime_ns)
 
 
 @functools.lru_cache(4)
 def _timestamps(path: Path, track: int, modified: int) -> list[int]:
     with open_video(path, path, track) as container:
-        return sorted(one.pts or 0 for one in container.demux(video=track) if one.size and not one.is_discard)
+        return sorted(
+            packet.pts or 0 for packet in container.demux(video=track) if packet.size and not packet.is_discard
+        )
 
 
 @contextlib.contextmanager
@@ -243,27 +279,33 @@ def video_writer(path: Path, rate: float = DEFAULT_RATE) -> Iterator[Callable[..
     """
     import av
 
-    count, tick, stopped = 0, -1, None
+    count = 0
+    tick = -1
+    stopped = None
 
     def write(image: np.ndarray, time: float | None = None) -> None:
         nonlocal count, tick
         if not count:
             scale = min(_MAX_WRITTEN_SIDE / max(image.shape[:2]), 1)
-            stream.codec_context.width, stream.codec_context.height = (
-                max(round(side * scale / 2), 1) * 2 for side in image.shape[1::-1]
-            )
-        frame = av.VideoFrame.from_ndarray(
-            np.ascontiguousarray(resized(image, stream.codec_context.width, stream.codec_context.height)), "rgb24"
+            encoder.height, encoder.width = (2 * max(round(side * scale / 2), 1) for side in image.shape[:2])
+        pixels = np.ascontiguousarray(resized(image, encoder.width, encoder.height))
+        frame = av.VideoFrame.from_ndarray(pixels, "rgb24").reformat(
+            format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
         )
         tick = max(round(_TICKS * (count / rate if time is None else time)), tick + 1)
-        frame.pts, frame.time_base = tick, Fraction(1, _TICKS)
+        frame.pts = tick
+        frame.time_base = Fraction(1, _TICKS)
         container.mux(stream.encode(frame))
         count += 1
 
     with atomic(path) as scratch, av.open(str(scratch.absolute()), "w", options={"movflags": "faststart"}) as container:
         nominal = Fraction(min(rate, 1000)).limit_denominator(1001)
         stream: Any = container.add_stream("libx264", nominal, {"preset": "ultrafast", "crf": "23"})
-        stream.codec_context.pix_fmt, stream.codec_context.time_base = "yuv420p", Fraction(1, _TICKS)
+        encoder = stream.codec_context
+        encoder.pix_fmt = "yuv420p"
+        encoder.time_base = Fraction(1, _TICKS)
+        encoder.colorspace = encoder.color_primaries = encoder.color_trc = _BT709
+        encoder.color_range = _LIMITED_RANGE
         try:
             yield write
         except BaseException as error:

@@ -31,6 +31,8 @@ LSV large scale variation; ARC aspect ratio change; SO small object; TB target b
 
 
 class Benchmark:
+    """Where a data set keeps its sequences, and how its toolkit scores results."""
+
     title: str
     key: str | None = None  # in `--dataset_name`, if not its title
     layout: Layout
@@ -93,6 +95,10 @@ class Benchmark:
     def official_names(self) -> list[str]:
         return _packaged_names(self.packaged[0]) if self.packaged else []
 
+    def result_names(self, name: str) -> list[str]:
+        """The names under which other harnesses write a sequence's result."""
+        return [name]
+
     def packaged_labels(self, folder: Entry, name: str) -> Labels:
         return self.labels(folder / name)
 
@@ -124,6 +130,7 @@ def split_folders(root: Entry, is_sequence: Callable[[Entry], object], split: Sp
 
 
 def in_split(found: list[Entry], tested: set[str], split: Split) -> list[Entry]:
+    """The folders of one split, given the names of the test sequences."""
     if not any(folder.name in tested for folder in found):
         return found
     return [folder for folder in found if (folder.name in tested) == (split == "test")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import difflib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _VISIBLE = ("visible", "rgb", "color", "vis_imgs", "img", "imgs", "images", "frames", "v")
 _THERMAL = ("infrared", "thermal", "ir", "tir", "depth", "event_imgs", "i")
+_LONG_NAME = 7  # letters, from which a name that is nearly the same is taken for a slip
 _LABELS = ("groundtruth.txt", "groundtruth_rect.txt", "init.txt", "visible.txt", "rgb.txt", "infrared.txt", "ir.txt")
 _ONE_OF_SEVERAL_TARGETS = re.compile(r"groundtruth_rect\.(\d+)\.txt")
 # Each file's flag for an absent target: GOT-10k's, LaSOT's two, and VisEvent's.
@@ -61,6 +63,8 @@ class Target:
 
 
 class Custom(Benchmark):
+    """A user's own sequences, whose streams and labels are found by their usual names."""
+
     title = "Custom"
     rule = Rule((PR, SR), skips_absent_frames=True, when_absent=LONG_TERM)
     toolkit_file = "{tracker}/{sequence}.txt"
@@ -76,6 +80,9 @@ class Custom(Benchmark):
         for stream, given in enumerate((described.visible, described.thermal)):
             if given and targets and not any(target.streams[stream] for target in targets):
                 raise PuraError(f"{children(root)['dataset.yaml']}: {unknown('stream', given, children(targets[0]))}")
+        if self.name == "custom":
+            for target in targets:
+                _refuse_misspelt_stream(target, described)
         if described.labels and not targets and (usual := split_folders(root, self.holds_streams, split)):
             raise PuraError(
                 f"{children(root)['dataset.yaml']}: {unknown('label file', described.labels, children(usual[0]))}"
@@ -95,15 +102,11 @@ class Custom(Benchmark):
         return [stream for stream in target_of(folder).streams if stream]
 
     def labels(self, folder: Entry) -> Labels:
-        """They begin at the first frame that shows the target."""
-        target, entries = target_of(folder), children(folder)
-        labels = Layout(("", ""), ()).labels_from([target.label_file], folder)
-        boxes, frames = labels.boxes.copy(), labels.frames
-        for name in _ABSENCE.keys() & entries.keys():
-            flags = read_numbers(entries[name])
-            if len(flags) != len(frames):
-                raise PuraError(f"{entries[name]}: {len(flags)} flags for {len(frames)} label rows; copy it again")
-            boxes[:, flags == _ABSENCE[name]] = 0
+        """The labels, from the first frame that shows the target."""
+        entries = children(folder)
+        labels = Layout(("", ""), ()).labels_from([target_of(folder).label_file], folder)
+        frames = labels.frames
+        boxes = np.where(flagged_absent(folder, len(frames))[:, None], 0, labels.boxes)
         if "img" in entries and not frames[0]:
             frames = frames + _LATE_START.get((folder.name.lower(), len(image_names(entries["img"])), len(frames)), 0)
         first = int(np.argmax(has_target(boxes[0])))
@@ -116,7 +119,8 @@ class Custom(Benchmark):
 
     def open_part(self, folder: Entry, first: int) -> Sequence:
         """A sequence of the images from the one numbered `first`, as many as it has labels."""
-        labels, (images, _) = self.labels(folder), self._frames(folder)
+        labels = self.labels(folder)
+        images, _ = self._frames(folder)
         if isinstance(images, ImageFolder) and len(images) > len(labels.frames):
             start = bisect.bisect_left(frame_numbers(images.names), first)
             images = ImageFolder(images.path, images.names[start : start + len(labels.frames)])
@@ -134,10 +138,42 @@ class Custom(Benchmark):
 
     def attributes(self, names: list[str], own: dict[str, Entry]) -> dict[str, set[str]]:
         spellings = {name.lower(): name for name in names}
-        listed = {key: [one.lower() for one in members] for key, members in _description(own).attributes.items()}
-        for member in {one for members in listed.values() for one in members} - spellings.keys():
+        listed = {key: [name.lower() for name in members] for key, members in _description(own).attributes.items()}
+        for member in {name for members in listed.values() for name in members} - spellings.keys():
             raise PuraError(f"{own['dataset.yaml']}: {unknown('sequence', member, names)}")
-        return {attribute: {spellings[one] for one in members} for attribute, members in listed.items()}
+        return {attribute: {spellings[name] for name in members} for attribute, members in listed.items()}
+
+
+def flagged_absent(folder: Entry, rows: int) -> np.ndarray:
+    """For each label row, whether a file of flags in the sequence's folder says that the target is absent."""
+    entries = children(folder)
+    absent = np.zeros(rows, bool)
+    for name in _ABSENCE.keys() & entries.keys():
+        flags = read_numbers(entries[name])
+        if len(flags) != rows:
+            raise PuraError(f"{entries[name]}: {len(flags)} flags for {rows} label rows; copy it again")
+        absent |= flags == _ABSENCE[name]
+    return absent
+
+
+def _refuse_misspelt_stream(target: Target, described: Description) -> None:
+    """A sequence may lack a stream, but not while it holds something with nearly that stream's name."""
+    used = {stream.name.lower() for stream in target.streams if stream}
+    entries = children(target.folder)
+    others = {
+        PurePath(name).stem: entry.name
+        for name, entry in entries.items()
+        if name not in used and (name.endswith(VIDEO_SUFFIXES) or not PurePath(name).suffix and entry.is_dir())
+    }
+    wanted = ((described.visible, _VISIBLE), (described.thermal, _THERMAL))
+    for stream, (given, usual) in zip(target.streams, wanted, strict=True):
+        if stream is not None:
+            continue
+        names = [PurePath(given.lower()).stem] if given else [name for name in usual if len(name) >= _LONG_NAME]
+        for name in names:
+            if close := difflib.get_close_matches(name, others, n=1, cutoff=0.7 if given else 0.85):
+                problem = f"{target.folder}: no stream {name!r}; did you mean {others[close[0]]!r}?"
+                raise PuraError(f"{problem} Rename it, or name it in dataset.yaml")
 
 
 def _description(entries: dict[str, Entry]) -> Description:
@@ -147,6 +183,7 @@ def _description(entries: dict[str, Entry]) -> Description:
 
 
 def target_of(folder: Entry) -> Target:
+    """The first target in a sequence's folder."""
     return folder if isinstance(folder, Target) else _targets(folder, _description({}))[0]
 
 

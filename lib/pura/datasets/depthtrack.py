@@ -9,7 +9,7 @@ class DepthTrack(Public):
     rule = Rule(
         LONG_TERM,
         skips_first_frame=True,
-        caveat="The VOT toolkit takes its thresholds from the results, and counts pixels, so it differs a little.",
+        note="The VOT toolkit takes its thresholds from the results, and counts pixels, so it differs a little.",
     )
     toolkit_file = "results/{tracker}/rgbd-unsupervised/{sequence}/{sequence}_001.txt"
     toolkit_times = "{sequence}_001_time.value"

@@ -12,6 +12,8 @@ FORMAT = 1
 
 
 class Description(Section):
+    """The content of a `dataset.yaml`."""
+
     format: int = FORMAT
     visible: str | None = None
     thermal: str | None = None
@@ -20,6 +22,7 @@ class Description(Section):
 
 
 def read_description(path: Entry | None) -> Description:
+    """Reads a `dataset.yaml`. Without one, everything has its default."""
     try:
         values = parse_yaml(read_text(path, MAX_YAML_BYTES), path, as_text=True) if path else None
         described = Description.model_validate(values or {})

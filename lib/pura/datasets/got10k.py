@@ -42,8 +42,9 @@ class Got10k(Public):
         return super().find(chosen, split)
 
     def labels(self, folder: Entry) -> Labels:
-        """Without the frames in which nothing of the target shows."""
-        labels, entries = super().labels(folder), children(folder)
+        """The labels, without the frames in which nothing of the target shows."""
+        labels = super().labels(folder)
+        entries = children(folder)
         if (flags := entries.get("cover.label") or entries.get("absence.label")) and len(labels.frames) > 1:
             values = read_numbers(flags)
             if len(values) != len(labels.frames):

@@ -18,6 +18,8 @@ from pura.datasets.rules import Measure, Rule
 
 @dataclass(frozen=True)
 class GroundTruth:
+    """The labels and attributes of the sequences that are scored."""
+
     dataset: str
     labels: dict[str, Labels]
     attributes: dict[str, np.ndarray]  # for each, which of the sequences have it
@@ -48,9 +50,10 @@ class GroundTruth:
             return cut + [
                 f"Not a benchmark's score: all sequences are scored together by {self.benchmark.title}'s rule."
             ]
-        official, title = set(self.benchmark.official_names()), self.benchmark.title
+        official = set(self.benchmark.official_names())
+        title = self.benchmark.title
         shared = len(official & self.labels.keys())
-        notes = cut + ([self.rule.caveat] if self.rule.caveat else [])
+        notes = cut + ([self.rule.note] if self.rule.note else [])
         if official and official != self.labels.keys():
             others = f", and {len(self.labels) - shared} others" if shared < len(self.labels) else ""
             notes.append(f"Not the benchmark's score: this is {shared} of {title}'s {len(official)} sequences{others}.")
@@ -58,6 +61,7 @@ class GroundTruth:
 
 
 def load_ground_truth(dataset: str, data_dir: str | Path | None = None, toolkits: Sequence[Path] = ()) -> GroundTruth:
+    """A benchmark's labels from `data_dir`, or else from the `rgbt` package."""
     benchmark = benchmark_named(dataset)
     entries = {name: entry for toolkit in toolkits for name, entry in children(toolkit).items()}
     if data_dir is not None or benchmark.packaged is None:
@@ -70,6 +74,7 @@ def load_ground_truth(dataset: str, data_dir: str | Path | None = None, toolkits
 def ground_truth_in(
     root: Entry, dataset: str, toolkit: dict[str, Entry] | None = None, only: set[str] | None = None
 ) -> GroundTruth:
+    """The labels of the sequences under `root`, or of `only` some."""
     benchmark = benchmark_named(dataset)
     labels = {name: benchmark.labels(folder) for name, folder in benchmark.folders(root).items()}
     return _with_attributes(benchmark, labels, children(root) | (toolkit or {}), only)

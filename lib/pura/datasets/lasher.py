@@ -7,19 +7,13 @@ from pura.data.tables import read_boxes, read_names
 from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Benchmark, Split, in_split
 from pura.datasets.packaged import flagged, rgbt_files
-from pura.datasets.rules import NPR, PR, SR, Rule
+from pura.datasets.rules import LASOT_RULE
 
 
 class Lasher(Benchmark):
     title = "LasHeR"
     layout = Layout(("visible", "infrared"), ("init.txt",), other_labels=("visible.txt",))
-    rule = Rule(
-        (PR, NPR, SR),
-        first_row_from_label=True,
-        repeats_over_empty_rows=True,
-        blank_labels_are_precise=True,
-        drops_zero_curves=True,
-    )
+    rule = LASOT_RULE
     toolkit_file = "tracking_results/{tracker}_tracking_result/{sequence}.txt"
     has_training_split = True
     attribute_names = Benchmark.attribute_names | {"HO": "hyaline occlusion"}
@@ -27,7 +21,8 @@ class Lasher(Benchmark):
 
     def find(self, root: Entry, split: Split) -> list[Entry]:
         # It also comes as one flat folder of both splits, without its lists. Others' data may share a name or two.
-        found, tested = super().find(root, split), set(self.official_names())
+        found = super().find(root, split)
+        tested = set(self.official_names())
         is_lasher = 2 * sum(folder.name in tested for folder in found) > len(tested)
         return in_split(found, tested, split) if is_lasher and len(found) > len(tested) else found
 

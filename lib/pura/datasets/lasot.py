@@ -5,9 +5,9 @@ from dataclasses import replace
 from pura.data.layouts import Labels
 from pura.data.tree import Entry, children
 from pura.datasets.benchmark import SPLIT_LISTS, Split
-from pura.datasets.custom import Custom
+from pura.datasets.custom import Custom, flagged_absent
 from pura.datasets.public import Public
-from pura.datasets.rules import NPR, PR, SR, Rule
+from pura.datasets.rules import LASOT_RULE
 from pura.errors import PuraError
 
 _TEST_SEQUENCES = 280
@@ -15,12 +15,7 @@ _TEST_SEQUENCES = 280
 
 class Lasot(Public):
     title = "LaSOT"
-    rule = Rule(
-        (PR, replace(NPR, read_at=None, least_size=1), SR),
-        first_row_from_label=True,
-        skips_nan_labels=True,
-        caveat="LaSOT is scored as the got10k toolkit does: NPR is the area under its curve, and hidden frames count.",
-    )
+    rule = replace(LASOT_RULE, note="Scored as LaSOT's own toolkit does.")
     toolkit_file = "tracking_results/{tracker}_tracking_result/{sequence}.txt"
     has_training_split = True
 
@@ -32,6 +27,11 @@ class Lasot(Public):
         if len(found) > _TEST_SEQUENCES and not children(root).keys() & SPLIT_LISTS:
             raise PuraError(f"{root}: nothing tells the test sequences; add testing_set.txt from LaSOT's download page")
         return found
+
+    def labels(self, folder: Entry) -> Labels:
+        """Every row as it is written. A frame that is flagged as occluded or out of view earns nothing."""
+        labels = super().labels(folder)
+        return replace(labels, absent=flagged_absent(folder, len(labels.frames)))
 
     def training_labels(self, folder: Entry) -> Labels:
         return Custom.labels(self, folder)

@@ -1,7 +1,9 @@
 """OTB (Wu, Lim and Yang, 2015)."""
 
+from collections import Counter
 from dataclasses import replace
 
+from pura.data.layouts import Labels
 from pura.data.sequence import Sequence
 from pura.data.tree import Entry
 from pura.datasets.benchmark import Split
@@ -10,21 +12,43 @@ from pura.datasets.public import Public
 from pura.datasets.rules import PR, SR, Rule
 
 _FIRST_IMAGE = {"david": 300}
+_TIGER1_ROWS, _TIGER1_OMITTED = 354, 5
 _LABELLED_IN_PART = ("david", "diving", "football1", "freeman3", "freeman4")
 
 
 class Otb(Public):
     title = "OTB"
-    rule = Rule((PR, SR), first_row_from_label=True)
+    rule = Rule(
+        (PR, SR),
+        first_row_from_label=True,
+        repeats_over_empty_rows=True,
+        blank_labels_fail=True,
+        note="Scored as pytracking does.",
+    )
 
     def expected(self) -> str:
         return "img/ and groundtruth_rect.txt"
 
     def find(self, root: Entry, split: Split) -> list[Entry]:
         """Human4 numbers its label files, though only one of them has rows."""
-        targets = [target_of(one) for one in super().find(root, split)]
-        homes = [str(one.folder) for one in targets]
-        return [replace(one, name=one.folder.name) if homes.count(str(one.folder)) == 1 else one for one in targets]
+        targets = [target_of(folder) for folder in super().find(root, split)]
+        per_folder = Counter(str(target.folder) for target in targets)
+        return [
+            replace(target, name=target.folder.name) if per_folder[str(target.folder)] == 1 else target
+            for target in targets
+        ]
+
+    def labels(self, folder: Entry) -> Labels:
+        """Tiger1 starts at its sixth frame."""
+        labels = super().labels(folder)
+        if folder.name.lower() == "tiger1" and len(labels.frames) == _TIGER1_ROWS:
+            return labels.rows(slice(_TIGER1_OMITTED, None))
+        return labels
+
+    def result_names(self, name: str) -> list[str]:
+        """Toolkits write the second target of Jogging as Jogging.2, Jogging_2 or Jogging-2."""
+        numbered = "Human4.2" if name.lower() == "human4" else name
+        return [name, numbered, numbered.replace(".", "_"), numbered.replace(".", "-")]
 
     def open(self, folder: Entry, allow_single_modality: bool = False) -> Sequence:
         name = folder.name.lower()

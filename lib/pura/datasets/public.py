@@ -6,6 +6,8 @@ from pura.datasets.custom import Custom
 
 
 class Public(Custom):
+    """A public benchmark whose label rows are scored as they are written."""
+
     toolkit_separator = ","
     has_training_split = False
 
@@ -14,5 +16,5 @@ class Public(Custom):
         return False
 
     def labels(self, folder: Entry) -> Labels:
-        """As they are written, a row a frame."""
+        """The labels as they are written, with a row for each frame."""
         return Layout(("", ""), ()).labels_from(self.label_files(folder), folder)

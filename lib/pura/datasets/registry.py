@@ -1,7 +1,7 @@
 """The benchmarks, by the name that `--dataset_name` gives."""
 
 from collections.abc import Callable
-from typing import TypeVar, overload
+from typing import TypeVar
 
 from pura.data.tree import Entry
 from pura.datasets.benchmark import Benchmark
@@ -40,29 +40,28 @@ BENCHMARKS: dict[str, Benchmark] = {
 }
 
 
-@overload
-def register_benchmark(name: str) -> Callable[[Kind], Kind]: ...
-@overload
-def register_benchmark(name: Kind) -> Kind: ...
-def register_benchmark(name: str | Kind) -> Callable[[Kind], Kind] | Kind:
-    """A class decorator that makes a `Benchmark` a value of `--dataset_name`: this name, or else its title."""
+def register_benchmark(name: str) -> Callable[[Kind], Kind]:
+    """Returns a class decorator that makes a `Benchmark` a value of `--dataset_name`."""
+    if not isinstance(name, str):
+        raise PuraError('register_benchmark takes a name; write @pura.register_benchmark("name")')
 
     def register(kind: Kind) -> Kind:
         if not (isinstance(kind, type) and issubclass(kind, Benchmark) and hasattr(kind, "rule")):
             raise PuraError(f"{name}: a benchmark is a subclass of pura.Benchmark, with a layout and a rule")
+        taken = BENCHMARKS.get(name.lower())
+        check_name_is_free(name, kind, type(taken) if taken else None)
         benchmark = kind()
-        key = name if isinstance(name, str) else getattr(kind, "title", kind.__name__)
-        taken = BENCHMARKS.get(key.lower())
-        check_name_is_free(key, kind, type(taken) if taken else None)
-        benchmark.title, benchmark.key = vars(kind).get("title", key), key
-        BENCHMARKS[key.lower()] = benchmark
+        benchmark.title = vars(kind).get("title", name)
+        benchmark.key = name
+        BENCHMARKS[name.lower()] = benchmark
         BENCHMARKS["custom"] = BENCHMARKS.pop("custom")  # it fits nearly any folder, so it is tried last
         return kind
 
-    return register if isinstance(name, str) else register(name)
+    return register
 
 
 def benchmark_named(name: str) -> Benchmark:
+    """The benchmark of a `--dataset_name`. Raises `PuraError` for an unknown one."""
     if name.lower() not in BENCHMARKS:
         raise unknown("data set", name, BENCHMARKS)
     return BENCHMARKS[name.lower()]
@@ -70,4 +69,4 @@ def benchmark_named(name: str) -> Benchmark:
 
 def benchmark_of(folder: Entry) -> Benchmark | None:
     """The first whose layout fits a folder that holds labels and the frames of at least one modality."""
-    return next((one for one in BENCHMARKS.values() if one.holds_training_frames(folder)), None)
+    return next((benchmark for benchmark in BENCHMARKS.values() if benchmark.holds_training_frames(folder)), None)

@@ -11,6 +11,6 @@ class Rgbt210(Rgbt234):
     rule = Rule(
         (PR, SR),
         first_row_from_label=True,
-        caveat="RGBT210 is scored by the rgbt package's rule, which has not been checked against the MATLAB toolkit.",
+        note="RGBT210 is scored by the rgbt package's rule, which has not been checked against the MATLAB toolkit.",
     )
     packaged = "RGBT210/SequencesName.txt", "RGBT210/groundtruth"

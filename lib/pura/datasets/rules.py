@@ -34,6 +34,8 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class Measure:
+    """A curve over `steps` + 1 thresholds from 0 to `highest`, and how a score is read from it."""
+
     key: Key
     name: str
     highest: float
@@ -55,7 +57,7 @@ class Measure:
 
 @dataclass(frozen=True)
 class MeanOverlap(Measure):
-    """Its curve holds the mean of the success curve from each threshold to the next, so that its area is exact."""
+    """The mean overlap. Its curve has the success curve's mean between thresholds, so its area is exact."""
 
     def score(self, curves: np.ndarray) -> np.ndarray:
         return curves.sum(-1) / self.steps
@@ -77,18 +79,22 @@ class LongTermMeasure(Measure):
 
 @dataclass(frozen=True)
 class Rule:
+    """How a benchmark's toolkit turns boxes into scores. The last of the `measures` ranks the trackers."""
+
     measures: tuple[Measure, ...]
-    pools_frames: bool = False
+    pools_frames: bool = False  # whether the mean is over all frames, rather than over sequences
     first_row_from_label: bool = False
-    repeats_over_empty_rows: bool = False
+    repeats_over_empty_rows: bool = False  # whether an empty result takes the box before it
+    rounds_boxes: bool = False  # labels and results, to whole pixels
+    # A label with a value that is NaN or not positive is blank. It is never a success under these two.
     blank_labels_are_precise: bool = False
-    drops_zero_curves: bool = False
+    blank_labels_fail: bool = False
+    drops_zero_curves: bool = False  # whether a sequence that passes no threshold is left out of the mean
     skips_absent_frames: bool = False
-    skips_nan_labels: bool = False
     skips_first_frame: bool = False
     when_absent: tuple[Measure, ...] = ()  # further measures, for data in which some target is absent
-    one_row_short: tuple[str, ...] = ()
-    caveat: str | None = None
+    one_row_short: tuple[str, ...] = ()  # the sequences whose results may lack their last row
+    note: str | None = None  # for a table's caption
 
 
 PR = Measure("precision", "PR", 50, 50, read_at=20)
@@ -96,6 +102,14 @@ SR = Measure("success", "SR", 1, 20, strict=True)
 NPR = Measure("normalized_precision", "NPR", 0.5, 50, read_at=0.2)
 AO = MeanOverlap("average_overlap", "AO", 1, 100)
 MPR, MSR = replace(PR, name="MPR"), replace(SR, name="MSR")
+# LaSOT's MATLAB toolkit, from which those of LasHeR and VisEvent descend.
+LASOT_RULE = Rule(
+    (PR, NPR, SR),
+    first_row_from_label=True,
+    repeats_over_empty_rows=True,
+    blank_labels_are_precise=True,
+    drops_zero_curves=True,
+)
 LONG_TERM = (
     LongTermMeasure("long_term_precision", "LT-Pr", 1, 100),
     LongTermMeasure("long_term_recall", "LT-Re", 1, 100),
@@ -104,5 +118,6 @@ LONG_TERM = (
 
 
 def explained(measures: Iterable[Measure]) -> str:
+    """What the measures' abbreviations mean, for a legend."""
     names = dict.fromkeys(measure.name for measure in measures if measure.name in _MEANINGS)
     return " ".join(f"{name}: {_MEANINGS[name]}." for name in names)

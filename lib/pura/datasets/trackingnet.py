@@ -1,5 +1,7 @@
 """TrackingNet (Müller et al., 2018). Its server scores the test set, whose sequences have one label each."""
 
+from dataclasses import replace
+
 from pura.data.layouts import find_folders
 from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Split
@@ -10,7 +12,16 @@ from pura.datasets.rules import NPR, PR, SR, Rule
 
 class TrackingNet(Public):
     title = "TrackingNet"
-    rule = Rule((PR, NPR, SR), first_row_from_label=True, caveat="Only TrackingNet's server gives its official scores.")
+    rule = Rule(
+        (
+            replace(PR, steps=20, read_at=None, trapezoid=True),
+            replace(NPR, steps=20, read_at=None, trapezoid=True, least_size=1e-12),
+            replace(SR, strict=False, trapezoid=True),
+        ),
+        first_row_from_label=True,
+        rounds_boxes=True,
+        note="Scored as TrackingNet's devkit does: each measure is the area under its curve.",
+    )
     submits_zip = has_training_split = True
 
     def expected(self) -> str:
@@ -26,11 +37,11 @@ class TrackingNet(Public):
             frames = {entry.name: entry for entry in entries["frames"].iterdir()} if "frames" in entries else {}
             # Its names are YouTube's ids, which may differ in case alone.
             files = sorted(
-                (one for one in entries["anno"].iterdir() if one.name.endswith(".txt")), key=lambda one: one.name
+                (file for file in entries["anno"].iterdir() if file.name.endswith(".txt")), key=lambda file: file.name
             )
             targets += [
-                Target(chunk, one.name[:-4], one, (frames.get(one.name[:-4]), None))
-                for one in files
-                if one.name[0] != "."
+                Target(chunk, file.name[:-4], file, (frames.get(file.name[:-4]), None))
+                for file in files
+                if file.name[0] != "."
             ]
         return targets

@@ -14,16 +14,19 @@ from pura.errors import PuraError
 from pura.files import read_text
 
 _PART = re.compile(r"(.+)_(\d+)")
-_AFTER_A_GAP = {
-    "bird1_2": 775,
-    "bird1_3": 1573,
-    "uav1_3": 2473,
-}  # every other part begins on its forerunner's last frame
+# Every other part begins on its forerunner's last frame.
+_AFTER_A_GAP = {"bird1_2": 775, "bird1_3": 1573, "uav1_3": 2473}
 
 
 class Uav123(Public):
     title = "UAV123"
-    rule = Rule((PR, SR), first_row_from_label=True, skips_nan_labels=True)
+    rule = Rule(
+        (PR, SR),
+        first_row_from_label=True,
+        repeats_over_empty_rows=True,
+        blank_labels_are_precise=True,
+        note="Scored as pytracking does: a frame without a label is precise, and no success.",
+    )
 
     def expected(self) -> str:
         return "anno/UAV123/ and data_seq/UAV123/"

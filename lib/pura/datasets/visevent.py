@@ -1,20 +1,17 @@
 """VisEvent (Wang et al., 2023): colour and event images."""
 
-from pura.data.layouts import Labels
+from dataclasses import replace
+
+from pura.data.layouts import Labels, has_target
 from pura.data.tree import Entry
 from pura.datasets.custom import Custom
 from pura.datasets.public import Public
-from pura.datasets.rules import PR, SR, Rule
+from pura.datasets.rules import LASOT_RULE, PR, SR
 
 
 class VisEvent(Public):
     title = "VisEvent"
-    rule = Rule(
-        (PR, SR),
-        first_row_from_label=True,
-        skips_absent_frames=True,
-        caveat="Frames without the target are left out. This has not been checked against VisEvent's toolkit.",
-    )
+    rule = replace(LASOT_RULE, measures=(PR, SR), note="Scored as VisEvent's own toolkit does.")
     toolkit_file = "tracking_results/{tracker}_tracking_result/{sequence}.txt"
     has_training_split = True
 
@@ -22,5 +19,6 @@ class VisEvent(Public):
         return "vis_imgs/, event_imgs/ and groundtruth.txt"
 
     def labels(self, folder: Entry) -> Labels:
-        """From the first frame that shows the target, as in ViPT."""
-        return Custom.labels(self, folder)
+        """From the first frame that shows the target, as in the toolkit. A later frame without it earns nothing."""
+        labels = Custom.labels(self, folder)
+        return replace(labels, absent=~has_target(labels.boxes[0]))

@@ -34,12 +34,16 @@ class Vtuav(Benchmark):
         found = super().find(root, split)
         terms = [_TERM.search(str(folder).removeprefix(str(root)).lower()) for folder in found]
         return [
-            one for one, term in zip(found, terms, strict=True) if split == "train" or not term or term[1] == self.term
+            folder
+            for folder, term in zip(found, terms, strict=True)
+            if split == "train" or not term or term[1] == self.term
         ]
 
     def labels(self, folder: Entry) -> Labels:
         """A known late start counts if the images reach that far, which they do not in a copy that is cut to fit."""
-        labels, start, entries = super().labels(folder), _LATE_STARTS.get(folder.name.lower()), children(folder)
+        labels = super().labels(folder)
+        start = _LATE_STARTS.get(folder.name.lower())
+        entries = children(folder)
         if start is None or "label_offset.txt" in entries:
             return labels
         images = max((len(image_names(stream)) for stream in self.streams(folder)), default=math.inf)

@@ -4,6 +4,7 @@ import importlib.util
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,13 @@ from pura.data.synthetic import generate
 from pura.deploy.bundle import Bundle
 from pura.errors import PuraError, needs_extra
 from pura.files import atomic, one_writer, write_bytes
+from pura.methods.registry import ADAPTERS, PREPROCESSORS, adapter_named
 from pura.parameter.pura import TrackerParams
 from pura.tracker.crops import Region
-from pura.tracker.factory import build_engine
+from pura.tracker.own import OwnTracker
 from pura.tracker.step import FrameStep
 from pura.tracker.torch_engine import TorchEngine
 from pura.tta.adapter import Adapter
-from pura.tta.registry import METHODS, method_named
 
 log = logging.getLogger(__name__)
 _OPSET = 18
@@ -33,52 +34,65 @@ class _Stateless(nn.Module):
 
     def __init__(self, step: FrameStep, adapter: Adapter, is_template: bool) -> None:
         super().__init__()
-        self.step, self.adapter, self.names, self.is_template = step, adapter, list(adapter.state), is_template
+        self.step, self.adapter, self.is_template = step, adapter, is_template
+        self.names = list(adapter.state)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         given, state = inputs[: -len(self.names)], inputs[-len(self.names) :]
         self.adapter.bind({name: value.clone() for name, value in zip(self.names, state, strict=True)})
-        return (self.step.embed(*given),) if self.is_template else (self.step(*given)[0], *self.adapter.state.values())
+        if self.is_template:
+            return (self.step.embed(*given),)
+        estimate = self.step(*given)[0]
+        return estimate, *self.adapter.state.values()
 
 
 def export_tracker(params: TrackerParams, folder: Path, int8: bool = False) -> None:
-    if not method_named(params.tta).has_static_step(params.tta_options):
-        static = ", ".join(name for name, method in METHODS.items() if method.static_step)
-        raise PuraError(f"{params.tta} cannot be exported like this; use one of {static}, at its usual interval")
+    """Writes the tracker's graphs, first state and settings into `folder`. `int8` quantizes its frozen backbones."""
+    method = params.method
+    if not method.adapter_class.has_static_step(method.options):
+        static = ", ".join([*(name for name in ADAPTERS if adapter_named(name).has_static_step({})), *PREPROCESSORS])
+        raise PuraError(f"{method.method} cannot be exported like this; use one of {static}, at its usual interval")
     if params.config.test.precision != "float32":
         raise PuraError("an export is in float32; leave test.precision at that")
     if importlib.util.find_spec("onnxscript") is None:
         raise needs_extra("exporting", "onnx")
-    config, engine, bundle = params.config, build_engine(params, "cpu", packs=False), Bundle(folder)
+    config = params.config.model_copy(deep=True)
+    config.test.pack_weights = False  # a graph cannot hold packed weights
+    engine = OwnTracker(replace(params, config=config)).build_engine("cpu")
+    bundle = Bundle(folder)
     streams = [2, 1] if engine.takes_any_streams else [2]
     with one_writer(folder):
         for count in streams:
             state = _write_graphs(engine, count, *bundle.graphs(count), int8)
         with atomic(bundle.state) as scratch:
             np.savez(scratch, **state)
-        model, test = (
-            config.model.model_dump(exclude={"backbone"}),
-            config.test.model_dump(exclude={"checkpoint", "fast_backbone"}),
-        )
-        adaptation = {
-            "tta": params.tta,
-            "options": params.tta_options,
-            "first_search": engine.adapter.needs_first_search,
-            "input_stage": engine.input_stage,
+        settings = {
+            "model": config.model.model_dump(exclude={"backbone"}),
+            "test": config.test.model_dump(exclude={"checkpoint", "fast_backbone", "pack_weights"}),
+            "streams": streams,
+            "int8": int8,
+            "tta": method.method,
+            "options": method.options,
+            "first_search": engine.adapter.traits.adapts_backbone,
+            "preprocessor": method.preprocessor,
+            "preprocessor_options": method.options_of(method.preprocessor),
+            "normalizes_contrast": engine.network.encoder.normalizes_contrast,
         }
-        bundle.seal({"model": model, "test": test, "streams": streams, "int8": int8, **adaptation})
+        bundle.seal(settings)
 
 
 def _write_graphs(engine: TorchEngine, streams: int, template: Path, step: Path, int8: bool) -> dict[str, Any]:
     """Returns the state at the start of a sequence."""
-    model, adapter = engine.network.config, engine.adapter
+    model = engine.network.config
+    adapter = engine.adapter
     crop, search = (
         torch.zeros(1, side, side, 3 * streams, dtype=torch.uint8) for side in (model.template_size, model.search_size)
     )
     adapter.reset()
     state = dict(adapter.state)
     named = {f"state.{name}": value for name, value in state.items()}
-    tokens, sizes = engine.tokens[:, 0, :streams].clone(), engine.sizes[:, 0, :streams].clone()
+    tokens = engine.tokens[:, 0, :streams].clone()
+    sizes = engine.sizes[:, 0, :streams].clone()
     _write(
         _Stateless(engine.step, adapter, True), {"crop": crop, "size": sizes[:1].clone(), **named}, ["tokens"], template
     )
@@ -96,7 +110,7 @@ def _write_graphs(engine: TorchEngine, streams: int, template: Path, step: Path,
 
 
 def _crops(side: int) -> Iterator[np.ndarray]:
-    """To calibrate on. Every crop is brought to one contrast, so generated ones span the ranges of real ones."""
+    """Crops to calibrate on. The network normalises their contrast, so generated ones span the real ranges."""
     for seed in range(4):
         for index, (visible, thermal, box) in enumerate(generate(6, seed)):
             frame = join_modalities(*((visible, thermal) if seed % 2 else (thermal, visible)))

@@ -16,14 +16,15 @@ _TRANSFORMER_WIDTH = 192
 
 
 def quantize_backbones(path: Path, examples: Iterable[dict[str, np.ndarray]]) -> None:
-    """In place. A convolution's ranges come from `examples`; a transformer measures its own as it runs."""
-    graph, inputs = onnx.load(path).graph, iter(examples)
-    shapes = {one.name: one.dims for one in graph.initializer}
-    convolutions = [one.name for one in graph.node if one.op_type == "Conv" and ".backbone.stages." in one.input[1]]
+    """Rewrites a graph's file. A convolution's ranges come from `examples`; a transformer measures its own."""
+    graph = onnx.load(path).graph
+    inputs = iter(examples)
+    shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
+    convolutions = [node.name for node in graph.node if node.op_type == "Conv" and ".backbone.stages." in node.input[1]]
     products = [
-        one.name
-        for one in graph.node
-        if one.op_type == "MatMul" and min(shapes.get(one.input[1]) or [0]) >= _TRANSFORMER_WIDTH
+        node.name
+        for node in graph.node
+        if node.op_type == "MatMul" and min(shapes.get(node.input[1]) or [0]) >= _TRANSFORMER_WIDTH
     ]
     logging.disable(logging.WARNING)  # its advice is on steps that are of no use here
     try:

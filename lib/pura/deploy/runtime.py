@@ -1,17 +1,17 @@
 """The tracking loop on ONNX Runtime. Imports no torch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
-from pura.config import Model, Test
 from pura.deploy.bundle import Bundle
 from pura.errors import PuraError
-from pura.tracker.engine import Estimate, Search, TemplateCrop
+from pura.preprocessing.preprocessor import Preprocessor
+from pura.tracker.engine import Estimate, Report, Search, SetOnline, Start, TemplateCrop
+from pura.tracker.targets import OwnTargets
 from pura.tracker.tracker import Tracker
 
 
@@ -23,7 +23,7 @@ class _Slot:
 
 
 class OnnxEngine:
-    """Its graphs take one search at a time."""
+    """Runs an export's graphs, which take one search at a time."""
 
     def __init__(self, bundle: Bundle, threads: int, slots: int) -> None:
         try:
@@ -31,45 +31,57 @@ class OnnxEngine:
         except ImportError:
             raise PuraError("an exported tracker needs ONNX Runtime; run pip install onnxruntime") from None
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
         settings = bundle.settings()
         self.sessions = {
             streams: [
                 onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
                 for path in bundle.graphs(streams)
             ]
-            for streams in settings.get("streams", [2])
+            for streams in settings["streams"]
         }
-        self.takes_any_streams, self.needs_first_search = 1 in self.sessions, settings.get("first_search", False)
-        self.input_stage: str | None = settings.get("input_stage")
+        self.takes_any_streams = 1 in self.sessions
+        self.needs_first_search: bool = settings["first_search"]
+        self.normalizes_contrast: bool = settings["normalizes_contrast"]
+        self.preprocessing = bundle.preprocessing()
         self.first_state = dict(np.load(bundle.state))
-        self.slots, self.held = slots, [_Slot(self.first_state) for _ in range(slots)]
-        self.frame_signals: Mapping[str, float] = {}
+        self.slots = slots
+        self.held = [_Slot(self.first_state) for _ in range(slots)]
 
     @property
     def adapter(self) -> Any:
-        """The adaptation lies inside the graphs."""
+        """The engine itself, since the adapter lies inside its graphs."""
         return self
 
     def signals(self) -> dict[str, float]:
-        return dict(self.frame_signals)
+        return _signals(self.held[0].state)
+
+    def new_preprocessor(self) -> Preprocessor:
+        return self.preprocessing.build_preprocessor(normalized_crops=self.normalizes_contrast)
 
     def updates(self, slot: int) -> int:
         return int(self.held[slot].state["updates"].max())
 
-    def start(self, slot: int, template: TemplateCrop, search: np.ndarray, resets: bool) -> None:
-        held = self.held[slot] = _Slot(self.first_state if resets else self.held[slot].state)
-        held.tokens, held.sizes = (part.repeat(2, 0) for part in self._embed(held, template))
+    def start(self, start: Start) -> None:
+        held = _Slot(self.first_state if start.resets else self.held[start.slot].state)
+        self.held[start.slot] = held
+        self._set_both_templates(held, start.template)
         if self.needs_first_search:
             before = held.state["updates"]
-            self.locate([Search(slot, search, tuple(range(search.shape[2] // 3)), 0, True)])
+            streams = tuple(range(len(start.modalities)))
+            self._locate(held, Search(start.slot, start.search, streams, window=0, adapts=True))
             held.state["updates"] = before
-            held.tokens = self._embed(held, template)[0].repeat(2, 0)
+            self._set_both_templates(held, start.template)
 
-    def set_online(self, slot: int, stream: int, template: TemplateCrop) -> None:
-        held = self.held[slot]
-        tokens, sizes = self._embed(held, template)
-        held.tokens[1, stream], held.sizes[1, stream] = tokens[0, stream], sizes[0, stream]
+    def set_online(self, update: SetOnline) -> None:
+        held = self.held[update.slot]
+        tokens, sizes = self._embed(held, update.template)
+        held.tokens[1, update.stream] = tokens[0, update.stream]
+        held.sizes[1, update.stream] = sizes[0, update.stream]
+
+    def report(self, report: Report) -> None:
+        """Does nothing: an adapter that watches frames cannot be exported."""
 
     def locate(self, searches: Sequence[Search]) -> list[Estimate]:
         return [self._locate(self.held[search.slot], search) for search in searches]
@@ -82,26 +94,39 @@ class OnnxEngine:
         estimate, *after = self.sessions[len(search.streams)][1].run(wanted, given)
         if search.adapts:
             held.state = dict(zip(held.state, after, strict=True))
-        return Estimate.from_step(estimate, {"shift": float(held.state["shift"])} if "shift" in held.state else {})
+        return Estimate.from_step(estimate, _signals(held.state))
+
+    def _set_both_templates(self, held: _Slot, template: TemplateCrop) -> None:
+        tokens, sizes = self._embed(held, template)
+        held.tokens, held.sizes = tokens.repeat(2, 0), sizes.repeat(2, 0)
 
     def _embed(self, held: _Slot, template: TemplateCrop) -> tuple[np.ndarray, np.ndarray]:
         streams = template.pixels.shape[2] // 3
-        sizes, session = np.tile(template.size.astype(np.float32), (1, streams, 1)), self.sessions[streams][0]
+        session = self.sessions[streams][0]
+        sizes = np.tile(template.size.astype(np.float32), (1, streams, 1))
         given = {"crop": template.pixels[None], "size": sizes, **_named(held.state)}
-        return session.run(None, {one.name: given[one.name] for one in session.get_inputs()})[0], sizes
+        (tokens,) = session.run(None, {entry.name: given[entry.name] for entry in session.get_inputs()})
+        return tokens, sizes
+
+
+def _signals(state: dict[str, np.ndarray]) -> dict[str, float]:
+    return {"shift": float(state["shift"])} if "shift" in state else {}
 
 
 def _named(state: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {f"state.{name}": value for name, value in state.items()}
 
 
-def load_onnx_tracker(folder: str | Path, threads: int = 0, *, slots: int = 1) -> Tracker:
-    """The tracker that `pura onnx` wrote into `folder`. With 0 `threads`, ONNX Runtime chooses their number."""
-    bundle = Bundle(Path(folder))
+def onnx_targets(bundle: Bundle, threads: int, slots: int) -> OwnTargets:
+    """The targets of an exported tracker, once its files have been checked."""
     bundle.checked_files()
-    settings = bundle.settings()
-    try:
-        model, test = Model.model_validate(settings.get("model")), Test.model_validate(settings.get("test"))
-    except ValidationError:
-        raise PuraError(f"{bundle.record}: its settings are damaged; run pura onnx again") from None
-    return Tracker(OnnxEngine(bundle, threads, slots), model, test)
+    return OwnTargets(lambda: OnnxEngine(bundle, threads, slots), *bundle.config())
+
+
+def load_onnx_tracker(folder: str | Path, threads: int = 0) -> Tracker:
+    """Loads the tracker that `pura onnx` wrote into `folder`. With 0 `threads`, ONNX Runtime chooses their number.
+
+    Raises:
+        PuraError: If a file is missing, damaged or from another export.
+    """
+    return Tracker(onnx_targets(Bundle(Path(folder)), threads, slots=1).take())

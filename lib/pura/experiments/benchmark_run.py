@@ -8,29 +8,33 @@ from pura.errors import PuraError
 from pura.experiments.jobs import Execution, run_jobs
 from pura.experiments.run import Run
 from pura.experiments.run_folder import RunFolder
-from pura.experiments.test_sets import Data, check_can_go_missing, failure_summary, open_benchmark, warn_if_trained_on
-from pura.experiments.tracker_specs import OwnTracker
+from pura.experiments.test_sets import (
+    DataSelection,
+    check_can_go_missing,
+    failure_summary,
+    open_benchmark,
+    warn_if_trained_on,
+)
 from pura.experiments.worker import Job
 from pura.files import one_writer
 
 
 def run_benchmark(
-    run: Run, data: Data, execution: Execution, path: Path | None, runid: int | None, continual: bool
+    run: Run, data: DataSelection, execution: Execution, path: Path | None, runid: int | None, continual: bool
 ) -> Path:
-    """Into `path`, or else into the default folder. Returns that folder."""
+    """Tracks the sequences into `path`, or else into the default folder. Returns that folder."""
     root = data.root(run.dataset)
     sequences, failed = open_benchmark(root, run.dataset, data.only)
-    if isinstance(run.tracker, OwnTracker):
-        warn_if_trained_on(run.tracker.params.checkpoint, sequences)
+    warn_if_trained_on(run.tracker.own_weights, sequences)
     if run.corruption.missing and sequences:
         check_can_go_missing(run.corruption.missing, sequences, list(benchmark_named(run.dataset).folders(root)))
     if continual:
         if failed:  # every later sequence would depend on the gap
             raise PuraError(failure_summary(failed))
-        run = replace(run, stream=tuple(one.name for one in sequences))
+        run = replace(run, stream=tuple(sequence.name for sequence in sequences))
     folder = RunFolder(path, run) if path else RunFolder.default(run, runid)
     with one_writer(folder.path):
-        failed += run_jobs([Job(folder, one) for one in sequences], execution)
+        failed += run_jobs([Job(folder, sequence) for sequence in sequences], execution)
     if failed:
         raise PuraError(failure_summary(failed))
     return folder.path

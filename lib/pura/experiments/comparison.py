@@ -14,20 +14,20 @@ from pura.datasets.ground_truth import GroundTruth
 from pura.experiments.run import Run
 from pura.experiments.run_folder import RunFolder
 from pura.experiments.test_sets import TestSet
-from pura.experiments.tracker_specs import ForeignTracker, OwnTracker
 from pura.experiments.worker import Job
+from pura.methods.spec import MethodSpec
 from pura.scoring.analysis import Analysis, Method
 from pura.scoring.results import Results, load_results, score_results
-from pura.tracker.adaptation import check_suits_trackers
-from pura.tta.registry import method_named
-from pura.tta.spec import MethodSpec
+from pura.tracker.spec import TrackerSpec
 
 _POOLED_RULE = "rgbt234"
 
 
 @dataclass(frozen=True)
 class Comparison:
-    tracker: OwnTracker | ForeignTracker
+    """Methods to compare on one tracker, and where their results go."""
+
+    tracker: TrackerSpec
     methods: list[MethodSpec]
     benchmarks: list[TestSet]
     conditions: list[Corruption]
@@ -46,7 +46,7 @@ class Comparison:
 
     def jobs(self) -> list[Job]:
         for spec in self.methods:
-            check_suits_trackers(spec.method)
+            spec.for_tracker()  # raises for a method that suits classifiers only
         folders = self._folders(self.methods, self.conditions)
         return [Job(folder, sequence) for benchmark, folder in folders for sequence in benchmark.sequences]
 
@@ -57,11 +57,10 @@ class Comparison:
         for spec in self.methods:
             runs = {}
             for seed, jitter in self.draws(spec, condition):
+                folders = [self.run_folder(spec, condition, seed, benchmark, jitter) for benchmark in benchmarks]
                 parts = [
-                    load_results(
-                        self.run_folder(spec, condition, seed, benchmark, jitter).path, benchmark.truth, prefix=""
-                    )
-                    for benchmark in benchmarks
+                    load_results(folder.path, benchmark.truth, prefix="")
+                    for folder, benchmark in zip(folders, benchmarks, strict=True)
                 ]
                 results = parts[0] if len(parts) == 1 else _pooled_results(parts, benchmarks)
                 runs[f"{spec.label}{_ending(seed, jitter)}"] = score_results(results, truth)
@@ -76,7 +75,9 @@ class Comparison:
 
     def details(self, spec: MethodSpec, conditions: list[Corruption]) -> list[dict[str, Any]]:
         return [
-            folder.details(one.name) for among, folder in self._folders([spec], conditions) for one in among.sequences
+            folder.details(sequence.name)
+            for among, folder in self._folders([spec], conditions)
+            for sequence in among.sequences
         ]
 
     def run_folder(
@@ -92,14 +93,8 @@ class Comparison:
             benchmark.truth.max_frames,
             tuple(benchmark.truth.labels) if self.continual else (),
         )
-        return RunFolder(
-            self.folder
-            / ("continual" if self.continual else "runs")
-            / condition.label
-            / f"{spec.file_name}{_ending(seed, jitter)}"
-            / dataset,
-            run,
-        )
+        runs = self.folder / ("continual" if self.continual else "runs")
+        return RunFolder(runs / condition.label / f"{spec.file_name}{_ending(seed, jitter)}" / dataset, run)
 
     def _folders(self, methods: list[MethodSpec], conditions: list[Corruption]) -> Iterator[tuple[TestSet, RunFolder]]:
         for condition, spec, benchmark in itertools.product(conditions, methods, self.benchmarks):
@@ -107,7 +102,7 @@ class Comparison:
                 yield benchmark, self.run_folder(spec, condition, seed, benchmark, jitter)
 
     def draws(self, spec: MethodSpec, condition: Corruption) -> list[tuple[int, int]]:
-        is_random = self.continual or not condition.is_clean or method_named(spec.method).is_random
+        is_random = self.continual or not condition.is_clean or spec.is_random
         return list(itertools.product(self.seeds if is_random else self.seeds[:1], range(self.repeats)))
 
 
@@ -116,12 +111,16 @@ def _ending(seed: int, jitter: int) -> str:
 
 
 def _pooled_ground_truth(benchmarks: list[TestSet]) -> GroundTruth:
-    labels = {f"{one.truth.dataset}/{name}": rows for one in benchmarks for name, rows in one.truth.labels.items()}
+    labels = {
+        f"{benchmark.truth.dataset}/{name}": rows
+        for benchmark in benchmarks
+        for name, rows in benchmark.truth.labels.items()
+    }
     return GroundTruth(
         _POOLED_RULE,
         labels,
         {},
-        mixture=" + ".join(one.truth.title for one in benchmarks),
+        mixture=" + ".join(benchmark.truth.title for benchmark in benchmarks),
         max_frames=benchmarks[0].truth.max_frames,
     )
 

@@ -12,11 +12,10 @@ from matplotlib.figure import Figure
 from pura.datasets.rules import explained
 from pura.errors import PuraError
 from pura.experiments.comparison import Comparison
-from pura.experiments.comparison_courses import continual_plot, courses
+from pura.experiments.comparison_timelines import continual_plot, timelines
 from pura.experiments.comparison_trace import trace_plot
 from pura.experiments.jobs import Execution, run_jobs
 from pura.experiments.test_sets import check_can_go_missing, failure_summary, warn_if_trained_on
-from pura.experiments.tracker_specs import OwnTracker
 from pura.files import one_writer, write_json
 from pura.progress import progress
 from pura.report.analysis_page import write_analysis
@@ -32,9 +31,8 @@ FORMAT = 1
 
 def run_comparison(comparison: Comparison, execution: Execution) -> tuple[list[Table], Path] | None:
     """Returns the summary tables and the page. Under torchrun, only the first process does."""
-    sequences = [one for among in comparison.benchmarks for one in among.sequences]
-    if isinstance(comparison.tracker, OwnTracker):
-        warn_if_trained_on(comparison.tracker.params.checkpoint, sequences)
+    sequences = [sequence for among in comparison.benchmarks for sequence in among.sequences]
+    warn_if_trained_on(comparison.tracker.own_weights, sequences)
     for missing in filter(None, (condition.missing for condition in comparison.conditions)):
         check_can_go_missing(missing, sequences, [name for among in comparison.benchmarks for name in among.all_names])
     with one_writer(comparison.folder):
@@ -45,9 +43,12 @@ def run_comparison(comparison: Comparison, execution: Execution) -> tuple[list[T
 
 
 def write_comparison(comparison: Comparison, device: str | None) -> tuple[list[Table], Path]:
-    benchmarks, folder = comparison.benchmarks, comparison.folder / "report"
+    """Writes the scores and all reports. Returns the summary tables and the main page."""
+    benchmarks = comparison.benchmarks
+    folder = comparison.folder / "report"
     analyses = {condition.title: comparison.analysis(condition, benchmarks) for condition in comparison.conditions}
-    summary, differences = _summary(comparison, analyses), _differences(comparison, analyses)
+    summary = _summary(comparison, analyses)
+    differences = _differences(comparison, analyses)
     parts: dict[str, Part] = {"summary": summary, "differences": differences, **_sweep(comparison, analyses)}
     if comparison.continual and len(comparison.methods) > 1:
         parts["continual"] = continual_plot(comparison)
@@ -64,13 +65,14 @@ def write_comparison(comparison: Comparison, device: str | None) -> tuple[list[T
         scores[condition.label] = {"all": pooled.as_json()}
         for benchmark in benchmarks:
             analysis = comparison.analysis(condition, [benchmark]) if len(benchmarks) > 1 else pooled
-            name, title = f"{benchmark.truth.dataset}_{condition.label}", f"{benchmark.truth.title}, {condition.title}"
+            name = f"{benchmark.truth.dataset}_{condition.label}"
+            title = f"{benchmark.truth.title}, {condition.title}"
             scores[condition.label][benchmark.truth.dataset] = analysis.as_json()
             write_analysis(analysis, folder / name)
             links[name] = f"{title}: curves, attributes and every sequence's score"
             if len(comparison.methods) > 1:
                 links[f"{name}_why"] = f"{title}: where each sequence is won or lost"
-                write_report(folder / f"{name}_why", title, [], courses(comparison, condition, benchmark, analysis))
+                write_report(folder / f"{name}_why", title, [], timelines(comparison, condition, benchmark, analysis))
     costs = {
         spec.label: dict(zip(("frames_per_second", "updated_share"), comparison.cost(spec), strict=True))
         for spec in comparison.methods
@@ -84,10 +86,10 @@ def write_comparison(comparison: Comparison, device: str | None) -> tuple[list[T
 def _sweep(comparison: Comparison, analyses: dict[str, Analysis]) -> dict[str, Table | Figure]:
     """A method's interval is that of its difference from the baseline."""
     scores = {}
-    for title, one in analyses.items():
-        assert one.baseline is not None
-        differences = [method.difference(one.baseline, one.success) for method in one.methods]
-        scores[title] = 100 * (one.baseline.score(one.success) + np.array([row[:3] for row in differences]))
+    for title, analysis in analyses.items():
+        assert analysis.baseline is not None
+        differences = [method.difference(analysis.baseline, analysis.success) for method in analysis.methods]
+        scores[title] = 100 * (analysis.baseline.score(analysis.success) + np.array([row[:3] for row in differences]))
     first = next(iter(analyses.values()))
     return sweep_parts(comparison.methods, scores, first.success.name, comparison.methods.index(comparison.baseline))
 
@@ -95,17 +97,19 @@ def _sweep(comparison: Comparison, analyses: dict[str, Analysis]) -> dict[str, T
 def _summary(comparison: Comparison, analyses: dict[str, Analysis]) -> Table:
     first = next(iter(analyses.values()))
     success = first.success
-    columns = {name: [100 * method.score(success) for method in one.methods] for name, one in analyses.items()}
+    columns = {
+        name: [100 * method.score(success) for method in analysis.methods] for name, analysis in analyses.items()
+    }
     shifted = [columns[condition.title] for condition in comparison.conditions if not condition.is_clean]
     if len(shifted) > 1:
         columns["mean shifted"] = np.mean(shifted, 0).tolist()
     rows: list[list[Cell]] = []
-    for spec, scores in zip(comparison.methods, zip(*map(ranked, columns.values()), strict=True), strict=True):
+    ranked_rows = zip(*map(ranked, columns.values()), strict=True)
+    for spec, method, scores in zip(comparison.methods, first.methods, ranked_rows, strict=True):
         speed, updated = comparison.cost(spec)
-        rows.append(
-            [comparison.name_of(spec), *([score] for score in scores), [Number(speed)], [Number(100 * updated, ".0f")]]
-        )
-    header = [Column(name) for name in ("method", *columns, "frames/s", "updated %")]
+        costs = [Number(speed), Number(method.batch, ".0f"), Number(100 * updated, ".0f")]
+        rows.append([comparison.name_of(spec), *([number] for number in (*scores, *costs))])
+    header = [Column(name) for name in ("method", *columns, "frames/s", "at batch", "updated %")]
     return Table(f"{success.name} on {first.title}", header, rows, first.notes, explained([success]))
 
 
@@ -113,10 +117,10 @@ def _differences(comparison: Comparison, analyses: dict[str, Analysis]) -> Table
     shifted = [analyses[condition.title] for condition in comparison.conditions if not condition.is_clean]
     analyses = analyses | ({"mean shifted": _averaged(shifted)} if len(shifted) > 1 else {})
     rows: list[list[Cell]] = [
-        [method.name, label, *difference_cells(method.difference(one.baseline, one.success))]
-        for label, one in analyses.items()
-        for method in one.methods
-        if one.baseline and method is not one.baseline
+        [method.name, label, *difference_cells(method.difference(analysis.baseline, analysis.success))]
+        for label, analysis in analyses.items()
+        for method in analysis.methods
+        if analysis.baseline and method is not analysis.baseline
     ]
     first = next(iter(analyses.values()))
     title = f"Against {(first.baseline or first.methods[0]).name}, with a paired 95% interval over the sequences"
@@ -127,7 +131,8 @@ def _averaged(analyses: list[Analysis]) -> Analysis:
     """Every condition has as many runs, so the mean of all runs weighs the conditions alike."""
     methods = {
         same[0].name: Method(
-            same[0].name, {f"{at}/{name}": run for at, one in enumerate(same) for name, run in one.runs.items()}
+            same[0].name,
+            {f"{at}/{name}": run for at, analysis in enumerate(same) for name, run in analysis.runs.items()},
         )
         for same in zip(*(analysis.methods for analysis in analyses), strict=True)
     }
@@ -136,16 +141,16 @@ def _averaged(analyses: list[Analysis]) -> Analysis:
 
 
 def _shift_plot(comparison: Comparison) -> Figure | None:
-    """For the first method that reports how far its input has shifted."""
+    """The plot of the first method that reports how far its input has shifted."""
     for spec in comparison.methods:
-        courses = {
-            one.title: [row["shift"] for row in comparison.details(spec, [one]) if "shift" in row]
-            for one in comparison.conditions
+        signals = {
+            condition.title: [row["shift"] for row in comparison.details(spec, [condition]) if "shift" in row]
+            for condition in comparison.conditions
         }
-        if all(courses.values()):
+        if all(signals.values()):
             medians = {
                 label: np.nanmedian(np.array(list(zip_longest(*rows, fillvalue=np.nan)), float), 1)
-                for label, rows in courses.items()
+                for label, rows in signals.items()
             }
             return shift_plot(medians, f"What {spec.label} measures: the median over the sequences")
     return None

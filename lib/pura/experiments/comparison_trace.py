@@ -8,36 +8,38 @@ from matplotlib.figure import Figure
 
 from pura.experiments.comparison import Comparison
 from pura.files import read_record, write_json
+from pura.methods.spec import MethodSpec
 from pura.tracker.loop import follow, from_first_boxes
 from pura.tracker.scheduler import run_alone
-from pura.tta.registry import method_named
-from pura.tta.spec import MethodSpec
 
 FORMAT = 1
 _TRACED_FRAMES = 400
 
 
 def trace_plot(comparison: Comparison, device: str | None) -> Figure | None:
-    """For `pura`, or else for the first method of its family."""
-    family = [spec for spec in comparison.methods if hasattr(method_named(spec.method), "trace")]
+    """The plot of the drift of `pura`, or else of the first method of its family."""
+    family = [spec for spec in comparison.methods if hasattr(spec.adapter_class, "trace")]
     spec = min(family, key=lambda spec: spec.label != "pura", default=None)
     return _plot(_trace(comparison, spec, device)) if spec else None
 
 
 def _trace(comparison: Comparison, spec: MethodSpec, device: str | None) -> dict[str, Any]:
-    """The adapter's course over the start of one sequence, kept so that a rerun need not track it again."""
+    """The adapter's trace over the start of one sequence, kept so that a rerun need not track it again."""
     sequence = comparison.benchmarks[0].sequences[0].shortened(_TRACED_FRAMES + 1)
     corruption = dataclasses.replace(comparison.conditions[-1], seed=comparison.seeds[0])
     folder = comparison.run_folder(spec, corruption, corruption.seed, comparison.benchmarks[0])
-    path, key = folder.path / "trace.json", [sequence.name, folder.run.settings]
+    first_box = folder.run.first_box(sequence)
+    path = folder.path / "trace.json"
+    key = [sequence.name, sequence.fingerprint(), first_box.tolist(), folder.run.record.digest()]
     if path.exists() and (kept := read_record(path, FORMAT)).get("key") == key:
         return kept
-    frames, course = sequence.frames(int(sequence.labels.frames[0]), corrupt=corruption), []
+    frames = sequence.frames(int(sequence.labels.frames[0]), corrupt=corruption)
+    rows = []
     with folder.run.tracker.build(device, corruption.seed).taken() as target:
-        cues = from_first_boxes(frames, {target: sequence.labels.boxes[0, 0]})
-        run_alone(follow(cues, lambda results: course.append(target.adapter.trace())))
+        prompted = from_first_boxes(frames, {target: first_box})
+        run_alone(follow(prompted, lambda results: rows.append(target.adapter.trace())))
     title = f"{spec.label} on {sequence.name}, {corruption.title}: mean over the adapted layers"
-    record = {"format": FORMAT, "key": key, "title": title, "course": course}
+    record = {"format": FORMAT, "key": key, "title": title, "course": rows}
     write_json(path, record)
     return record
 

@@ -18,8 +18,8 @@ from pura.datasets.registry import BENCHMARKS
 from pura.devices import select_device
 from pura.errors import PuraError
 from pura.experiments.worker import Failure, Task, Worker
+from pura.methods.registry import ADAPTERS, PREPROCESSORS
 from pura.models.encoders.registry import ENCODERS
-from pura.tta.registry import METHODS
 
 _POLL = 0.2  # seconds
 _shared: dict[str, Any] = {}
@@ -28,9 +28,11 @@ _shared: dict[str, Any] = {}
 def in_processes(
     tasks: list[Task], devices: list[str], batch: int, width: int, on_frames: Callable[[int], object]
 ) -> Iterator[Failure]:
+    """Runs the tasks in a process for each of the `devices`, and yields the failures."""
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     shared: dict[str, Any] = {"taken": context.Value("q"), "frames": context.Value("q"), "failures": context.Queue()}
-    others, shown = set(multiprocessing.active_children()), 0
+    others = set(multiprocessing.active_children())
+    shown = 0
     threads = max(torch.get_num_threads() // len(devices), 1)
     with ProcessPoolExecutor(len(devices), context, _start, (shared, threads, _registering_modules())) as pool:
         try:
@@ -39,10 +41,12 @@ def in_processes(
                 try:
                     yield shared["failures"].get(timeout=_POLL)
                 except queue.Empty:
-                    for ended in [one for one in running if one.done()]:
+                    for ended in [future for future in running if future.done()]:
                         running.remove(ended)
                         yield from ended.result()
-                on_frames(-shown + (shown := shared["frames"].value))
+                done = shared["frames"].value
+                on_frames(done - shown)
+                shown = done
         except BrokenProcessPool:
             raise PuraError("a worker died, perhaps out of memory; run again with fewer --threads") from None
         except BaseException:
@@ -54,7 +58,8 @@ def in_processes(
 
 def _registering_modules() -> list[str]:
     """The plugins, and whatever else has registered something from Python."""
-    kinds = (*METHODS.values(), *ENCODERS.values(), *map(type, BENCHMARKS.values()))
+    methods = [entry for entry in (ADAPTERS | PREPROCESSORS).values() if isinstance(entry, type)]
+    kinds = (*methods, *ENCODERS.values(), *map(type, BENCHMARKS.values()))
     return [*plugins.LOADED, *sorted({kind.__module__ for kind in kinds} - {"__main__"})]
 
 
@@ -68,7 +73,7 @@ def _start(shared: dict[str, Any], threads: int, modules: list[str]) -> None:
 
 
 def _end_with_parent() -> None:
-    """Also when it is killed outright."""
+    """Ends this process when its parent ends, also if that is killed outright."""
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
@@ -82,7 +87,8 @@ def _work(tasks: list[Task], device: str, batch: int, width: int) -> list[Failur
         while (index := _add(_shared["taken"], 1)) < len(tasks):
             yield tasks[index]
 
-    worker, failures = Worker(select_device(device), batch, lambda count: _add(_shared["frames"], count)), []
+    worker = Worker(select_device(device), batch, lambda count: _add(_shared["frames"], count))
+    failures = []
     for failure in worker.work(waiting(), width):
         _shared["failures"].put(failure)
         failures.append(failure)

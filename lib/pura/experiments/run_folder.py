@@ -1,13 +1,11 @@
 """The folder that holds a run's results, and the record of what made them."""
 
-import hashlib
-import json
 import logging
 import math
 from collections.abc import Sequence as Many
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,152 +13,177 @@ from pura.data.sequence import Sequence
 from pura.data.tables import read_boxes
 from pura.devices import provenance
 from pura.errors import PuraError
-from pura.experiments.earlier_runs import as_begun, difference_in
+from pura.experiments.frame_results import FrameResults
 from pura.experiments.run import Run
 from pura.files import read_record, write_json
+from pura.records import Record
+from pura.scoring import run_record
 from pura.scoring.result_files import confidence_file, write_rows
-from pura.tracker.target import Result
 
 log = logging.getLogger(__name__)
-FORMAT = 1
-_DETAILS = ("format", "frames", "seconds", "data", "updates")
+DETAILS_FORMAT = 1
+_DEFAULT_ROOT = Path("output/test/tracking_results")
+_FIX = "choose another --results_dir, or add --overwrite"
 
 
-class Course:
-    """A sequence's results as they come, with a row for each frame."""
+class _Files(NamedTuple):
+    """One sequence's files, in the order in which they are removed. `details` is written last."""
 
-    def __init__(self, sequence: Sequence) -> None:
-        self.start = self.next = int(sequence.labels.frames[0])
-        self.boxes = np.tile(sequence.labels.boxes[0, 0], (len(sequence), 1))
-        self.confidences, self.seconds = np.ones((len(sequence), 1)), np.zeros((len(sequence), 1))
-        self.signals: dict[str, np.ndarray] = {}
-
-    def add(self, result: Result) -> None:
-        if self.next > self.start:
-            self.boxes[self.next], self.confidences[self.next] = result.box, result.confidence
-        self.seconds[self.next] = result.seconds
-        for name, value in result.signals.items():
-            if name not in self.signals:
-                self.signals[name] = np.full(len(self.boxes) - self.start, np.nan)
-            self.signals[name][self.next - self.start] = value
-        self.next += 1
+    details: Path
+    boxes: Path
+    confidences: Path
+    times: Path
 
 
 @dataclass(frozen=True)
 class RunFolder:
+    """A run, and the folder for its results."""
+
     path: Path
     run: Run
 
     @classmethod
     def default(cls, run: Run, runid: int | None = None) -> "RunFolder":
-        """OSTrack's scheme. Where that folder holds a run with other settings, a sibling named after ours."""
-        name = run.tracker.label + (f"_{run.corruption.label}" if not run.corruption.is_clean else "")
-        name += "_continual" * run.continual
-        ending = (f"_seed{run.seed}" if run.seed else "") + (f"_jitter{run.jitter}" if run.jitter else "")
-        ending += "" if runid is None else f"_{runid:03d}"
-        root = Path("output/test/tracking_results")
-        usual = cls(root / f"{name}{ending}" / run.dataset, run)
-        if usual.as_begun().difference() is None:
+        """The folder in OSTrack's scheme. If that holds another run, a sibling with a digest in its name."""
+        name = run.tracker.label
+        if not run.corruption.is_clean:
+            name += f"_{run.corruption.label}"
+        if run.continual:
+            name += "_continual"
+        ending = f"_seed{run.seed}" if run.seed else ""
+        if run.jitter:
+            ending += f"_jitter{run.jitter}"
+        if runid is not None:
+            ending += f"_{runid:03d}"
+        usual = cls(_DEFAULT_ROOT / f"{name}{ending}" / run.dataset, run)
+        if usual.difference() is None:
             return usual
-        alike = run.settings | {"seed": 0} | ({"jitter": 1} if run.jitter else {})
-        digest = hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()[:6]
-        return cls(root / f"{name}_{digest}{ending}" / run.dataset, run)
-
-    def as_begun(self) -> "RunFolder":
-        """With the run that goes on as an earlier release began it, where this one would differ."""
-        earlier = self._earlier()
-        return (
-            replace(self, run=as_begun(self.run, earlier["settings"])) if earlier and "batch" not in earlier else self
-        )
-
-    def difference(self) -> str | None:
-        """How the results here differ in their settings from this run's."""
-        earlier = self._earlier()
-        return difference_in(earlier["settings"], self.run.settings) if earlier else None
-
-    def check_is_free(self, sequences: Many[Sequence]) -> None:
-        difference, fix = self.difference(), "choose another --results_dir, or add --overwrite"
-        if difference or not self._record.exists() and any(self._files(one.name)[0].exists() for one in sequences):
-            earlier = f"made with other settings ({difference})" if difference else "of unknown origin"
-            raise PuraError(f"{self.path}: holds results {earlier}; {fix}")
-        begun = self._earlier().get("settings", self.run.settings)
-        if begun.get("cautious_loop") != self.run.settings.get("cautious_loop"):
-            if missing := [one.name for one in sequences if not self.is_finished(one)]:
-                raise PuraError(
-                    f"{self.path}: the first release began this run, and its tracking loop gave other boxes, so "
-                    f"{len(missing)} more sequences cannot be added; to track them all again, {fix}"
-                )
-            log.warning("%s: these are the results of the first release's tracking loop", self.path)
-
-    def claim(self, sequences: Many[Sequence], overwrite: bool, device: str, batch: int) -> None:
-        """Make the folder this run's, once it is free or may be overwritten."""
-        if overwrite:
-            earlier = self._earlier()
-            is_other = earlier and (self.difference() or "batch" not in earlier or self.run.continual)
-            for name in {*(one.name for one in sequences), *(self._tracked_names() if is_other else ())}:
-                for path in self._files(name):
-                    path.unlink(missing_ok=True)
-            self.stream_state.unlink(missing_ok=True)
-        record = self._earlier() or {"format": FORMAT, "settings": self.run.settings, "batch": batch}
-        now, earlier = provenance(device, self.run.precision(device)), record.get("made_with", [])
-        write_json(self._record, record | {"made_with": earlier if now in earlier else [*earlier, now]})
-
-    def holds_only(self, name: str) -> bool:
-        return self._tracked_names() == [name]
-
-    def is_finished(self, sequence: Sequence) -> bool:
-        if not all(path.exists() for path in self._files(sequence.name)[:3]):
-            return False
-        try:
-            boxes, tracked = read_boxes(self._files(sequence.name)[0]), self.details(sequence.name).get("data")
-        except PuraError:
-            return False
-        if tracked and tracked != sequence.fingerprint():
-            log.warning("%s: its frames have changed since %s was written; tracking it again", sequence.name, self.path)
-            return False
-        return boxes.shape == (len(sequence), 4) and np.allclose(boxes[0], sequence.labels.boxes[0, 0], atol=0.01)
-
-    def details(self, name: str) -> dict[str, Any]:
-        """A finished sequence's `frames` tracked, the `seconds` they took, its `updates`, and its signals."""
-        return read_record(self._files(name)[2], FORMAT)
-
-    def signals(self, name: str) -> dict[str, np.ndarray]:
-        """From the first labelled frame on."""
-        return {key: np.array(row, float) for key, row in self.details(name).items() if isinstance(row, list)}
-
-    def write(self, sequence: Sequence, course: Course, updates: int) -> None:
-        result, times, details, confidence = self._files(sequence.name)
-        frames, seconds = len(sequence) - course.start - 1, course.seconds[course.start + 1 :].sum()
-        summary = dict(zip(_DETAILS, (FORMAT, frames, seconds, sequence.fingerprint(), updates), strict=True))
-        for name, row in course.signals.items():
-            values = [float(f"{value:.5g}") if math.isfinite(value) else None for value in row.tolist()]
-            summary[f"signal_{name}" if name in _DETAILS else name] = values
-        write_json(details, summary)
-        write_rows(confidence, course.confidences, decimals=3)
-        write_rows(times, course.seconds, decimals=6)
-        write_rows(result, course.boxes)
+        # Repeats of one run must get the same digest.
+        digest = replace(run, seed=0, jitter=min(run.jitter, 1)).record.digest()[:6]
+        return cls(_DEFAULT_ROOT / f"{name}_{digest}{ending}" / run.dataset, run)
 
     @property
     def stream_state(self) -> Path:
         """Where a continual run keeps its adapter's state."""
         return self.path / "continual.pt"
 
-    @property
-    def _record(self) -> Path:
-        return self.path / "run.json"
+    def difference(self, with_revisions: bool = True) -> str | None:
+        """How this run differs from the one that made the results here, if there are any."""
+        stored = self._stored_record()
+        return self.run.record.difference_from(Record.from_json(stored), with_revisions) if stored else None
 
-    def _earlier(self) -> dict[str, Any]:
+    def check_names(self, sequences: Many[Sequence]) -> None:
+        """Raises `PuraError` if two sequences would write the same file, as `night` and `night_time` would."""
+        names = dict.fromkeys([*self._tracked_names(), *(sequence.name for sequence in sequences)])
+        for name in names:
+            if f"{name}_time" in names:
+                problem = f"the times of {name} and the boxes of {name}_time would share the file {name}_time.txt"
+                raise PuraError(f"{self.path}: {problem}; rename one of the two sequences")
+
+    def check_is_free(self, sequences: Many[Sequence]) -> None:
+        """Raises `PuraError` unless this run may add its results to those here."""
+        if difference := self.difference(with_revisions=False):
+            raise PuraError(f"{self.path}: holds results made with other settings ({difference}); {_FIX}")
+        has_record = (self.path / run_record.FILE).exists()
+        if not has_record and any(self._files(sequence.name).boxes.exists() for sequence in sequences):
+            raise PuraError(f"{self.path}: holds results of unknown origin; {_FIX}")
+        if revised := self.difference():
+            missing = [sequence for sequence in sequences if not self.is_finished(sequence)]
+            if missing:
+                problem = f"{revised}, so {len(missing)} more sequences cannot be added"
+                raise PuraError(f"{self.path}: {problem}; to track them all again, {_FIX}")
+            log.warning("%s: these results are kept as they are, though %s", self.path, revised)
+
+    def claim(self, sequences: Many[Sequence], overwrite: bool, device: str, batch: int) -> None:
+        """Makes the folder this run's, once it is free or may be overwritten."""
+        if overwrite:
+            names = {sequence.name for sequence in sequences}
+            if self.difference() or self.run.continual:
+                names.update(self._tracked_names())
+            self.stream_state.unlink(missing_ok=True)
+            for name in names:
+                self.forget(name)
+        stored = self._stored_record() or {"batch": batch}
+        if not self.difference():
+            stored |= self.run.record.as_json()
+        made_with = stored.get("made_with", [])
+        now = provenance(device, self.run.tracker.precision(device))
+        if now not in made_with:
+            made_with.append(now)
+        write_json(self.path / run_record.FILE, stored | {"format": run_record.FORMAT, "made_with": made_with})
+
+    def holds_only(self, name: str) -> bool:
+        return self._tracked_names() == [name]
+
+    def is_finished(self, sequence: Sequence) -> bool:
+        """Whether the sequence has a whole result, made from its present frames and first box."""
+        files = self._files(sequence.name)
+        if not (files.details.exists() and files.boxes.exists() and files.times.exists()):
+            return False
+        try:
+            boxes = read_boxes(files.boxes)
+            details = self.details(sequence.name)
+        except PuraError:
+            return False
+        if "data" in details and not sequence.has_fingerprint(details["data"]):
+            log.info("%s: its frames have changed since %s was written; tracking it again", sequence.name, self.path)
+            return False
+        if details.get("first_box", self._first_box(sequence)) != self._first_box(sequence):
+            return False
+        return boxes.shape == (len(sequence), 4) and np.allclose(boxes[0], sequence.labels.boxes[0, 0], atol=0.01)
+
+    def details(self, name: str) -> dict[str, Any]:
+        """A finished sequence's `frames` tracked, the `seconds` they took, its `updates`, and its signals."""
+        return read_record(self._files(name).details, DETAILS_FORMAT)
+
+    def signals(self, name: str) -> dict[str, np.ndarray]:
+        """A finished sequence's signals, from the first labelled frame on."""
+        return {key: np.array(row, float) for key, row in self.details(name).items() if isinstance(row, list)}
+
+    def forget(self, name: str) -> None:
+        """Removes a sequence's results."""
+        for path in self._files(name):
+            path.unlink(missing_ok=True)
+
+    def write(self, sequence: Sequence, results: FrameResults, updates: int, fingerprint: str) -> None:
+        """Stores a sequence's results. `fingerprint` is that of its frames when tracking began."""
+        details: dict[str, Any] = {
+            "format": DETAILS_FORMAT,
+            "frames": len(sequence) - results.start - 1,
+            "seconds": results.seconds[results.start + 1 :].sum(),
+            "data": fingerprint,
+            "first_box": self._first_box(sequence),
+            "updates": updates,
+        }
+        reserved = set(details)
+        for name, row in results.signals.items():
+            values = [float(f"{value:.5g}") if math.isfinite(value) else None for value in row.tolist()]
+            details[f"signal_{name}" if name in reserved else name] = values
+        files = self._files(sequence.name)
+        self.forget(sequence.name)
+        write_rows(files.times, results.seconds, decimals=6)
+        write_rows(files.confidences, results.confidences, decimals=3)
+        write_rows(files.boxes, results.boxes)
+        write_json(files.details, details)
+
+    def _first_box(self, sequence: Sequence) -> str:
+        return ",".join(f"{value:.2f}" for value in self.run.first_box(sequence))
+
+    def _stored_record(self) -> dict[str, Any]:
         """The record, if there are results that it describes."""
-        return (
-            {"format": FORMAT, "settings": {}} | read_record(self._record, FORMAT)
-            if self._record.exists() and self._tracked_names()
-            else {}
+        return run_record.read_run_record(self.path) if self._tracked_names() else {}
+
+    def _files(self, name: str) -> _Files:
+        return _Files(
+            details=self.path / "details" / f"{name}.json",
+            boxes=self.path / f"{name}.txt",
+            confidences=confidence_file(self.path, name),
+            times=self.path / f"{name}_time.txt",
         )
 
-    def _files(self, name: str) -> tuple[Path, ...]:
-        results = f"{name}.txt", f"{name}_time.txt", f"details/{name}.json"
-        return *(self.path / file for file in results), confidence_file(self.path, name)
-
     def _tracked_names(self) -> list[str]:
-        timed = {path.name.removesuffix("_time.txt") for path in self.path.glob("*_time.txt")}
-        return sorted(timed | {path.stem for path in self.path.glob("details/*.json")})
+        """The sequences that have any file here."""
+        finished = {path.stem for path in self.path.glob("details/[!.]*.json")}
+        stems = {path.stem for path in self.path.glob("[!.]*_time.txt")}
+        timed = {stem.removesuffix("_time") for stem in stems if f"{stem}_time" not in stems}
+        return sorted(finished | timed)

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Data:
+class DataSelection:
     """Where the sequences are, and which of them are wanted."""
 
     folder: Path | None
@@ -32,12 +32,14 @@ class Data:
 
 @dataclass(frozen=True)
 class TestSet:
+    """A benchmark's test sequences with their labels."""
+
     truth: GroundTruth
     sequences: list[Sequence]
     all_names: list[str]  # also of those that are not wanted
 
     @classmethod
-    def open(cls, data: Data, dataset: str, max_frames: int | None = None) -> "TestSet":
+    def open(cls, data: DataSelection, dataset: str, max_frames: int | None = None) -> "TestSet":
         root = data.root(dataset)
         sequences, failed = open_benchmark(root, dataset, data.only)
         if failed:
@@ -67,20 +69,25 @@ def open_benchmark(root: Entry, dataset: str, only: list[str] | None = None) -> 
 
 
 def failure_summary(failed: list[str]) -> str:
+    """One line that names the failed sequences."""
     return f"{len(failed)} failed ({some(dict.fromkeys(failed))}); fix the causes above and run the command again"
 
 
 def check_can_go_missing(missing: Missing, sequences: list[Sequence], all_names: list[str]) -> None:
+    """Raises `PuraError` unless some sequence has two streams, and the pattern's names exist."""
     missing.check(all_names)
-    lone = [one.name for one in sequences if len(one.streams) == 1]
+    lone = [sequence.name for sequence in sequences if len(sequence.streams) == 1]
     if len(lone) == len(sequences):
         raise PuraError("--missing takes one of two streams away, and these sequences have one; leave it out")
     if lone:
         log.warning("--missing leaves the sequences with one stream as they are: %s", some(lone, 5))
 
 
-def warn_if_trained_on(checkpoint: Path, sequences: list[Sequence]) -> None:
+def warn_if_trained_on(checkpoint: Path | None, sequences: list[Sequence]) -> None:
+    """Warns of test sequences that the checkpoint lists as training data."""
+    if checkpoint is None:
+        return
     trained = read_record_of(checkpoint).get("trained_on", {})
-    seen = [one.name for one in sequences if trained.get(one.name) == one.labels.fingerprint()]
+    seen = [sequence.name for sequence in sequences if trained.get(sequence.name) == sequence.labels.fingerprint()]
     if seen:
         log.warning("%s was trained on %s, so the scores there are too high", checkpoint.name, some(seen, 5))

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +14,21 @@ import numpy as np
 from pura.data.images import join_modalities, read_image
 from pura.data.tables import corners_to_boxes
 from pura.errors import needs_extra
+from pura.tracker.loop import PromptedFrame, follow
 from pura.tracker.scheduler import run_alone
-from pura.tracker.tracker import Targets
+from pura.tracker.target import AnyTarget, Result
+from pura.tracker.targets import Targets
 
 _CHANNELS = {"color": ["color"], "rgbt": ["color", "ir"], "rgbd": ["color", "depth"]}
 
 
 def is_started_by_toolkit() -> bool:
+    """Whether the VOT toolkit has started this process."""
     return any(name.startswith("TRAX") for name in os.environ)
 
 
 def ini_entry(label: str, arguments: list[str]) -> str:
-    """With whole paths, since the toolkit starts it in a folder of its own."""
+    """The entry for trackers.ini. It has whole paths, since the toolkit starts it in a folder of its own."""
     _trax()
     words = [sys.executable, "-m", "pura", "trax", *map(_with_whole_path, arguments)]
     name = re.sub(r"\W+", "_", label, flags=re.ASCII)
@@ -41,21 +44,28 @@ def ini_entry(label: str, arguments: list[str]) -> str:
 
 
 def serve(build: Callable[[], Targets], channels: str) -> None:
-    trax, names = _trax(), _CHANNELS[channels]
+    """Answers the toolkit's requests until it ends the session. `channels` is `color`, `rgbt` or `rgbd`."""
+    trax = _trax()
+    names = _CHANNELS[channels]
     # The protocol may run over standard output, where a tracker's own prints would break it.
     with (
         contextlib.redirect_stdout(sys.stderr),
         build().taken() as target,
         trax.Server([trax.Region.RECTANGLE], [trax.Image.PATH], names, tracker_name="pura") as server,
     ):
-        while (request := server.wait()).type != trax.TraxStatus.QUIT:
-            visible, *other = (read_image(Path(request.image[name].path())) for name in names)
-            frame = join_modalities(visible, other[0] if other else None)
-            is_first = request.type == trax.TraxStatus.INITIALIZE
-            result = run_alone(
-                target.start(frame, _box(request.objects[0][0], trax)) if is_first else target.step(frame)
-            )
+
+        def requested_frames() -> Iterator[PromptedFrame]:
+            while (request := server.wait()).type != trax.TraxStatus.QUIT:
+                visible, *other = (read_image(Path(request.image[name].path())) for name in names)
+                is_first = request.type == trax.TraxStatus.INITIALIZE
+                prompts = {target: _box(request.objects[0][0], trax)} if is_first else {}
+                yield PromptedFrame(join_modalities(visible, other[0] if other else None), prompts)
+
+        def answer(results: dict[AnyTarget, Result]) -> None:
+            result = results[target]
             server.status([(trax.Rectangle.create(*result.box), {"confidence": result.confidence})])
+
+        run_alone(follow(requested_frames(), answer))
 
 
 def _box(region: Any, trax: Any) -> list[float]:

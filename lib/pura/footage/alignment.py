@@ -26,6 +26,8 @@ _BLANK = 2  # grey levels of contrast
 
 @dataclass(frozen=True)
 class Alignment:
+    """How thermal is laid over visible, and which of the two are used."""
+
     mapping: np.ndarray | None = None  # from thermal to visible pixels; without one, thermal is stretched
     uses: tuple[bool, bool] = (True, True)
 
@@ -37,6 +39,7 @@ class Alignment:
 
 
 def read_homography(path: Path) -> np.ndarray:
+    """Reads a 3 × 3 matrix from thermal to visible pixels."""
     numbers = read_numbers(path)
     if len(numbers) != 9 or not np.isfinite(numbers).all() or np.linalg.matrix_rank(numbers.reshape(3, 3)) < 3:
         raise PuraError(f"{path}: not a homography; write an invertible 3 x 3 matrix, from thermal to visible pixels")
@@ -44,7 +47,7 @@ def read_homography(path: Path) -> np.ndarray:
 
 
 def estimate_alignment(footage: Footage, first: Pair, box: list[float], folder: Path) -> Alignment:
-    """Also writes the mapping, and a picture of the fit."""
+    """Estimates the mapping, and writes it with a picture. Without a fit, one stream is used alone."""
     log.info("aligning the streams")
     images = _samples(footage, first, _SAMPLES)
     mapping = find_mapping(images) if images else None
@@ -55,23 +58,43 @@ def estimate_alignment(footage: Footage, first: Pair, box: list[float], folder: 
         alone = "the visible stream" if sees else "thermal, stretched, since the visible stream shows nothing there,"
         log.warning("found no alignment, so %s is tracked alone; to use both, give --homography", alone)
         return Alignment(uses=(sees, not sees))
+    return _recorded(mapping, images, folder)
+
+
+def alignment_if_needed(footage: Footage, first: Pair, folder: Path) -> Alignment:
+    """No mapping for streams that fit as they are. For others, one that is estimated as `estimate_alignment` does."""
+    few = _samples(footage, first, 3)
+    if not few:
+        return Alignment()
+    visible, thermal = few[0]
+    assumed = stretch(visible, thermal)
+
+    def is_as_assumed(mapping: np.ndarray) -> bool:
+        return corner_error(mapping, assumed, visible) <= _TOLERATED * visible.shape[1]
+
+    fit = fit_near(few, assumed)
+    if fit.is_plausible and is_as_assumed(fit.mapping):
+        return Alignment()
+    images = _samples(footage, first, _SAMPLES)
+    mapping = find_mapping(images)
+    if mapping is None:
+        log.warning("the streams show too little in common to check their alignment; if it is off, give --homography")
+    if mapping is None or is_as_assumed(mapping):
+        return Alignment()
+    return _recorded(mapping, images, folder)
+
+
+def _recorded(mapping: np.ndarray, images: Images, folder: Path) -> Alignment:
+    """Writes the mapping, and a picture of the fit."""
     write_text(folder / "homography.txt", "".join(" ".join(f"{value:.8g}" for value in row) + "\n" for row in mapping))
     write_image(folder / "alignment.png", _picture(*images[0], mapping))
     log.info("aligned: see %s, and reuse it with --homography %s", folder / "alignment.png", folder / "homography.txt")
     return Alignment(mapping)
 
 
-def warn_if_unaligned(footage: Footage, first: Pair) -> None:
-    if images := _samples(footage, first, 3):
-        assumed, visible = stretch(*images[0]), images[0][0]
-        fit = fit_near(images, assumed)
-        if not fit.is_plausible or corner_error(fit.mapping, assumed, visible) > _TOLERATED * visible.shape[1]:
-            log.warning("the streams look unaligned, or show too little in common to tell; try --align auto")
-
-
 def _samples(footage: Footage, first: Pair, count: int) -> Images:
     images = []
-    with _quietly():
+    with quietly():
         for pair in itertools.islice(replace(footage).pairs(_SAMPLE_STEP), count) if footage.can_rewind else [first]:
             if pair.visible is not None and pair.thermal is not None:
                 images.append((pair.visible, _equalized(pair.thermal)))
@@ -86,7 +109,7 @@ def _equalized(thermal: np.ndarray) -> np.ndarray:
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """What is amiss in the footage is said once, when it is tracked."""
     logger = logging.getLogger("pura.footage")
     level = logger.level

@@ -1,6 +1,7 @@
 """Tracks in other tools' formats, from the rows of `tracks.csv`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from xml.etree import ElementTree
 
 Row = dict[str, str]
 
@@ -17,22 +18,51 @@ def cvat_lines(
     rows: Callable[[], Iterable[Row]], ids: Iterable[int], frames: int, size: tuple[int, int]
 ) -> Iterator[str]:
     """CVAT for video 1.1. `frames` is the footage's length, as far as it is known."""
-    yield '<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n  <version>1.1</version>\n'
-    yield f"  <meta><task><name>pura</name><size>{frames}</size><mode>interpolation</mode>\n"
-    yield "    <labels><label><name>target</name><attributes/></label></labels>\n"
-    yield f"    <original_size><width>{size[0]}</width><height>{size[1]}</height></original_size></task></meta>\n"
-    for index, target in enumerate(ids):
-        yield f'  <track id="{index}" label="target" source="auto">\n'
+    yield '<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n'
+    yield _as_text(_element("version", text=1.1))
+    yield _as_text(_meta(frames, size))
+    index = 0
+    for target in ids:  # one at a time, since long footage has too many boxes to hold them all
+        track = ElementTree.Element("track", id=str(index), label="target", source="auto")
         last = None
         for last in (row for row in rows() if int(row["id"]) == target):
-            yield _cvat_box(last)
-        if last and int(last["frame"]) < frames:  # CVAT would show its last box to the end
-            yield _cvat_box(last | {"frame": str(int(last["frame"]) + 1), "lost": "1"})
-        yield "  </track>\n"
+            track.append(_box(last))
+        if last is None:  # CVAT's importer fails on an empty track
+            continue
+        if int(last["frame"]) < frames:  # CVAT would show its last box to the end
+            track.append(_box(last | {"frame": str(int(last["frame"]) + 1), "lost": "1"}))
+        yield _as_text(track)
+        index += 1
     yield "</annotations>\n"
 
 
-def _cvat_box(row: Row) -> str:
+def _meta(frames: int, size: tuple[int, int]) -> ElementTree.Element:
+    width, height = size
+    task = _element(
+        "task",
+        _element("name", text="pura"),
+        _element("size", text=frames),
+        _element("mode", text="interpolation"),
+        _element("labels", _element("label", _element("name", text="target"), _element("attributes"))),
+        _element("original_size", _element("width", text=width), _element("height", text=height)),
+    )
+    return _element("meta", task)
+
+
+def _box(row: Row) -> ElementTree.Element:
     x, y, w, h = (float(row[name]) for name in "xywh")
-    state = f'frame="{int(row["frame"]) - 1}" keyframe="1" outside="{row["lost"]}" occluded="0"'
-    return f'    <box {state} xtl="{x:.2f}" ytl="{y:.2f}" xbr="{x + w:.2f}" ybr="{y + h:.2f}" z_order="0"/>\n'
+    state = {"frame": str(int(row["frame"]) - 1), "keyframe": "1", "outside": row["lost"], "occluded": "0"}
+    corners = {"xtl": f"{x:.2f}", "ytl": f"{y:.2f}", "xbr": f"{x + w:.2f}", "ybr": f"{y + h:.2f}"}
+    return ElementTree.Element("box", state | corners, z_order="0")
+
+
+def _element(tag: str, *children: ElementTree.Element, text: object = None) -> ElementTree.Element:
+    element = ElementTree.Element(tag)
+    element.extend(children)
+    element.text = None if text is None else str(text)
+    return element
+
+
+def _as_text(element: ElementTree.Element) -> str:
+    ElementTree.indent(element, level=1)
+    return f"  {ElementTree.tostring(element, encoding='unicode')}\n"

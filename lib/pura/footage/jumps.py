@@ -13,12 +13,14 @@ _SAME_SCENE, _ZOOMED, _CLEARLY_BETTER, _UNRELATED = 0.75, 0.7, 0.2, 0.4  # corre
 
 
 class Jump(NamedTuple):
+    """A sudden change of a stream's view."""
+
     kind: str | None  # zoom or cut; None if it is unclear
     mapping: np.ndarray | None = None  # 3 × 3, from the earlier picture to the later, in fractions of their sides
 
 
 def jump_between(before: np.ndarray, after: np.ndarray) -> Jump | None:
-    """For two small grey pictures in float32. None if they show the same scene at the same scale."""
+    """The jump between two small grey pictures, or None if they show the same scene at the same scale."""
     panned = max(_kept_in_view(before, after), _kept_in_view(after, before))
     if panned > _SAME_SCENE:
         return None
@@ -26,17 +28,18 @@ def jump_between(before: np.ndarray, after: np.ndarray) -> Jump | None:
     out_score, out_mapping = _best_zoom(after, before)
     if max(score, out_score) > max(_ZOOMED, panned + _CLEARLY_BETTER):
         return Jump("zoom", mapping if score > out_score else np.linalg.inv(out_mapping))
-    coarse = correlation(*(cv2.resize(one, (16, 12), interpolation=cv2.INTER_AREA) for one in (before, after)))
+    coarse = correlation(*(cv2.resize(image, (16, 12), interpolation=cv2.INTER_AREA) for image in (before, after)))
     return Jump("cut" if panned < _UNRELATED and coarse < _UNRELATED else None)
 
 
 def correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """The correlation of two images of one size, from −1 to 1."""
     first, second = first - first.mean(), second - second.mean()
     return float((first * second).sum() / (np.sqrt((first * first).sum() * (second * second).sum()) + 1e-6))
 
 
 def _detail(picture: np.ndarray) -> np.ndarray:
-    """Without the smooth part, which fits anywhere in a sky."""
+    """The picture without its smooth part, which fits anywhere in a sky."""
     return cv2.GaussianBlur(picture, (0, 0), 0.8) - cv2.GaussianBlur(picture, (0, 0), 4)
 
 

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pura.data.video import DEFAULT_RATE, decoded, open_video, pixels_of
+from pura.data.video import DEFAULT_RATE, decoded, open_video
+from pura.data.video_pictures import pixels_of
 from pura.errors import PuraError
-from pura.footage.sources import STANDARD_INPUT, Shot
+from pura.footage.sources import STANDARD_INPUT, TimedImage
 
 log = logging.getLogger(__name__)
 _TIMEOUT, _RETRY_AFTER = 10, 0.5  # seconds
@@ -22,24 +23,28 @@ _CAMERAS = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}"),
 
 
 def is_live(location: str) -> bool:
+    """Whether a location names a camera or a network stream."""
     return bool(re.match(r"[a-z][a-z\d+]+://|camera:|/dev/video\d", location, re.IGNORECASE))
 
 
 class LiveSource:
-    """Its shots are timed by their arrival."""
+    """A camera or a network stream. Its images are timed by their arrival."""
 
     def __init__(self, location: str, is_thermal: bool, patience: float) -> None:
         self.location, self.is_thermal, self.patience = location, is_thermal, patience
         self.name = re.sub(r"(?<=://)[^/]*@|\?.*", "", location)  # without a password or a token
-        self.recent: deque[Shot] = deque(maxlen=_KEPT)
-        self.arrived, self.ended, self.changed = 0, threading.Event(), threading.Condition()
-        self.arrived_at_stop, self.deadline = -1, 0.0
+        self.recent: deque[TimedImage] = deque(maxlen=_KEPT)
+        self.arrived = 0
+        self.ended = threading.Event()
+        self.changed = threading.Condition()
+        self.arrived_at_stop = -1
+        self.deadline = 0.0
         container = self._open()
         self.rate = float(container.streams.video[0].guessed_rate or DEFAULT_RATE)
         self.thread = threading.Thread(target=self._read, args=[container], daemon=True)
         self.thread.start()
 
-    def newest(self) -> Iterator[tuple[int, Shot]]:
+    def newest(self) -> Iterator[tuple[int, TimedImage]]:
         """Each time the latest frame, with its number among all that have arrived."""
         number = 0
         while True:
@@ -48,12 +53,13 @@ class LiveSource:
                     self.changed.wait()
                 if self.arrived == number:
                     return
-                number, shot = self.arrived, self.recent[-1]
-            yield number, shot
+                number = self.arrived
+                timed = self.recent[-1]
+            yield number, timed
 
-    def nearest(self, moment: float) -> Shot | None:
+    def nearest(self, moment: float) -> TimedImage | None:
         with self.changed:
-            return min(self.recent, key=lambda shot: abs(shot.time - moment), default=None)
+            return min(self.recent, key=lambda timed: abs(timed.time - moment), default=None)
 
     def close(self) -> None:
         self.ended.set()
@@ -82,7 +88,7 @@ class LiveSource:
                             return
                         with self.changed:
                             self.recent.append(
-                                Shot(time.monotonic(), functools.partial(pixels_of, frame, self.is_thermal))
+                                TimedImage(time.monotonic(), functools.partial(pixels_of, frame, self.is_thermal))
                             )
                             self.arrived += 1
                             self.changed.notify_all()
@@ -95,7 +101,8 @@ class LiveSource:
     def _reconnect(self) -> Any:
         if self.arrived != self.arrived_at_stop:  # a server that answers but sends nothing earns no more time
             log.warning("%s: the stream has stopped; trying to reconnect for %g s", self.name, self.patience)
-            self.arrived_at_stop, self.deadline = self.arrived, time.monotonic() + self.patience
+            self.arrived_at_stop = self.arrived
+            self.deadline = time.monotonic() + self.patience
         while time.monotonic() < self.deadline and not self.ended.wait(_RETRY_AFTER):
             try:
                 return self._open()

@@ -36,5 +36,6 @@ class Mask:
         wide = cv2.dilate(white, np.ones((_MARGIN, _MARGIN), np.uint8))
         white = wide if not wide.all() else np.zeros_like(wide)
         labels = cv2.distanceTransformWithLabels(white, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)[1]
-        self.shape, self.hidden = (height, width), np.nonzero(white)
+        self.shape = height, width
+        self.hidden = np.nonzero(white)
         self.nearest = tuple(axis[labels[self.hidden].astype(int) - 1] for axis in np.nonzero(white == 0))

@@ -18,8 +18,12 @@ _SUDDEN, _FLIPPED = 2.5, -0.6
 
 
 class Monitor:
+    """Notices when one stream freezes, goes blank, changes its polarity, zooms or cuts."""
+
     def __init__(self, is_thermal: bool) -> None:
-        self.is_thermal, self.is_inverted, self.is_live = is_thermal, False, True
+        self.is_thermal = is_thermal
+        self.is_inverted = False
+        self.is_live = True
         self.stop: str | None = None  # the one that has been reported
         self.jump: Jump | None = None
         self.last: np.ndarray | None = None  # the latest picture that was new
@@ -29,7 +33,8 @@ class Monitor:
 
     def see(self, image: np.ndarray) -> list[str]:
         """The events of this image. `is_live` then tells whether it is news, and `jump` of a sudden change."""
-        picture, self.jump = self._thumbnail(image), None
+        picture = self._thumbnail(image)
+        self.jump = None
         self.blanks = self.blanks + 1 if np.ptp(picture) <= _BLANK_RANGE else 0
         if self.blanks:
             if self.last is None or self.blanks < _BLANK_FRAMES:
@@ -41,18 +46,22 @@ class Monitor:
             return []
         if self._is_repeat(picture):
             self.repeats[-1] += 1
-            unusual = (self.repeats[-1] - 2 * max(list(self.repeats)[:-1], default=0)) * (len(self.changes) > 1)
+            *earlier, latest = self.repeats
+            knows_usual = len(self.changes) > 1
+            unusual = latest - 2 * max(earlier, default=0) if knows_usual else 0
             self.is_live = unusual < _LEAST_REPEATS
             return self._report("frozen" if unusual >= _REPORTED_REPEATS else None)
-        was_away, self.is_live = not self.is_live, True
+        was_away = not self.is_live
+        self.is_live = True
         if was_away:
             self.repeats[-1] = 0
         self.repeats.append(0)
         return self._report(None) + self._compare(image, picture, was_away)
 
     def _report(self, stop: str | None) -> list[str]:
-        earlier, self.stop = self.stop, stop
-        return [stop or "resumed"] * (stop != earlier)
+        earlier = self.stop
+        self.stop = stop
+        return [] if stop == earlier else [stop or "resumed"]
 
     def _thumbnail(self, image: np.ndarray) -> np.ndarray:
         small = cv2.resize(cv2.resize(image, (2 * _SIZE[0], 2 * _SIZE[1])), _SIZE, interpolation=cv2.INTER_AREA)
@@ -75,7 +84,8 @@ class Monitor:
 
     def _is_repeat(self, picture: np.ndarray) -> bool:
         """Compression keeps a repeated picture from being the very same."""
-        (mean, peak), (usual_mean, usual_peak) = self._change(picture), self._usual()
+        mean, peak = self._change(picture)
+        usual_mean, usual_peak = self._usual()
         share = _MOVING if self.repeats[-1] else _REPEATED
         return (
             usual_peak >= _LEAST_MOTION and peak <= max(share * usual_peak, 2) and mean <= max(share * usual_mean, 0.25)
@@ -83,15 +93,18 @@ class Monitor:
 
     def _compare(self, image: np.ndarray, picture: np.ndarray, was_away: bool) -> list[str]:
         assert self.last is not None
-        events, change = [], self._change(picture)
+        events = []
+        change = self._change(picture)
         if change[0] > _SUDDEN * self._usual()[0] + 1:
-            coarse = (cv2.resize(one, _COARSE, interpolation=cv2.INTER_AREA) for one in (self.last, picture))
+            coarse = (cv2.resize(small, _COARSE, interpolation=cv2.INTER_AREA) for small in (self.last, picture))
             if (
                 image.dtype == np.uint8
                 and (self.is_thermal or not is_colored(image))
                 and correlation(*coarse) < _FLIPPED
             ):
-                self.is_inverted, picture, events = not self.is_inverted, 255 - picture, ["polarity"]
+                self.is_inverted = not self.is_inverted
+                picture = 255 - picture
+                events = ["polarity"]
                 change = self._change(picture)
             elif self.changes and not was_away:
                 self.jump = jump_between(self.last, picture)

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import errno
+import itertools
 import json
 from array import array
 from collections import Counter
@@ -18,6 +19,7 @@ from pura.errors import PuraError
 from pura.files import cannot_write
 from pura.footage.exchange import cvat_lines, mot_lines
 from pura.footage.pairing import Footage
+from pura.footage.prompts import Prompt
 from pura.footage.watch import Event
 from pura.report.panels import panel
 from pura.report.styles import color_of
@@ -32,6 +34,7 @@ _LOST_COLOR = (170, 170, 170)
 
 
 def refuse_to_replace(folder: Path, more: Iterable[str] = ()) -> None:
+    """Raises `PuraError` if the folder holds results, or any file in `more`."""
     for name in (*_FILES, "boxes.partial.txt", *more):
         if (folder / name).exists():
             raise PuraError(f"{folder / name}: would be replaced; choose another --results_dir, or add --overwrite")
@@ -44,8 +47,12 @@ class Outputs:
         self, folder: Path, footage: Footage, ids: list[int], overlay: bool, lines: TextIO | None = None
     ) -> None:
         self.folder, self.footage, self.ids, self.overlay, self.lines = folder, footage, ids, overlay, lines
-        self.shifts, self.events, self.count, self.stack = array("f"), Counter[str](), 0, contextlib.ExitStack()
+        self.shifts = array("f")
+        self.events = Counter[str]()
+        self.count = 0
+        self.stack = contextlib.ExitStack()
         self.record: dict[str, Any] = {}  # what `pura review` needs to open these results
+        self.prompts: list[Prompt] = []  # those that have been used, for the record
 
     def __enter__(self) -> "Outputs":
         for stale in (*self.folder.glob(".overlay.*.part.mp4"), *map(self._partial, _FILES)):
@@ -83,7 +90,8 @@ class Outputs:
         self.shifts.append(first.signals.get("shift", np.nan))
         if self.overlay:
             self.write_frame(self._drawn(number, frame, results), time - self.began)
-        self.count, self.last = self.count + 1, number
+        self.count += 1
+        self.last = number
 
     def discard(self) -> None:
         """Leave the earlier files as they are."""
@@ -96,7 +104,8 @@ class Outputs:
         return self.folder / name.replace(".", ".partial.")
 
     def _open(self, time: float, frame: np.ndarray) -> None:
-        self.began, self.size = time, (frame.shape[1], len(frame))
+        self.began = time
+        self.size = frame.shape[1], len(frame)
         self.files = [self.stack.enter_context(self._partial(name).open("w", buffering=1)) for name in _GROWING]
         self.files[1].write(",".join(COLUMNS) + "\n")
         self.files[2].write("frame,time,stream,event\n")
@@ -114,15 +123,18 @@ class Outputs:
             )
             for target, result in results.items()
         ]
-        states = (
-            f"id {target}: " + ("lost" if one.lost else f"{one.confidence:.0%} sure") for target, one in results.items()
-        )
-        captions, width = iter([", ".join([f"frame {number}", *states])]), min(frame.shape[1], _PANEL_WIDTH)
-        shown = (frame[..., 3 * stream : 3 * stream + 3] for stream in range(2) if self.footage.has[stream])
-        return np.hstack([panel(image, boxes, next(captions, ""), width, list(map(str, results))) for image in shown])
+        states = [f"id {target}: {_state_of(result)}" for target, result in results.items()]
+        caption = ", ".join([f"frame {number}", *states])
+        width = min(frame.shape[1], _PANEL_WIDTH)
+        labels = list(map(str, results))
+        panels: list[np.ndarray] = []
+        for image in itertools.compress((frame[..., :3], frame[..., 3:]), self.footage.has):
+            panels.append(panel(image, boxes, "" if panels else caption, width, labels))
+        return np.hstack(panels)
 
     def _derive(self) -> None:
-        frames = max(self.footage.frames or self.last + (not self.footage.has_ended), self.last)
+        at_least = self.last if self.footage.has_ended else self.last + 1
+        frames = max(self.footage.frames or at_least, self.last)
         texts = {"mot.txt": mot_lines(self._rows()), "cvat.xml": cvat_lines(self._rows, self.ids, frames, self.size)}
         if not np.isnan(self.shifts).all():
             texts["shift.txt"] = (f"{value:.3f}\n" for value in self.shifts)
@@ -131,18 +143,19 @@ class Outputs:
 
                 shift_plot({"input": self.shifts}, "How far the input has shifted").savefig(self._partial("shift.png"))
         if self.record:
-            texts[RECORD] = iter([json.dumps(self.record, indent=2) + "\n"])
+            record = self.record | {"marks": [[prompt.id, prompt.frame, *prompt.box] for prompt in self.prompts]}
+            texts[RECORD] = iter([json.dumps(record, indent=2) + "\n"])
         for name, lines in texts.items():
             with self._partial(name).open("w") as file:
                 file.writelines(lines)
 
     def _replace_earlier(self) -> None:
-        """Only renaming, which needs no room on the disk."""
+        """Renames the new files, which needs no room on the disk. At no moment do two runs' files stand together."""
+        for name in reversed(_FILES):
+            (self.folder / name).unlink(missing_ok=True)
         for name in _FILES:
             if self._partial(name).exists():
                 self._partial(name).replace(self.folder / name)
-            else:
-                (self.folder / name).unlink(missing_ok=True)
 
     def _rows(self) -> Iterator[dict[str, str]]:
         with self._partial("tracks.csv").open() as file:
@@ -151,3 +164,7 @@ class Outputs:
 
 def _cells(result: Result) -> list[str]:
     return [*(f"{value:.2f}" for value in result.box), f"{result.confidence:.3f}"]
+
+
+def _state_of(result: Result) -> str:
+    return "lost" if result.lost else f"{result.confidence:.0%} sure"

@@ -17,7 +17,7 @@ from pura.data.video import DEFAULT_RATE
 from pura.errors import PuraError
 from pura.footage.live import LiveSource, is_live
 from pura.footage.palettes import PaletteUndoer
-from pura.footage.sources import STANDARD_INPUT, Shot, Source, open_recording
+from pura.footage.sources import STANDARD_INPUT, Recording, TimedImage, open_recording
 
 log = logging.getLogger(__name__)
 _MOST_APART = 0.5  # seconds, or one frame's time if that is more; beyond it a frame counts as missing
@@ -26,6 +26,8 @@ _SLACK = 1.5e-3  # Matroska rounds times to milliseconds
 
 
 class Pair(NamedTuple):
+    """The two streams' images of one moment. Either may be missing."""
+
     number: int  # of the frame in the leading stream, from 1
     time: float
     visible: np.ndarray | None
@@ -40,13 +42,11 @@ class Pair(NamedTuple):
         return self.leading.shape[1], len(self.leading)
 
 
-class Moment(NamedTuple):
-    """A pair that is not read yet."""
-
+class _UnreadPair(NamedTuple):
     number: int
     time: float
-    leading: Shot
-    thermal: Shot | None
+    leading: TimedImage | None  # None once the leading stream has ended
+    thermal: TimedImage | None
 
 
 @dataclass
@@ -100,13 +100,13 @@ class Footage:
 
     def pairs(self, every: int = 1) -> Generator[Pair, None, None]:
         count = 0
-        with contextlib.closing(self._live_moments() if self.live else self._recorded_moments()) as moments:
-            for moment in moments:
-                if moment.time >= self.end - _SLACK:
+        with contextlib.closing(self._live_pairs() if self.live else self._recorded_pairs()) as unread_pairs:
+            for unread in unread_pairs:
+                if unread.time >= self.end - _SLACK:
                     break
-                if moment.time >= self.start - _SLACK:
+                if unread.time >= self.start - _SLACK:
                     if count % every == 0:
-                        yield self._read(moment)
+                        yield self._read(unread)
                     count += 1
             else:
                 self.has_ended = not self.live
@@ -119,30 +119,41 @@ class Footage:
         return next((name for first, name in self.palettes[::-1] if first <= number), None)
 
     def times(self) -> list[float]:
-        """Of all frames of a recording, whatever the start and the end."""
-        leader = self._timed(self._opened())[0]
-        return leader.times() if leader.times else [shot.time for shot in leader.shots]
+        """The times of all frames of a recording, whatever the start and the end."""
+        leader, *others = self._timed(self._opened())
+        times = _times_of(leader)
+        for other in others:
+            last = _times_of(other)[-1] + self.offset + _lag(leader, other)
+            period = 1 / (leader.rate or DEFAULT_RATE)
+            while times[-1] + period < last + _SLACK:
+                times.append(times[-1] + period)
+        return times
 
     def last_number(self, times: list[float]) -> int:
-        """Of the last pair before the end, given the leading stream's times."""
-        leader, *others = self._timed(self._opened())
-        end = self.end
-        for other in others:
-            last = (other.times() if other.times else [shot.time for shot in other.shots])[-1]
-            end = min(end, last + self.offset + _lag(leader, other) + 1 / (other.rate or DEFAULT_RATE))
-        return bisect.bisect_left(times, end - _SLACK)
+        """The number of the last pair before the end, given all `times`."""
+        return bisect.bisect_left(times, self.end - _SLACK)
+
+    def has_shared_clock(self) -> bool:
+        """Whether two recordings' own times or numbers say how they lie against each other."""
+        leader, other = self._opened()
+        by_numbers = _places_by_number(leader.numbers, other.numbers) is not None
+        return by_numbers or abs(_lag(leader, other)) > _SLACK
 
     def glimpse(self, time: float) -> Pair:
         """Each video's key frame at or before `time`, which is quick to decode. Its number is not known."""
         leader, *others = self._timed(self._opened())
         lags = [0, *(self.offset + _lag(leader, other) for other in others)]
-        shots = [next(one.seek(time - lag)[1]) for one, lag in zip((leader, *others), lags, strict=True) if one.seek]
-        if len(shots) < len(lags):
+        images = [
+            next(recording.seek(time - lag)[1])
+            for recording, lag in zip((leader, *others), lags, strict=True)
+            if recording.seek
+        ]
+        if len(images) < len(lags):
             return next(replace(self, start=time, end=math.inf).pairs())
-        return self._read(Moment(0, time, shots[0], self._without_palette(shots[1]) if others else None))
+        return self._read(_UnreadPair(0, time, images[0], self._without_palette(images[1]) if others else None))
 
     def as_json(self) -> dict[str, Any]:
-        visible, thermal = (one and str(Path(one).absolute()) for one in (self.visible, self.thermal))
+        visible, thermal = (location and str(Path(location).absolute()) for location in (self.visible, self.thermal))
         times = {"offset": self.offset, "rates": list(self.rates), "start": self.start}
         return {
             "visible": visible,
@@ -152,13 +163,13 @@ class Footage:
             "end": None if math.isinf(self.end) else self.end,
         }
 
-    def _read(self, moment: Moment) -> Pair:
-        pair = Pair(moment.number, moment.time, *self._images(moment))
-        if self.undo_palette.name and self.undo_palette.name != self.palette_at(moment.number):
-            self.palettes.append((moment.number, self.undo_palette.name))
+    def _read(self, unread: _UnreadPair) -> Pair:
+        pair = Pair(unread.number, unread.time, *self._images(unread))
+        if self.undo_palette.name and self.undo_palette.name != self.palette_at(unread.number):
+            self.palettes.append((unread.number, self.undo_palette.name))
         return pair
 
-    def _opened(self) -> list[Source]:
+    def _opened(self) -> list[Recording]:
         named = zip((self.visible, self.thermal), (False, True), strict=True)
         opened = [open_recording(str(location), is_thermal) for location, is_thermal in named if location is not None]
         if len(opened) == 2 and opened[0].track and opened[0].track == opened[1].track:
@@ -166,117 +177,147 @@ class Footage:
             raise PuraError(f"{path}: both streams are the same track; name the two, as in {path}#1 and {path}#2")
         return opened
 
-    def _images(self, moment: Moment) -> tuple[np.ndarray | None, np.ndarray | None]:
-        image = moment.leading.read()
+    def _images(self, unread: _UnreadPair) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """The visible and the thermal image."""
+        thermal = unread.thermal.read() if unread.thermal else None
+        if unread.leading is None:
+            return None, thermal
+        image = unread.leading.read()
         if self.split == "side":
             return image[:, : image.shape[1] // 2], self.undo_palette(image[:, image.shape[1] // 2 :])
         if self.split == "stacked":
             return image[: len(image) // 2], self.undo_palette(image[len(image) // 2 :])
-        return (
-            (None, self.undo_palette(image))
-            if self.visible is None
-            else (image, moment.thermal and moment.thermal.read())
-        )
+        if self.visible is None:
+            return None, self.undo_palette(image)
+        return image, thermal
 
-    def _live_moments(self) -> Generator[Moment, None, None]:
+    def _live_pairs(self) -> Generator[_UnreadPair, None, None]:
         with contextlib.ExitStack() as stack:
             leader, *others = (
                 stack.enter_context(contextlib.closing(LiveSource(location, location == self.thermal, self.patience)))
                 for location in self.locations
             )
-            self.rate, began = leader.rate, None
+            self.rate = leader.rate
             for other in others:
                 next(other.newest(), None)
-            for number, shot in leader.newest():
-                began, wanted = shot.time if began is None else began, shot.time - self.offset
+            began = None
+            for number, image in leader.newest():
+                if began is None:
+                    began = image.time
+                wanted = image.time - self.offset
                 partner = others[0].nearest(wanted) if others else None
-                is_fresh = partner and abs(partner.time - wanted) <= max(_MOST_APART, 1 / others[0].rate)
-                yield Moment(
-                    number, shot.time - began, shot, self._without_palette(partner) if partner and is_fresh else None
-                )
+                if partner and abs(partner.time - wanted) <= max(_MOST_APART, 1 / others[0].rate):
+                    yield _UnreadPair(number, image.time - began, image, self._without_palette(partner))
+                else:
+                    yield _UnreadPair(number, image.time - began, image, None)
 
-    def _recorded_moments(self) -> Generator[Moment, None, None]:
+    def _recorded_pairs(self) -> Generator[_UnreadPair, None, None]:
         leader, *others = self._timed(self._opened())
-        self.rate, self.frames, self.pixel_aspect = leader.rate or DEFAULT_RATE, leader.length, leader.pixel_aspect
-        number, shots = leader.seek(self.start) if leader.seek and self.start > 0 else (0, leader.shots)
-        self.length = leader.length and max(round(min(leader.length, self.end * self.rate) - self.start * self.rate), 1)
-        partners = None
-        if others:
-            thermal, lag = others[0], self.offset + _lag(leader, others[0])
-            passed, later = thermal.seek(self.start - lag) if thermal.seek and self.start > lag else (0, thermal.shots)
-            partners = _Nearest(replace(thermal, shots=map(self._without_palette, later)), lag, self.rate)
-            partners.count += passed
-        for number, shot in enumerate(shots, number + 1):  # noqa: B020
-            partner = partners.at(shot.time) if partners else None
-            if partners and partners.ended_before(shot.time):
-                message = (
-                    "the streams differ in length: %s has %d frames and ends first; the first %d of %s are tracked"
-                )
-                log.warning(message, others[0].name, partners.count, number - 1, leader.name)
-                return
-            yield Moment(number, shot.time, shot, partner)
+        self.rate = leader.rate or DEFAULT_RATE
+        self.frames = leader.length
+        self.pixel_aspect = leader.pixel_aspect
+        if leader.length:
+            self.length = max(round(min(leader.length, self.end * self.rate) - self.start * self.rate), 1)
+        partners = self._partners(leader, others[0]) if others else None
+        number, images = leader.seek(self.start) if leader.seek and self.start > 0 else (0, leader.images)
+        time = 0.0
+        thermal_goes_on = True
+        for image in images:
+            number += 1
+            time = image.time
+            partner = partners.at(time) if partners else None
+            if partners and partners.ended_before(time):
+                partner = None
+                if thermal_goes_on:
+                    log.info("%s ends before frame %d; %s is tracked alone", others[0].name, number, leader.name)
+                    thermal_goes_on = False
+            yield _UnreadPair(number, time, image, partner)
         if leader.length and number < 0.98 * leader.length - 1:
-            log.warning(
-                "only %d of %d frames could be decoded; %s may be cut short", number, leader.length, leader.name
-            )
-        elif partners and partners.goes_on_after(shot.time + 1 / self.rate):
-            log.warning("the streams differ in length: %s has %d frames and ends first", leader.name, number)
+            message = "only %d of %d frames could be decoded; %s may be cut short"
+            log.warning(message, number, leader.length, leader.name)
+        if partners and partners.lasts_until(time + 1 / self.rate):
+            log.info("%s ends after frame %d; %s is tracked alone", leader.name, number, others[0].name)
+            while partners.lasts_until(time + 1 / self.rate):
+                number += 1
+                time += 1 / self.rate
+                yield _UnreadPair(number, time, None, partners.at(time))
 
-    def _without_palette(self, shot: Shot) -> Shot:
-        return Shot(shot.time, functools.cache(lambda: self.undo_palette(shot.read())))
+    def _partners(self, leader: Recording, thermal: Recording) -> "_Nearest":
+        lag = self.offset + _lag(leader, thermal)
+        images = thermal.seek(self.start - lag)[1] if thermal.seek and self.start > lag else thermal.images
+        return _Nearest(replace(thermal, images=map(self._without_palette, images)), lag, self.rate)
 
-    def _timed(self, sources: list[Source]) -> list[Source]:
-        """With times in seconds. A source with no rate takes the one given for it, or else the other's."""
-        if self.rates and all(source.rate for source in sources):
-            raise PuraError("--fps has no effect on video, which has its own times; leave it out")
-        known = next((source.rate for source in sources if source.rate), DEFAULT_RATE)
-        given = [self.rates[0], self.rates[-1]] if self.rates else [known] * 2
-        if len(self.rates) < 2 and (places := _places_by_number(sources[0].numbers, sources[-1].numbers)):
-            shots = (Shot(place, shot.read) for place, shot in zip(places, sources[1].shots, strict=True))
+    def _without_palette(self, timed: TimedImage) -> TimedImage:
+        return TimedImage(timed.time, functools.cache(lambda: self.undo_palette(timed.read())))
+
+    def _timed(self, recordings: list[Recording]) -> list[Recording]:
+        """The recordings with times in seconds. One without takes the given rate, its stated one, or the other's."""
+        if self.rates and all(recording.rate for recording in recordings):
+            raise PuraError("--fps has no effect on footage that has its own times; leave it out")
+        own_rates = [recording.rate or recording.stated_rate for recording in recordings]
+        known = next(filter(None, own_rates), DEFAULT_RATE)
+        rates = [self.rates[0], self.rates[-1]] if self.rates else [rate or known for rate in own_rates]
+        leader, other = recordings[0], recordings[-1]
+        if len(self.rates) < 2 and (places := _places_by_number(leader.numbers, other.numbers)):
+            placed = (TimedImage(place, image.read) for place, image in zip(places, other.images, strict=True))
             period = float(np.median(np.diff(places))) if places[1:] else 1
-            return [
-                _at_rate(sources[0], given[0]),
-                replace(_at_rate(replace(sources[1], shots=shots), given[0]), rate=given[0] / period),
-            ]
-        return [source if source.rate else _at_rate(source, rate) for source, rate in zip(sources, given, strict=False)]
+            other = _at_rate(replace(other, images=placed), rates[0])
+            return [_at_rate(leader, rates[0]), replace(other, rate=rates[0] / period)]
+        return [
+            recording if recording.rate else _at_rate(recording, rate)
+            for recording, rate in zip(recordings, rates, strict=False)
+        ]
 
 
 class _Nearest:
-    """For rising times, a source's nearest shot; of two equally near, the earlier. A slow source is cross-faded."""
+    """For rising times, a recording's nearest image; of two equally near, the earlier. A slow one is cross-faded."""
 
-    def __init__(self, source: Source, lag: float, rate: float) -> None:
-        self.shots = (Shot(shot.time + lag, shot.read) for shot in source.shots)
-        self.period, self.count = 1 / (source.rate or DEFAULT_RATE), 1
+    def __init__(self, recording: Recording, lag: float, rate: float) -> None:
+        self.images = (TimedImage(image.time + lag, image.read) for image in recording.images)
+        self.period = 1 / (recording.rate or DEFAULT_RATE)
         self.is_slow = self.period * rate > 1.5
-        self.now, self.next = next(self.shots), next(self.shots, None)
+        self.now = next(self.images)
+        self.next = next(self.images, None)
 
-    def at(self, moment: float) -> Shot | None:
-        while self.next and self.next.time < moment + _SLACK:
-            self.now, self.next, self.count = self.next, next(self.shots, None), self.count + 1
-        before, after, reach = self.now, self.next or self.now, max(_MOST_APART, self.period)
-        if self.is_slow and before.time + _SLACK < moment < after.time < before.time + 2 * reach:
-            weight = (moment - before.time) / (after.time - before.time)
-            return Shot(moment, lambda: _cross_fade(before.read(), after.read(), weight))
-        nearest = after if after.time - moment < moment - before.time - _SLACK else before
-        has_begun = before.time - moment < self.period - _SLACK
-        return nearest if has_begun and abs(nearest.time - moment) <= reach else None
+    def at(self, time: float) -> TimedImage | None:
+        self._advance_to(time)
+        before = self.now
+        after = self.next or self.now
+        reach = max(_MOST_APART, self.period)
+        if self.is_slow and before.time + _SLACK < time < after.time < before.time + 2 * reach:
+            weight = (time - before.time) / (after.time - before.time)
+            return TimedImage(time, lambda: _cross_fade(before.read(), after.read(), weight))
+        nearest = after if after.time - time < time - before.time - _SLACK else before
+        has_begun = before.time - time < self.period - _SLACK
+        return nearest if has_begun and abs(nearest.time - time) <= reach else None
 
-    def ended_before(self, moment: float) -> bool:
-        return self.next is None and moment > self.now.time + self.period - _SLACK
+    def ended_before(self, time: float) -> bool:
+        return self.next is None and time > self.now.time + self.period - _SLACK
 
-    def goes_on_after(self, moment: float) -> bool:
-        return self.next is not None and self.next.time > moment - _SLACK
+    def lasts_until(self, time: float) -> bool:
+        """Whether it has an image at this time or later."""
+        self._advance_to(time)
+        return self.next is not None or self.now.time > time - _SLACK
+
+    def _advance_to(self, time: float) -> None:
+        while self.next and self.next.time < time + _SLACK:
+            self.now = self.next
+            self.next = next(self.images, None)
+
+
+def _times_of(recording: Recording) -> list[float]:
+    return recording.times() if recording.times else [image.time for image in recording.images]
 
 
 def _cross_fade(before: np.ndarray, after: np.ndarray, weight: float) -> np.ndarray:
     return cv2.addWeighted(before, 1 - weight, after, weight, 0) if before.shape == after.shape else before
 
 
-def _at_rate(source: Source, rate: float) -> Source:
-    return replace(source, shots=(Shot(shot.time / rate, shot.read) for shot in source.shots), rate=rate)
+def _at_rate(source: Recording, rate: float) -> Recording:
+    return replace(source, images=(TimedImage(timed.time / rate, timed.read) for timed in source.images), rate=rate)
 
 
-def _lag(leader: Source, other: Source) -> float:
+def _lag(leader: Recording, other: Recording) -> float:
     lag = 0 if leader.start is None or other.start is None else other.start - leader.start
     return lag if abs(lag) < _SAME_CLOCK else 0
 

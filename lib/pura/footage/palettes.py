@@ -30,7 +30,7 @@ _WEIGHTED = np.array([[0.6, 1.17, 0.23], [-0.17, -0.33, 0.5], [0.5, -0.42, -0.08
 
 
 class PaletteUndoer:
-    """For one stream's images. It gives 8-bit ones without their palette, and deeper ones as grey in float32."""
+    """Turns one stream's 8-bit images from their palette into grey, and deeper ones into grey in float32."""
 
     def __init__(self) -> None:
         self.name = ""  # of the latest image's palette: a known one, grey, or unknown
@@ -83,17 +83,21 @@ def palettes() -> dict[str, np.ndarray]:
 
 
 def is_colored(image: np.ndarray) -> bool:
+    """Whether an image has colour, rather than shades of grey."""
     return image.ndim == 3 and np.ptp(_sample(image), axis=1).mean() > _LEAST_COLOR
 
 
 def palette_of(image: np.ndarray) -> str | None:
+    """The name of the known palette that an image is in, if any."""
     errors = {name: _nearest(_sample(image), palette)[1].mean() for name, palette in palettes().items()}
     best = min(errors, key=errors.__getitem__)
     return best if errors[best] < _MOST_ERROR else None
 
 
 def intensity(image: np.ndarray, palette: str) -> np.ndarray:
-    codes, levels = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA).view("<u4")[..., 0] & 0xFFFFFF, _known_levels(palette)
+    """The grey image that a palette has coloured."""
+    codes = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA).view("<u4")[..., 0] & 0xFFFFFF
+    levels = _known_levels(palette)
     found = levels.take(codes)
     if found.all():
         return (found - 1).astype(np.uint8)

@@ -21,6 +21,8 @@ _LEAST_BLOCKS, _LEAST_SHARE, _LEAST_SPREAD = 16, 0.2, 0.1
 
 
 class Fit(NamedTuple):
+    """A mapping, and how much of the image supports it."""
+
     mapping: np.ndarray  # 3 × 3
     agreeing: int  # blocks of the image
     share: float  # of the blocks that both streams cover
@@ -50,6 +52,7 @@ def corner_error(first: np.ndarray, second: np.ndarray, visible: np.ndarray) -> 
 
 
 def find_mapping(images: Images) -> np.ndarray | None:
+    """The 3 × 3 mapping from thermal to visible pixels, or None if no fit is sure."""
     grey = [(_grey(visible), _grey(thermal)) for visible, thermal in images]
     few = grey[:: -(-len(grey) // _EDGE_IMAGES)]
     fits = [_refined(few, mapping) for mapping in _candidates(few)]
@@ -58,6 +61,7 @@ def find_mapping(images: Images) -> np.ndarray | None:
 
 
 def fit_near(images: Images, mapping: np.ndarray) -> Fit:
+    """The best fit close to a given mapping."""
     return _refined([(_grey(visible), _grey(thermal)) for visible, thermal in images], mapping)
 
 
@@ -67,10 +71,10 @@ def _candidates(images: Images) -> list[np.ndarray]:
     shrink = _shrinking(visible, _COARSE)
     size = _size(visible, shrink)
     padded = [cv2.getOptimalDFTSize(round(1.5 * side)) for side in size]
-    spectra = [_spectrum(_directions(_warped(one, shrink, size)), padded) for one, _ in images]
+    spectra = [_spectrum(_directions(_warped(image, shrink, size)), padded) for image, _ in images]
     # Thermal is made small once. Its pixels are square, unless the footage was stretched to the visible's shape.
     reduce = _shrinking(thermal, 2 * _COARSE)
-    small = [cv2.GaussianBlur(_warped(one, reduce, _size(thermal, reduce)), (0, 0), 0.6) for _, one in images]
+    small = [cv2.GaussianBlur(_warped(image, reduce, _size(thermal, reduce)), (0, 0), 0.6) for _, image in images]
     bases = [shrink @ stretch(visible, thermal) @ np.linalg.inv(reduce)]
     if abs(np.log(ratio := bases[0][0, 0] / bases[0][1, 1])) > 0.03:
         center = np.array(size) / 2
@@ -78,7 +82,7 @@ def _candidates(images: Images) -> list[np.ndarray]:
     scored = []
     for base, scale, degrees in ((base, scale, degrees) for base in bases for scale in _SCALES for degrees in _DEGREES):
         turn = np.vstack([cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), degrees, float(scale)), [0, 0, 1]]) @ base
-        fields = [_directions(_warped(one, turn, size), _coverage(small[0], turn, size)) for one in small]
+        fields = [_directions(_warped(image, turn, size), _coverage(small[0], turn, size)) for image in small]
         product = sum(
             cv2.mulSpectrums(ours, _spectrum(theirs, padded), 0, conjB=True)
             for ours, theirs in zip(spectra, fields, strict=True)
@@ -93,7 +97,7 @@ def _candidates(images: Images) -> list[np.ndarray]:
         turn[:2, 2] += np.array(place) - reach
         scored.append((peak / (response.std() + 1e-9), np.linalg.inv(shrink) @ turn @ reduce))
     chosen: list[np.ndarray] = []
-    for _, mapping in sorted(scored, key=lambda one: -one[0]):
+    for _, mapping in sorted(scored, key=lambda entry: -entry[0]):
         if len(chosen) < _CANDIDATES and all(
             corner_error(mapping, other, visible) > 0.05 * max(visible.shape) for other in chosen
         ):
@@ -111,7 +115,8 @@ def _refined(images: Images, mapping: np.ndarray) -> Fit:
 def _by_blocks(images: Images, mapping: np.ndarray, side: int, reach: int = 10) -> Fit:
     """Each block finds its own shift. The fit is what most of them agree on."""
     shrink = _shrinking(images[0][0], side)
-    size, block = _size(images[0][0], shrink), side // 8
+    size = _size(images[0][0], shrink)
+    block = side // 8
     covered = _coverage(images[0][1], shrink @ mapping, size)
     fields = [
         (_directions(_warped(visible, shrink, size)), _directions(_warped(thermal, shrink @ mapping, size), covered))
@@ -120,10 +125,8 @@ def _by_blocks(images: Images, mapping: np.ndarray, side: int, reach: int = 10) 
     starts, shifts = [], []
     for y in range(reach, size[1] - block - reach + 1, block // 2):
         for x in range(reach, size[0] - block - reach + 1, block // 2):
-            inner, outer = (
-                np.s_[y : y + block, x : x + block],
-                np.s_[y - reach : y + block + reach, x - reach : x + block + reach],
-            )
+            inner = np.s_[y : y + block, x : x + block]
+            outer = np.s_[y - reach : y + block + reach, x - reach : x + block + reach]
             if covered[inner].mean() > 0.7:
                 response = np.sum(
                     [cv2.matchTemplate(ours[outer], theirs[inner], cv2.TM_CCORR) for ours, theirs in fields], 0
@@ -133,7 +136,8 @@ def _by_blocks(images: Images, mapping: np.ndarray, side: int, reach: int = 10) 
     usable = np.isfinite(shifts).all(1) if shifts else np.zeros(0, bool)
     if usable.sum() < 4:
         return Fit(mapping, 0, 0, 0)
-    origins, targets = np.array(starts)[usable], np.add(starts, shifts)[usable]
+    origins = np.array(starts)[usable]
+    targets = np.add(starts, shifts)[usable]
     similar, affine = (
         (estimator, *estimator(origins, targets, ransacReprojThreshold=1.5, confidence=0.999))
         for estimator in (cv2.estimateAffinePartial2D, cv2.estimateAffine2D)
@@ -161,7 +165,7 @@ def _peak(response: np.ndarray) -> np.ndarray:
 
 
 def _from_motion(images: Images) -> np.ndarray | None:
-    """From the place that differs most from its usual look, in each stream and moment."""
+    """A mapping from the place that differs most from its usual look, in each stream and moment."""
     if len(images) < 12:
         return None
     visible, thermal = (_moving_places([pair[stream] for pair in images]) for stream in range(2))

@@ -6,7 +6,7 @@ import itertools
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,44 +15,55 @@ import numpy as np
 from PIL import Image
 
 from pura.data.images import as_array, check_frame_size, read_upright_image
+from pura.data.named_times import times_in
 from pura.data.tree import frame_numbers, gaps_in, image_names
 from pura.data.video import (
     DEFAULT_RATE,
     SEEKABLE_FORMATS,
+    bitstream_rate,
     claimed_length,
     decoded,
+    frames_from_key,
+    margins_of,
     open_video,
-    pixels_of,
     timestamps_of,
     unreadable,
 )
+from pura.data.video_pictures import NO_MARGINS, pixels_of
 from pura.errors import PuraError
 
 log = logging.getLogger(__name__)
 STANDARD_INPUT = "-"
+_BARE_FORMATS = ("h264", "hevc", "mjpeg")  # streams without a container, and so without timestamps
 
 
-class Shot(NamedTuple):
+class TimedImage(NamedTuple):
+    """An image that is not read yet, and its time."""
+
     time: float  # in seconds; in a source that has no rate, in frames
     read: Callable[[], np.ndarray]  # so that what is skipped costs little
 
 
 @dataclass(frozen=True)
-class Source:
+class Recording:
+    """One stream of a user's footage."""
+
     name: str
-    shots: Iterator[Shot]  # from time 0
+    images: Iterator[TimedImage]  # from time 0
     length: int | None = None  # what a header claims, which may be off
-    rate: float | None = None
+    rate: float | None = None  # where it has times of its own
+    stated_rate: float | None = None  # where it has none, but says how fast it was recorded
     start: float | None = None  # on a clock that another recording may share
     numbers: list[int] | None = None  # in a folder's names
     pixel_aspect: float = 1  # a pixel's width over its height, as it is displayed
     track: tuple[Path, int] | None = None  # where a file has several
-    times: Callable[[], list[float]] | None = None  # of all shots, where that takes no decoding
-    # In place of `shots`: those from the key frame before a time, and how many come before them.
-    seek: Callable[[float], tuple[int, Iterator[Shot]]] | None = None
+    times: Callable[[], list[float]] | None = None  # of all images, where that takes no decoding
+    # In place of `images`: those from the key frame before a time, and how many come before them.
+    seek: Callable[[float], tuple[int, Iterator[TimedImage]]] | None = None
 
 
-def open_recording(location: str, is_thermal: bool) -> Source:
+def open_recording(location: str, is_thermal: bool) -> Recording:
+    """Opens a video, standard input, a folder, a TIFF stack or a NumPy file."""
     if location == STANDARD_INPUT:
         return _video(sys.stdin.buffer, "standard input", is_thermal)
     path = Path(location)
@@ -67,67 +78,83 @@ def open_recording(location: str, is_thermal: bool) -> Source:
     return _array(path) if path.suffix.lower() == ".npy" else _video(path, str(path), is_thermal)
 
 
-def _video(location: Any, name: str, is_thermal: bool, track: int = 0) -> Source:
+def _video(location: Any, name: str, is_thermal: bool, track: int = 0) -> Recording:
     container = open_video(location, name, track)
-    stream, frames = container.streams.video[track], decoded(container, track)
+    stream = container.streams.video[track]
+    frames = decoded(container, track)
     first = next(filter(None, frames), None)
     if first is None:
         raise unreadable(name)
-    rate, began = float(stream.average_rate or stream.guessed_rate or DEFAULT_RATE), first.time or 0.0
-    is_counted = container.format.name == "avi" and stream.codec_context.has_b_frames  # its timestamps are out of order
+    is_file = isinstance(location, Path)
+    is_bare = container.format.name in _BARE_FORMATS
+    rate = 1.0 if is_bare else float(stream.average_rate or stream.guessed_rate or DEFAULT_RATE)
+    began = first.time or 0.0
+    margins = margins_of(location, track) if is_file else NO_MARGINS
+    # An AVI with B-frames has its timestamps out of order.
+    counts_frames = is_bare or (container.format.name == "avi" and stream.codec_context.has_b_frames)
 
-    def shots(frames: Iterator[Any], passed: int = 0) -> Iterator[Shot]:
-        time, latest = -1 / rate, first
+    def timed_images(frames: Iterator[Any], passed: int = 0) -> Iterator[TimedImage]:
+        time = -1 / rate
+        latest = first
         with container:
             for count, frame in enumerate(frames, passed + 1):
                 if frame is None:
                     log.warning("%s: frame %d is damaged, so the one before it stands in", name, count)
-                stamped = None if frame is None or frame.pts is None or is_counted else frame.time - began
-                time, latest = stamped if stamped is not None and stamped > time else time + 1 / rate, frame or latest
-                yield Shot(time, functools.partial(pixels_of, latest, is_thermal))
+                stamped = None if frame is None or frame.pts is None or counts_frames else frame.time - began
+                time = stamped if stamped is not None and stamped > time else time + 1 / rate
+                latest = frame or latest
+                yield TimedImage(time, functools.partial(pixels_of, latest, is_thermal, margins))
 
     def times() -> list[float]:
-        return [float(stamp * base) - began for stamp in timestamps_of(location, track)]
+        return [float(stamp * time_base) - began for stamp in timestamps_of(location, track)]
 
-    def seek(time: float) -> tuple[int, Iterator[Shot]]:
+    def seek(time: float) -> tuple[int, Iterator[TimedImage]]:
         stamps = timestamps_of(location, track)
-        container.seek(stamps[max(bisect.bisect(stamps, (time + began + 1e-3) / base) - 1, 0)], stream=stream)
-        stream.codec_context.flush_buffers()
-        later = decoded(container, track)
-        key = next(filter(None, later), first)
+        index = max(bisect.bisect(stamps, (time + began + 1e-3) / time_base) - 1, 0)
+        later = frames_from_key(container, track, stamps, index)
+        key = next(later, first)
         passed = bisect.bisect_left(stamps, key.pts)
-        return passed, shots(itertools.chain([key], later), passed)
+        return passed, timed_images(itertools.chain([key], later), passed)
 
-    base, aspect = stream.time_base, float(stream.sample_aspect_ratio or 1)
-    has_index = isinstance(location, Path) and container.format.name.startswith(SEEKABLE_FORMATS)
-    return Source(
+    time_base = stream.time_base
+    aspect = float(stream.sample_aspect_ratio or 1)
+    has_index = is_file and container.format.name.startswith(SEEKABLE_FORMATS)
+    return Recording(
         name,
-        shots(itertools.chain([first], frames)),
-        claimed_length(container, track, rate),
-        rate,
-        began if container.format.name.startswith((*SEEKABLE_FORMATS, "nut")) else None,
+        timed_images(itertools.chain([first], frames)),
+        length=claimed_length(container, track, rate),
+        rate=None if is_bare else rate,
+        stated_rate=bitstream_rate(location) if is_bare and is_file else None,
+        start=began if container.format.name.startswith((*SEEKABLE_FORMATS, "nut")) else None,
         pixel_aspect=1 / aspect if round(first.rotation / 90) % 2 else aspect,
-        track=(location.resolve(), track) if isinstance(location, Path) and len(container.streams.video) > 1 else None,
+        track=(location.resolve(), track) if is_file and len(container.streams.video) > 1 else None,
         times=times if has_index else None,
         seek=seek if has_index else None,
     )
 
 
-def _folder(path: Path) -> Source:
+def _folder(path: Path) -> Recording:
+    def timed_images(times: Iterable[float]) -> Iterator[TimedImage]:
+        for time, name in zip(times, names, strict=True):
+            yield TimedImage(time, functools.partial(read_upright_image, path / name))
+
     names = image_names(path)
     if not names:
         raise PuraError(f"{path}: no images in this folder; give a folder of frames or a video file")
+    if clock := times_in(names):
+        times = np.subtract(clock, clock[0]).round(6)
+        rate = float(1 / np.median(np.diff(times)))
+        return Recording(str(path), timed_images(times.tolist()), len(names), rate, start=clock[0])
     numbers = frame_numbers(names)
     for gap in gaps_in(names):
         log.warning("%s: an image is missing after %s, so that one stands in for it", path, gap)
         names.insert(names.index(gap), gap)
         numbers = list(range(numbers[0], numbers[0] + len(names)))
-    shots = (Shot(index, functools.partial(read_upright_image, path / name)) for index, name in enumerate(names))
     is_rising = all(earlier < later for earlier, later in itertools.pairwise(numbers))
-    return Source(str(path), shots, len(names), numbers=numbers if is_rising else None)
+    return Recording(str(path), timed_images(range(len(names))), len(names), numbers=numbers if is_rising else None)
 
 
-def _tiff_stack(path: Path) -> Source:
+def _tiff_stack(path: Path) -> Recording:
     damaged = PuraError(f"{path}: cut short, or a TIFF of an unusual kind; copy it again, or save it as .npy")
     try:
         stack: Any = Image.open(path)
@@ -146,7 +173,7 @@ def _tiff_stack(path: Path) -> Source:
     return _numbered(path, read, length)
 
 
-def _array(path: Path) -> Source:
+def _array(path: Path) -> Recording:
     try:
         frames = np.load(path, mmap_mode="r")
     except (ValueError, EOFError):
@@ -159,5 +186,5 @@ def _array(path: Path) -> Source:
     return _numbered(path, lambda index: as_array(frames[index]), len(frames))
 
 
-def _numbered(path: Path, read: Callable[[int], np.ndarray], length: int) -> Source:
-    return Source(str(path), (Shot(index, functools.partial(read, index)) for index in range(length)), length)
+def _numbered(path: Path, read: Callable[[int], np.ndarray], length: int) -> Recording:
+    return Recording(str(path), (TimedImage(index, functools.partial(read, index)) for index in range(length)), length)

@@ -58,7 +58,8 @@ class ThermalView:
 
 def _target_and_surroundings(image: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     region = Region.around(box, _SURROUNDINGS)
-    inside, around = _values(image, *box), _values(image, region.left, region.top, region.side, region.side)
+    inside = _values(image, *box)
+    around = _values(image, region.left, region.top, region.side, region.side)
     return (inside, around) if inside.size and around.size else None
 
 
@@ -72,5 +73,6 @@ def _range_of(inside: np.ndarray, around: np.ndarray) -> tuple[float, float]:
     middle = np.median(around)
     deviations = np.abs(around - middle)
     usual = around[deviations <= _REACH * 1.48 * np.median(deviations)]
-    (lowest, highest), (dark, bright) = np.percentile(usual, [1, 99]), np.percentile(inside, [3, 97])
+    lowest, highest = np.percentile(usual, [1, 99])
+    dark, bright = np.percentile(inside, [3, 97])
     return min(lowest, dark), max(highest, bright)

@@ -19,11 +19,15 @@ _SAME_ZOOM = 0.2  # as a logarithm
 
 
 class Event(NamedTuple):
+    """Something that a camera has done in a frame."""
+
     stream: str  # visible or thermal
     event: str  # frozen, blank, resumed, polarity, palette, zoom or cut
 
 
 class Seen(NamedTuple):
+    """An H × W × 6 frame for the tracker, and what the cameras did in it."""
+
     frame: np.ndarray
     events: list[Event]
     has_jumped: bool = False
@@ -48,7 +52,8 @@ class CameraWatch:
         visible_mask: Any = None,
         thermal_mask: Any = None,
     ) -> None:
-        self.view, self.monitors = ThermalView(polarity), [Monitor(False), Monitor(True)]
+        self.view = ThermalView(polarity)
+        self.monitors = [Monitor(False), Monitor(True)]
         self.homography = None if homography is None else np.asarray(homography, float)
         self.masks = [None if mask is None else Mask(mask) for mask in (visible_mask, thermal_mask)]
         self.size: tuple[int, int] | None = None
@@ -65,14 +70,16 @@ class CameraWatch:
             if (leading := next((image for image in images if image is not None), None)) is None:
                 raise PuraError("the first frame needs a visible or a thermal image")
             self.size = leading.shape[1], len(leading)
-        events, jumps = [], {}
+        events = []
+        jumps = {}
         if images[1] is not None:
             images[1] = self.view.undo_palette(images[1])
             events += self._palette_event(palette or self.view.undo_palette.name)
         for stream, (monitor, image) in enumerate(zip(self.monitors, images, strict=True)):
             if image is not None:
                 events += [Event(MODALITIES[stream], event) for event in monitor.see(image)]
-                images[stream], jumps[stream] = 255 - image if monitor.is_inverted else image, monitor.jump
+                images[stream] = 255 - image if monitor.is_inverted else image
+                jumps[stream] = monitor.jump
         # A stream that has stopped is left out, as long as the other goes on.
         live = [stream for stream in jumps if self.monitors[stream].is_live] or list(jumps)
         jump = self._follow([jumps.get(stream) for stream in (0, 1)], live)
@@ -81,17 +88,18 @@ class CameraWatch:
         return seen._replace(frame=self._joined(used[0], used[1], boxes)) if live else seen
 
     def _palette_event(self, palette: str) -> list[Event]:
-        earlier, self.palette = self.palette, palette
-        return [Event("thermal", "palette")] * (earlier not in (None, palette))
+        earlier = self.palette
+        self.palette = palette
+        return [] if earlier in (None, palette) else [Event("thermal", "palette")]
 
     def _follow(self, jumps: Sequence[Jump | None], live: list[int]) -> Jump | None:
         """The jump of the stream whose pixels the boxes are in. The other stream is kept aligned with it."""
         if len(live) < 2:
             return jumps[live[0]] if live else None
         known = [jump.mapping if jump else None for jump in jumps]
-        if any(jump and jump.mapping is None for jump in jumps) and any(one is not None for one in known):
+        if any(jump and jump.mapping is None for jump in jumps) and any(mapping is not None for mapping in known):
             return Jump("zoom", known[0] if known[0] is not None else known[1])  # both have, and one shows how
-        visible, thermal = (np.eye(3) if one is None else one for one in known)
+        visible, thermal = (np.eye(3) if mapping is None else mapping for mapping in known)
         self.relative_zoom = visible @ self.relative_zoom @ np.linalg.inv(thermal)
         if abs(np.log(self.relative_zoom[0, 0])) < _SAME_ZOOM:
             self.relative_zoom = np.eye(3)

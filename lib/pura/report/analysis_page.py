@@ -22,11 +22,14 @@ def write_analysis(
     parts: dict[str, Table | Figure] = {
         "overall": replace(overall_table(analysis), legend=explained(analysis.measures))
     }
-    parts |= {one.key: plots.curves(one) for one in analysis.truth.rule.measures if one.key in THRESHOLD_NAMES}
-    parts |= {one.key: plots.precision_recall(one) for one in analysis.measures if one.key == "f_score"}
+    parts |= {
+        measure.key: plots.curves(measure) for measure in analysis.truth.rule.measures if measure.key in THRESHOLD_NAMES
+    }
+    parts |= {measure.key: plots.precision_recall(measure) for measure in analysis.measures if measure.key == "f_score"}
     known = {method.name: (speeds or {}).get(method.name) or method.frames_per_second() for method in analysis.methods}
     if timed := {name: speed for name, speed in known.items() if speed}:
-        parts["speed"] = plots.speed(timed)
+        batches = {method.name: method.batch for method in analysis.methods if method.name not in (speeds or {})}
+        parts["speed"] = plots.speed(timed, batches)
     if analysis.truth.attributes:
         parts["attributes"] = attribute_table(analysis)
     if len(analysis.truth.attributes) > 2:
@@ -37,6 +40,7 @@ def write_analysis(
 
 
 def write_benchmarks(analyses: list[Analysis], folder: Path, order: list[str], speeds: Mapping[str, float]) -> Path:
+    """Writes a report for each benchmark, and a page with one table for all. Returns that page."""
     for analysis in analyses:
         write_analysis(analysis, folder / analysis.truth.dataset, order, speeds)
     table = benchmarks_table(analyses)

@@ -25,6 +25,8 @@ THRESHOLD_NAMES = {
 
 @dataclass(frozen=True)
 class Plots:
+    """The figures of an analysis, in which each tracker keeps its colour."""
+
     analysis: Analysis
     order: list[str]
 
@@ -53,7 +55,8 @@ class Plots:
     def radar(self, measure: Measure) -> Figure:
         attributes = self.analysis.truth.attributes
         axes = self._axes(3.1, f": {measure.name}", projection="polar", theta_offset=np.pi / 2, theta_direction=-1)
-        angles, lines = np.linspace(0, 2 * np.pi, len(attributes) + 1), {}
+        angles = np.linspace(0, 2 * np.pi, len(attributes) + 1)
+        lines = {}
         for method in self.analysis.ranking:
             scores = [100 * method.score(measure, chosen) for chosen in attributes.values()]
             lines[method.name] = self._plot(axes, method, angles, [*scores, scores[0]], linewidth=0.9)
@@ -64,16 +67,18 @@ class Plots:
         axes.set_rlabel_position(180 / len(attributes))
         return _with_legend(axes, lines)
 
-    def speed(self, speeds: Mapping[str, float]) -> Figure:
-        success, axes = self.analysis.success, self._axes(2.35, xscale="log")
+    def speed(self, speeds: Mapping[str, float], batches: Mapping[str, int]) -> Figure:
+        """Success against frames a second. The legend names the batch size of a tracker that was timed in batches."""
+        success = self.analysis.success
+        axes = self._axes(2.35, xscale="log")
         self._label(axes, "Frames a second", success.name)
         lines = {}
         for method in self.analysis.ranking:
             if method.name in speeds:
                 marker = {"marker": marker_of(self.order.index(method.name)), "markersize": 5, "linestyle": ""}
-                lines[method.name] = self._plot(
-                    axes, method, speeds[method.name], 100 * method.score(success), **marker
-                )
+                batch = batches.get(method.name, 1)
+                label = f"{method.name} (throughput at batch {batch})" if batch > 1 else method.name
+                lines[label] = self._plot(axes, method, speeds[method.name], 100 * method.score(success), **marker)
         axes.set_xlim(min(speeds.values()) / 2, 2 * max(speeds.values()))
         axes.xaxis.set(
             major_locator=LogLocator(subs=(1, 2, 5)),
@@ -100,7 +105,8 @@ class Plots:
 
 
 def _with_legend(axes: Any, lines: Mapping[str, Any]) -> Figure:
-    figure, most = axes.figure, _LEGEND_CHARACTERS - _HANDLE_CHARACTERS - 6
+    figure = axes.figure
+    most = _LEGEND_CHARACTERS - _HANDLE_CHARACTERS - 6
     labels = [label if len(label) <= most else f"{label[: most // 2]}…{label[-most // 2 + 1 :]}" for label in lines]
     columns = min(_LEGEND_CHARACTERS // (max(map(len, labels)) + _HANDLE_CHARACTERS), 3)
     figure.set_figheight(figure.get_figheight() + _LEGEND_ROW * -(-len(labels) // columns))

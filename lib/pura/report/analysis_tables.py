@@ -11,10 +11,15 @@ _MOVERS = 5
 
 
 def overall_table(analysis: Analysis) -> Table:
+    """Each tracker's scores, and its differences from the baseline."""
     methods, baseline = analysis.ranking, analysis.baseline
     seeded = any(len(method.runs) > 1 for method in methods)
-    columns = [Column("tracker"), *[Column("runs")] * seeded]
-    rows: list[list[Cell]] = [[method.name, *[str(len(method.runs))] * seeded] for method in methods]
+    columns = [Column("tracker")]
+    rows: list[list[Cell]] = [[method.name] for method in methods]
+    if seeded:
+        columns.append(Column("runs"))
+        for row, method in zip(rows, methods, strict=True):
+            row.append(str(len(method.runs)))
     for measure in analysis.measures:
         columns.append(Column(measure.name, ("", "deviation"), "{} ± {}") if seeded else Column(measure.name))
         scores = ranked([100 * method.score(measure) for method in methods])
@@ -22,7 +27,9 @@ def overall_table(analysis: Analysis) -> Table:
             row.append([score, Number(100 * method.deviation(measure))] if len(method.runs) > 1 else [score])
     if baseline is None:
         return Table(analysis.title, columns, rows, analysis.notes)
-    for measure in (*analysis.truth.rule.measures, *analysis.measures[len(analysis.truth.rule.measures) :][-1:]):
+    usual = analysis.truth.rule.measures
+    long_term = analysis.measures[len(usual) :]
+    for measure in (*usual, *long_term[-1:]):
         differences = [None if method is baseline else method.difference(baseline, measure) for method in methods]
         count = None if measure is analysis.success else 1
         columns += difference_columns(measure.name)[:count]
@@ -40,7 +47,8 @@ def benchmarks_table(analyses: list[Analysis]) -> Table:
         for method, lead in zip(analysis.methods, scores - scores.mean(), strict=True):
             leads.setdefault(method.name, []).append(lead)
     names = sorted(leads, key=lambda name: -np.mean(leads[name]))
-    columns, rows = [Column("tracker")], list[list[Cell]]([name] for name in names)
+    columns = [Column("tracker")]
+    rows = list[list[Cell]]([name] for name in names)
     for analysis in analyses:
         for measure in analysis.measures:
             known = {method.name: 100 * method.score(measure) for method in analysis.methods}
@@ -52,6 +60,7 @@ def benchmarks_table(analyses: list[Analysis]) -> Table:
 
 
 def difference_columns(name: str) -> list[Column]:
+    """The columns for a difference in the measure of this name."""
     return [
         Column(f"Δ{name}", ("", "low", "high"), "{} [{}, {}]"),
         Column("won / lost", ("won", "lost")),
@@ -60,6 +69,7 @@ def difference_columns(name: str) -> list[Column]:
 
 
 def difference_cells(difference: Difference | None) -> list[Cell]:
+    """The cells for those columns; empty ones for the baseline itself."""
     if difference is None:
         return [[], [], ""]
     counts = [Number(count, ".0f") for count in (difference.won, difference.lost)]
@@ -71,27 +81,28 @@ def difference_cells(difference: Difference | None) -> list[Cell]:
 
 
 def attribute_table(analysis: Analysis) -> Table:
+    """Each tracker's scores on the sequences of each attribute."""
     subsets = analysis.truth.attributes | {"ALL": np.ones(len(analysis.truth.labels), bool)}
     values = [
         [[method.score(measure, chosen) for method in analysis.ranking] for measure in analysis.measures]
         for chosen in subsets.values()
     ]
-    table, legend = (
-        _by_method(analysis, "attribute", list(subsets), np.array(values)),
-        analysis.truth.benchmark.attribute_names,
-    )
+    table = _by_method(analysis, "attribute", list(subsets), np.array(values))
+    legend = analysis.truth.benchmark.attribute_names
     explained = (f"{name}: {f'{legend[name]}, ' if name in legend else ''}{has.sum()}" for name, has in subsets.items())
     return replace(table, legend=f"The attributes, with their numbers of sequences. {'; '.join(explained)}.")
 
 
 def sequence_table(analysis: Analysis) -> Table:
+    """Each tracker's scores on each sequence."""
     values = [[method.by_sequence(measure) for method in analysis.ranking] for measure in analysis.measures]
     return _by_method(analysis, "sequence", list(analysis.truth.labels), np.array(values).transpose(2, 0, 1))
 
 
 def movers_table(analysis: Analysis, baseline: Method) -> Table:
     """For each method, the sequences where its success lies furthest above and below the baseline's."""
-    success, names = analysis.success, list(analysis.truth.labels)
+    success = analysis.success
+    names = list(analysis.truth.labels)
     before = 100 * baseline.by_sequence(success)
     rows: list[list[Cell]] = []
     for method in analysis.ranking:

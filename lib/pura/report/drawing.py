@@ -18,6 +18,7 @@ _VIDEO_WIDTH = 640
 def write_video(
     sequence: Sequence, trackers: Mapping[str, np.ndarray], path: Path, corrupt: Corruption = CLEAN
 ) -> None:
+    """Writes a sequence as a video, with each tracker's boxes drawn on it."""
     legend = _legend(trackers, _VIDEO_WIDTH)
     with video_writer(path) as write:
         for index in progress(range(len(sequence)), "drawing", unit="frame", leave=False):
@@ -27,7 +28,8 @@ def write_video(
 def _column(
     sequence: Sequence, trackers: Mapping[str, np.ndarray], index: int, width: int, corrupt: Corruption
 ) -> np.ndarray:
-    frame, labels = sequence.frame(index, corrupt=corrupt), sequence.labels
+    frame = sequence.frame(index, corrupt=corrupt)
+    labels = sequence.labels
     boxes = [(rows[index], color_of(order)) for order, rows in enumerate(trackers.values()) if index < len(rows)]
     halves: list[np.ndarray] = []
     for kind in sequence.streams:
@@ -39,7 +41,8 @@ def _column(
 
 
 def _legend(names: Iterable[str], width: int) -> np.ndarray:
-    lines, left = [np.full((LINE_HEIGHT, width, 3), 255, np.uint8)], 6
+    lines = [np.full((LINE_HEIGHT, width, 3), 255, np.uint8)]
+    left = 6
     for name, color in [("label", LABEL_COLOR), *((name, color_of(order)) for order, name in enumerate(names))]:
         if left > 6 and left + text_width(name) > width:
             lines.append(np.full_like(lines[0], 255))

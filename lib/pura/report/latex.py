@@ -16,6 +16,7 @@ Lines = list[list[str]]
 
 
 def escape(text: str) -> str:
+    """Text that LaTeX prints as it is."""
     return text.translate(_ESCAPES)
 
 
@@ -29,13 +30,15 @@ def floats(caption: str, header: Lines, body: Lines, rules: str = "") -> str:
         rows = body[start : start + _LINES - 4]
         for columns in groups:
             if room < len(rows) + 4:
-                pages, room = [*pages, []], _LINES
+                pages = [*pages, []]
+                room = _LINES
             room -= len(rows) + 4
             lines = [" & ".join(line[column] for column in columns) + r" \\" for line in (header[-1], *rows)]
             above = [" & ".join(line) + r" \\" + rules for line in header[:-1]]
             tabular = [rf"\begin{{tabular}}{{@{{}}l{'c' * (len(columns) - 1)}@{{}}}}", r"\toprule", *above, lines[0]]
             pages[-1].append("\n".join([_SHRINK, *tabular, r"\midrule", *lines[1:], r"\bottomrule", r"\end{tabular}}"]))
-    kind, parts = "table" if sum(widths) - _GAP <= _COLUMN else "table*", [r"% Needs \usepackage{booktabs,graphicx}"]
+    kind = "table" if sum(widths) - _GAP <= _COLUMN else "table*"
+    parts = [r"% Needs \usepackage{booktabs,graphicx}"]
     for number, blocks in enumerate(pages, 1):
         part = f" Part {number} of {len(pages)}." if pages[1:] else ""
         parts += [rf"\begin{{{kind}}}[tp]", r"\centering", rf"\caption{{{escape(caption)}{part}}}"]
@@ -48,7 +51,7 @@ def floats(caption: str, header: Lines, body: Lines, rules: str = "") -> str:
 
 
 def _column_groups(widths: list[float]) -> list[list[int]]:
-    """As few as fit the page, and about equally wide. Each repeats the first column."""
+    """The fewest groups of columns that fit the page, about equally wide. Each repeats the first column."""
     others = list(range(1, len(widths)))
     for count in range(1, len(others) + 1):
         size = -(-len(others) // count)

@@ -31,8 +31,10 @@ def panel(
 
 
 def draw_text(image: np.ndarray, text: str, origin: tuple[int, int], color: Color) -> None:
+    """Draws text into an image."""
     cv2.putText(image, text, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.5, color, 1, cv2.LINE_AA)
 
 
 def text_width(text: str) -> int:
+    """The width in pixels that `draw_text` needs."""
     return cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 1)[0][0]

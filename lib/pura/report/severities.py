@@ -14,7 +14,7 @@ _WIDTH, _TITLES, _LABELS = 6.9, 0.2, 0.18  # inches
 
 
 def write_severities(sequence: Sequence, number: int, stem: Path, like: Corruption) -> None:
-    """As a PDF and a PNG, with a row for each stream. `number` counts from 1, and the draws are those of `like`."""
+    """Writes frame `number` (from 1) at each severity as a PDF and a PNG, with the draws of `like`."""
     if number > len(sequence):
         raise PuraError(f"{sequence.name} has no frame {number}; choose --frames from 1 to {len(sequence)}")
     frames = {"clean": sequence.frame(number - 1)}
@@ -22,7 +22,8 @@ def write_severities(sequence: Sequence, number: int, stem: Path, like: Corrupti
         frames[f"severity {severity}"] = sequence.frame(
             number - 1, corrupt=dataclasses.replace(like, severity=severity)
         )
-    (height, width), rows = frames["clean"].shape[:2], len(sequence.streams)
+    height, width = frames["clean"].shape[:2]
+    rows = len(sequence.streams)
     dpi = width * len(frames) / (_WIDTH - _LABELS)
     figure = Figure((_WIDTH, rows * height / dpi + _TITLES))
     edges = {"left": _LABELS / _WIDTH, "right": 1, "bottom": 0, "top": 1 - _TITLES / figure.get_figheight()}

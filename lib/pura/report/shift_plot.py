@@ -9,6 +9,7 @@ from pura.report.styles import line_style
 
 
 def shift_plot(courses: Mapping[str, ArrayLike], title: str) -> Figure:
+    """Each named series of shift signals against the frame."""
     figure = Figure((10, 3.6), layout="constrained")
     axes = figure.add_subplot(title=title, xlabel="frame", ylabel="shift from the training data")
     for index, (label, values) in enumerate(courses.items()):

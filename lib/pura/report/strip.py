@@ -31,7 +31,7 @@ def write_strip(
     corrupt: Corruption = CLEAN,
     zoom: float = 1,
 ) -> None:
-    """As a PDF and a PNG. `numbers` count from 1. By default they are spread over the labelled frames."""
+    """Writes frames with their boxes as a PDF and a PNG. `numbers` count from 1; by default they are spread out."""
     labelled = sequence.labels.frames[sequence.labels.frames < len(sequence)]
     numbers = numbers or np.unique(labelled[np.linspace(0, len(labelled) - 1, _FRAMES).astype(int)] + 1).tolist()
     if max(numbers) > len(sequence):
@@ -41,13 +41,16 @@ def write_strip(
         raise PuraError(f"a strip is at most {_MOST_PIXELS} pixels wide; choose up to {_MOST_PIXELS // width} --frames")
     styles = [_LABEL_STYLE, *map(line_style, range(len(trackers)))]
     names = [" label", *(f" {name}" for name in trackers)]
-    columns, dpi = max(_LEGEND_CHARACTERS // (max(map(len, names)) + 6), 1), width * len(numbers) / _WIDTH
-    legend, rows = _LEGEND_ROW * (0.4 + -(-len(names) // columns)), len(sequence.streams)
+    columns = max(_LEGEND_CHARACTERS // (max(map(len, names)) + 6), 1)
+    dpi = width * len(numbers) / _WIDTH
+    legend = _LEGEND_ROW * (0.4 + -(-len(names) // columns))
+    rows = len(sequence.streams)
     figure = Figure((_WIDTH, rows * height / dpi + legend))
     edges = {"left": 0, "right": 1, "top": 1, "bottom": legend / figure.get_figheight(), "wspace": 0, "hspace": 0}
     grid = figure.subplots(rows, len(numbers), squeeze=False, gridspec_kw=edges)
     for column, number in zip(grid.T, numbers, strict=True):
-        frame, labels = sequence.frame(number - 1, corrupt=corrupt), sequence.labels
+        frame = sequence.frame(number - 1, corrupt=corrupt)
+        labels = sequence.labels
         for axes, kind in zip(column, sequence.streams, strict=True):
             image, file = (frame[..., :3], 0) if kind == "visible" else (frame[..., 3:], -1)
             boxes = [
@@ -97,13 +100,13 @@ def write_views(
     for place, (row, (name, (frames, boxes))) in enumerate(zip(grid, rows.items(), strict=True)):
         row[0].set_ylabel(name, fontsize=8, labelpad=2)
         for axes, number in zip(row, numbers, strict=True):
-            shown = [one[number - 1 : number] for one in (labels, boxes)]
+            shown = [rows[number - 1 : number] for rows in (labels, boxes)]
             _draw(axes, frames[number - 1][..., :3], shown, [_LABEL_STYLE, line_style(place)])
     write_figure(figure, stem, dpi)
 
 
 def most_different_frames(sequence: Sequence, first: np.ndarray, second: np.ndarray) -> list[int]:
-    """From 1, and apart in time. Where two trackers are wholly apart, those frames lead in which one is right."""
+    """Frame numbers that lie apart in time. Those come first in which one of two trackers is right."""
     count = min(len(first), len(second), len(sequence))
     labels = sequence.labels.before(count)
     with np.errstate(all="ignore"):

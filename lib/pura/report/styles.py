@@ -12,10 +12,12 @@ _DASHES, _MARKERS = ("-", "--", "-.", ":"), "osD^"
 
 
 def color_of(index: int) -> Color:
+    """The RGB colour of the tracker or target at this place."""
     return COLORS[index % len(COLORS)]
 
 
 def line_style(index: int) -> dict[str, Any]:
+    """The matplotlib style of the line at this place."""
     return {
         "color": [part / 255 for part in color_of(index)],
         "linestyle": _DASHES[index // len(COLORS) % len(_DASHES)],
@@ -23,4 +25,5 @@ def line_style(index: int) -> dict[str, Any]:
 
 
 def marker_of(index: int) -> str:
+    """The matplotlib marker of the series at this place."""
     return _MARKERS[index // len(COLORS) % len(_MARKERS)]

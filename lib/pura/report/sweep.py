@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from pura.methods.spec import MethodSpec, as_text
 from pura.report.styles import line_style, marker_of
 from pura.report.table import Cell, Column, Number, Table, ranked
-from pura.tta.spec import MethodSpec, as_text
 
 _WIDTH, _FONT = 3.25, 8  # of one panel, as wide as a paper's column
 
@@ -49,14 +49,17 @@ def _table(
     for values in scores.values():
         for index, (row, score) in enumerate(zip(rows, ranked(values[:, 0].tolist(), lowest_wins), strict=True)):
             has_interval = index != baseline and np.isfinite(values[index]).all()
-            row.append([score, *map(Number, values[index, 1:].tolist() * bool(has_interval))])
+            row.append([score, *map(Number, values[index, 1:].tolist())] if has_interval else [score])
     columns = [
         *map(Column, ["method", *options]),
         *(Column(name, ("", "low", "high"), "{} [{}, {}]") for name in scores),
     ]
     over = "the seeds" if baseline is None else f"the sequences, paired with {methods[baseline].label}"
     has_intervals = any(np.isfinite(values[:, 1]).any() for values in scores.values())
-    return Table(f"{measure} for each setting" + f", with a 95% interval over {over}" * has_intervals, columns, rows)
+    title = f"{measure} for each setting"
+    if has_intervals:
+        title += f", with a 95% interval over {over}"
+    return Table(title, columns, rows)
 
 
 def _plot(
@@ -70,20 +73,18 @@ def _plot(
     lines: dict[str, list[int]] = defaultdict(list)
     for index, spec in enumerate(methods):
         if spec.method == method and option in spec.swept:
-            lines[
-                ", ".join(f"{key}={as_text(value)}" for key, value in spec.options.items() if key != option) or method
-            ].append(index)
+            others = (f"{key}={as_text(value)}" for key, value in spec.options.items() if key != option)
+            lines[", ".join(others) or method].append(index)
     values = list(dict.fromkeys(_value(methods[index], option) for members in lines.values() for index in members))
-    columns, legend = min(len(scores), 2), 0.16 * (len(lines) + 1)
+    columns = min(len(scores), 2)
+    legend = 0.16 * (len(lines) + 1)
     figure = Figure((_WIDTH * columns, 2.1 * -(-len(scores) // columns) + legend), layout="constrained")
     for place, (condition, rows) in enumerate(scores.items(), 1):
         axes: Any = figure.add_subplot(-(-len(scores) // columns), columns, place)
         for order, (label, members) in enumerate(lines.items()):
             nudge = 0.3 * (order - (len(lines) - 1) / 2) / len(lines)  # so that no interval hides another
-            places, (score, low, high) = (
-                [values.index(_value(methods[at], option)) + nudge for at in members],
-                rows[members].T,
-            )
+            places = [values.index(_value(methods[at], option)) + nudge for at in members]
+            score, low, high = rows[members].T
             style = line_style(order) | {"marker": marker_of(order), "markersize": 3.5, "linewidth": 1, "capsize": 2}
             axes.errorbar(places, score, np.nan_to_num([score - low, high - score]).clip(0), label=label, **style)
         if baseline is not None and not methods[baseline].swept:

@@ -1,20 +1,23 @@
 """One table, as text, CSV, LaTeX or HTML. Names stay text in all four."""
 
 import csv
-import html
 import io
 import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from markupsafe import Markup, escape
 from tabulate import tabulate
 
 from pura.report import latex
+from pura.report.html import render
 
 
 @dataclass(frozen=True)
 class Number:
+    """A number in a cell, with its format and its rank."""
+
     value: float
     style: str = ".1f"
     place: int = 0  # 1 for the best and 2 for the second best
@@ -31,6 +34,8 @@ Cell = str | Sequence[Number]
 
 @dataclass(frozen=True)
 class Column:
+    """A column's heading, and how its cells are written."""
+
     name: str
     parts: Sequence[str] = ()  # what each of a cell's numbers is; a CSV gives each a column
     pattern: str | None = None  # how they are put together; by default, with slashes
@@ -43,6 +48,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of cells under a title, with notes below."""
+
     title: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
@@ -52,10 +59,8 @@ class Table:
     def text(self) -> str:
         header, *rows = self._lines(str, ("{}", "{}"))
         alignment = ["left", *["right"] * (len(header) - 1)] if rows else None
-        return "\n".join(
-            [self.title, tabulate(rows, header, "plain", disable_numparse=True, colalign=alignment), *self.notes]
-            + [self.legend] * bool(self.legend)
-        )
+        body = tabulate(rows, header, "plain", disable_numparse=True, colalign=alignment)
+        return "\n".join(filter(None, [self.title, body, *self.notes, self.legend]))
 
     def csv(self) -> str:
         content = io.StringIO()
@@ -74,34 +79,37 @@ class Table:
         caption = " ".join([f"{self.title}.", *self.notes])
         if not any(column.group for column in self.columns):
             return latex.floats(caption, [header], body)
-        spans, rules, start = [], "", 1
+        spans = []
+        rules = ""
+        start = 1
         for group, members in itertools.groupby(column.group for column in self.columns):
             count = len(list(members))
             spans.append(rf"\multicolumn{{{count}}}{{c}}{{{latex.escape(group)}}}")
-            rules += rf"\cmidrule(lr){{{start}-{start + count - 1}}}" * bool(group)
+            if group:
+                rules += rf"\cmidrule(lr){{{start}-{start + count - 1}}}"
             start += count
         return latex.floats(caption, [spans, [latex.escape(column.name) for column in self.columns]], body, rules)
 
-    def html(self) -> str:
-        header, *body = self._lines(html.escape, ("<strong>{}</strong>", "<u>{}</u>"))
-        head = "".join(f"<th>{name}</th>" for name in header)
-        rows = "".join("<tr>" + "".join(f"<td>{cell}</td>" for cell in line) + "</tr>\n" for line in body)
-        table = f"<table><thead><tr>{head}</tr></thead><tbody>\n{rows}</tbody></table>"
-        legend = f'<p class="legend">{html.escape(self.legend)}</p>' * bool(self.legend)
-        return f'<h2>{html.escape(self.title)}</h2><div class="scroll">{table}</div>{legend}'
+    def html(self) -> Markup:
+        header, *body = self._lines(escape, ("<strong>{}</strong>", "<u>{}</u>"))
+        rows = [map(Markup, line) for line in body]  # their text is escaped already
+        return render("table.html", title=self.title, header=map(Markup, header), rows=rows, legend=self.legend)
 
-    def _lines(self, escape: Callable[[str], str], marks: tuple[str, str], slash: str = " / ") -> list[list[str]]:
-        def render(cell: Cell, column: Column) -> str:
+    def _lines(self, escaped: Callable[[str], str], marks: tuple[str, str], slash: str = " / ") -> list[list[str]]:
+        """The header and the rows as text. `marks` are the formats of the best and the second best number."""
+        formats = "{}", *marks
+
+        def cell_text(cell: Cell, column: Column) -> str:
             if isinstance(cell, str):
-                return escape(cell)
-            numbers = [("{}", *marks)[number.place].format(number) for number in cell]
-            if column.pattern and len(cell) == len(column.parts):
-                return "".join(map(str.__add__, map(escape, column.pattern.split("{}")), [*numbers, ""]))
-            return slash.join(numbers)
+                return escaped(cell)
+            numbers = [formats[number.place].format(number) for number in cell]
+            if not column.pattern or len(cell) != len(column.parts):
+                return slash.join(numbers)
+            between = [str(escaped(text)) for text in column.pattern.split("{}")]
+            return "".join(text + number for text, number in zip(between, [*numbers, ""], strict=True))
 
-        return [[escape(column.title) for column in self.columns]] + [
-            list(map(render, row, self.columns)) for row in self.rows
-        ]
+        header = [escaped(column.title) for column in self.columns]
+        return [header, *(list(map(cell_text, row, self.columns)) for row in self.rows)]
 
 
 def ranked(values: Sequence[float], lowest_wins: bool = False) -> list[Number]:

@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,14 +15,18 @@ from pura.data.tables import read_numbers
 from pura.datasets.ground_truth import GroundTruth
 from pura.datasets.rules import Measure
 from pura.errors import PuraError, unknown
+from pura.records import Record
 from pura.scoring.intervals import FEWEST_SEQUENCES, interval_of_mean
 from pura.scoring.result_files import find_results, results_folder
 from pura.scoring.results import Scores, load_results, score_results
+from pura.scoring.run_record import read_run_record
 
 _SEED_SUFFIX = re.compile(r"([_-]seed[_-]?\d+|_jitter\d+|_0\d\d)+$", re.IGNORECASE)
 
 
 class Difference(NamedTuple):
+    """A method's lead over the baseline, with its paired 95% interval."""
+
     value: float
     low: float
     high: float
@@ -61,21 +65,27 @@ class Method:
         return float(np.std([run.score(measure) for run in self.runs.values()], ddof=1))
 
     def frames_per_second(self) -> float | None:
-        """From the `_time.txt` files beside its results, without each sequence's first frame."""
+        """The rate by the `_time.txt` files beside its results, without each sequence's first frame."""
         files = [path.with_name(f"{path.stem}_time.txt") for run in self.runs.values() for path in run.results.files]
         times = [read_numbers(path)[1:] for path in files if path.exists()]
         seconds = np.concatenate([np.zeros(0), *times])
         return float((seconds > 0).sum() / seconds.sum()) if seconds.sum() > 0 else None
 
+    @property
+    def batch(self) -> int:
+        """How many sequences shared a forward pass. Over 1, its times are shares of a batch's, and no latency."""
+        return max(read_run_record(run.results.folder).get("batch", 1) for run in self.runs.values())
+
     def by_sequence(self, measure: Measure) -> np.ndarray:
         return np.mean([run.by_sequence(measure) for run in self.runs.values()], 0)
 
     def difference(self, baseline: "Method", measure: Measure) -> Difference:
-        """With a paired 95% interval, over the sequences that both have."""
+        """This method's lead, with a paired 95% interval over the sequences that both have."""
         shared = self.scored & baseline.scored
         if not shared.any():
             raise PuraError(f"{self.name} and {baseline.name} have no sequence in common; choose another --baseline")
-        count, value = int(shared.sum()), self.score(measure, shared) - baseline.score(measure, shared)
+        count = int(shared.sum())
+        value = self.score(measure, shared) - baseline.score(measure, shared)
         # The jackknife's pseudo-values. Where a score is the mean over the sequences, they are those sequences' gains.
         others = (shared & ~np.eye(len(shared), dtype=bool))[shared]
         without = measure.score(self.curve(measure, others)) - measure.score(baseline.curve(measure, others))
@@ -86,6 +96,8 @@ class Method:
 
 @dataclass(frozen=True)
 class Analysis:
+    """The scores of several methods on one benchmark."""
+
     truth: GroundTruth
     methods: list[Method]
     baseline: Method | None = None
@@ -110,7 +122,9 @@ class Analysis:
     @property
     def title(self) -> str:
         count = len(self.truth.labels)
-        return f"{self.truth.title}, {count} sequence{'s' * (count != 1)}" + (" (PARTIAL)" if self.gaps else "")
+        return f"{self.truth.title}, {count} {'sequence' if count == 1 else 'sequences'}" + (
+            " (PARTIAL)" if self.gaps else ""
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -160,17 +174,30 @@ def analyze(
     names: Mapping[Path, str] | None = None,
 ) -> Analysis:
     """Score `folders`. With several `prefixes`, each folder is that many trackers. `names` are for display."""
-    groups: dict[str, dict[str, Scores]] = defaultdict(dict)
-    titles, by_folder = {}, tracker_titles(folders, truth.dataset, names)
+    groups: dict[tuple[str, str], dict[str, Scores]] = defaultdict(dict)
+    titles = {}
+    by_folder = tracker_titles(folders, truth.dataset, names)
     for name, folder in folder_names(folders).items():
         title = by_folder[folder]
         for prefix in [*prefixes] or (None,):
             suffix = f":{prefix}" if len(prefixes) > 1 else ""
             scores = score_results(load_results(folder, truth, prefix, allow_partial), truth)
             titles[name + suffix] = title + suffix
-            groups[(title if names else _SEED_SUFFIX.sub("", title)) + suffix][name + suffix] = scores
-    methods = [Method(name if len(runs) > 1 else titles[next(iter(runs))], runs) for name, runs in groups.items()]
+            group = (title, "") if names else (_SEED_SUFFIX.sub("", title), _what_repeats_share(scores.results.folder))
+            groups[group[0] + suffix, group[1]][name + suffix] = scores
+    group_names = [name for name, _ in groups]
+    methods = []
+    for (name, _), runs in groups.items():
+        is_clear = len(runs) > 1 and group_names.count(name) == 1
+        methods.append(Method(name if is_clear else " + ".join(titles[run] for run in runs), runs))
     return Analysis(truth, methods, _baseline(baseline, methods) if baseline else None)
+
+
+def _what_repeats_share(folder: Path) -> str:
+    """The digest of a folder's record, without the settings in which the repeats of one run differ."""
+    record = Record.from_json(read_run_record(folder))
+    settings = {key: value for key, value in record.settings.items() if key not in ("seed", "jitter")}
+    return replace(record, settings=settings).digest()
 
 
 def tracker_titles(folders: Sequence[Path], dataset: str, names: Mapping[Path, str] | None = None) -> dict[Path, str]:
@@ -190,7 +217,7 @@ def folders_by_benchmark(
     """A folder serves each benchmark that it has a folder for, or else the one of which it holds the largest part."""
 
     def coverage(folder: Path, truth: GroundTruth) -> tuple[float, int]:
-        count = len(find_results(folder, truth.labels, truth.benchmark.official_names(), prefix))
+        count = len(find_results(folder, truth, prefix))
         return count / len(truth.labels), count
 
     served: list[list[Path]] = [[] for _ in truths]
@@ -207,6 +234,7 @@ def folders_by_benchmark(
 def check_baseline_serves(
     baseline: str | None, folders: Sequence[Path], served: list[Path], truth: GroundTruth, names: Mapping[Path, str]
 ) -> None:
+    """Raises `PuraError` if the baseline's folder has no results for this benchmark."""
     named = [folder for folder in folders if baseline in (names.get(folder), folder.name, str(folder))]
     if named and not set(named) & set(served):
         raise PuraError(f"the baseline {baseline} has no {truth.title} results; add them, or choose another --baseline")

@@ -40,14 +40,8 @@ def export_results(results: Results, truth: GroundTruth, tracker: str, output: P
         else:
             write_rows(paths[name], rows, decimals=4, separator=benchmark.toolkit_separator)
         if benchmark.toolkit_times:
-            timed = next(
-                (
-                    one
-                    for one in (results.folder / f"{name}_time.txt", results.folder / name / f"{name}_time.txt")
-                    if one.exists()
-                ),
-                None,
-            )
+            usual = results.folder / f"{name}_time.txt", results.folder / name / f"{name}_time.txt"
+            timed = next(filter(Path.exists, usual), None)
             written.append(paths[name].with_name(benchmark.toolkit_times.format(sequence=name)))
             write_rows(written[-1], (read_numbers(timed) if timed else np.zeros(len(boxes)))[:, None], decimals=8)
     if benchmark.submits_zip:
@@ -63,6 +57,7 @@ def export_results(results: Results, truth: GroundTruth, tracker: str, output: P
 
 
 def submission_of(folder: Path) -> Path:
+    """The zip file for a server, beside an exported folder."""
     return folder.with_name(f"{folder.name}.zip")
 
 

@@ -16,7 +16,8 @@ def interval_of_mean(gains: np.ndarray) -> tuple[float, float]:
     """
     from scipy.special import stdtrit  # slow to import
 
-    count, mean = len(gains), float(np.mean(gains))
+    count = len(gains)
+    mean = float(np.mean(gains))
     if count < FEWEST_SEQUENCES:
         return math.nan, math.nan
     deviation = float(np.std(gains, ddof=1))

@@ -1,14 +1,15 @@
 """Finding, reading and writing any tracker's result files."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
 from pura.data.tables import corners_to_boxes, read_boxes
+from pura.datasets.ground_truth import GroundTruth
 from pura.errors import PuraError, some
 from pura.files import write_text
+from pura.scoring.vot_files import is_vot_result, read_vot_result
 
 
 def results_folder(path: Path, dataset: str) -> Path:
@@ -19,25 +20,31 @@ def results_folder(path: Path, dataset: str) -> Path:
 
 
 def confidence_file(folder: Path, name: str) -> Path:
+    """Where our runs keep a sequence's confidences."""
     return folder / "confidence" / f"{name}.txt"
 
 
 def vot_confidence_file(result: Path) -> Path:
+    """Where the VOT toolkit keeps a result's confidences."""
     return result.with_name(f"{result.stem}_confidence.value")
 
 
-def find_results(folder: Path, names: Collection[str], known: Collection[str], prefix: str | None) -> dict[str, Path]:
-    """The file of each of `names` that has one. Knowing the benchmark's other names keeps `redcar` from being `car`."""
+def find_results(folder: Path, truth: GroundTruth, prefix: str | None) -> dict[str, Path]:
+    """The result file of each of the truth's sequences that has one."""
+    # Knowing the benchmark's other sequences keeps `redcar` from being taken for `car`.
+    known = (*truth.benchmark.official_names(), *truth.labels)
+    spellings = {spelling.lower(): name for name in known for spelling in truth.benchmark.result_names(name)}
     by_prefix: dict[str, dict[str, Path]] = defaultdict(dict)
-    spellings = {name.lower(): name for name in (*known, *names)}
     for path in sorted(folder.iterdir()):
         stem = path.stem.lower()
-        if path.name in names and (first_run := path / f"{path.name}_001.txt").is_file():  # GOT-10k's and VOT's
-            by_prefix[""][path.name] = first_run
+        if path.name in truth.labels and path.is_dir():  # as GOT-10k and VOT keep them
+            for first_run in (path / f"{path.name}_001.txt", path / f"{path.name}_001.bin"):
+                if first_run.is_file():
+                    by_prefix[""][path.name] = first_run
         elif path.suffix.lower() == ".txt" and not stem.startswith("."):
             cuts = range(len(stem)) if prefix is None else [len(prefix)]
             cut = next((cut for cut in cuts if stem[cut:] in spellings), None)
-            if cut is not None and (name := spellings[stem[cut:]]) in names:
+            if cut is not None and (name := spellings[stem[cut:]]) in truth.labels:
                 if other := by_prefix[stem[:cut]].get(name):
                     raise PuraError(f"{path} and {other.name} are both {name}'s result; remove one")
                 by_prefix[stem[:cut]][name] = path
@@ -58,11 +65,11 @@ def _only_prefix(folder: Path, by_prefix: dict[str, dict[str, Path]]) -> str:
 
 def read_result(path: Path, first_box: np.ndarray | None = None) -> np.ndarray:
     """x, y, w, h. Corner rows are rounded half away from zero, as the toolkits do."""
-    with path.open("rb") as file:
-        is_vot = file.readline(8).strip() == b"1" and path.stem.endswith("_001")  # its code for the first frame
+    if is_vot_result(path):
+        boxes = read_vot_result(path)
+        boxes[:1] = 0 if first_box is None else first_box
+        return boxes
     table = read_boxes(path)
-    if is_vot and first_box is not None and table.shape[1] == 4:
-        return np.vstack([first_box, table])
     if table.shape[1] == 4:
         return table
     boxes = corners_to_boxes(table)
@@ -71,8 +78,10 @@ def read_result(path: Path, first_box: np.ndarray | None = None) -> np.ndarray:
 
 
 def write_rows(path: Path, rows: np.ndarray, decimals: int = 2, separator: str = "\t") -> None:
+    """Writes a table of numbers atomically."""
     write_text(path, rows_as_text(rows, decimals, separator))
 
 
 def rows_as_text(rows: np.ndarray, decimals: int, separator: str = "\t") -> str:
+    """A table of numbers as lines of text."""
     return "".join(separator.join(f"{value:.{decimals}f}" for value in row) + "\n" for row in rows.tolist())

@@ -60,21 +60,18 @@ class Scores:
 
 
 def load_results(folder: Path, truth: GroundTruth, prefix: str | None = None, allow_partial: bool = False) -> Results:
+    """Reads a folder's results. Raises `PuraError` if some are missing or short, unless that is allowed."""
     folder = results_folder(folder, truth.dataset)
-    files = find_results(folder, truth.labels, truth.benchmark.official_names(), prefix)
+    files = find_results(folder, truth, prefix)
     if not files:
         example = f"{prefix or ''}{next(iter(truth.labels))}.txt"
         raise PuraError(
             f"{folder}: no {truth.benchmark.title} results such as {example}; check the folder and --dataset_name"
         )
-    boxes, short = (
-        {
-            name: _by_frame(read_result(path, truth.labels[name].boxes[0, 0]), truth.labels[name], path)
-            for name, path in files.items()
-        },
-        {},
-    )
-    for name, rows in boxes.items():
+    boxes, short = {}, {}
+    for name, path in files.items():
+        labels = truth.labels[name]
+        boxes[name] = rows = _by_frame(read_result(path, labels.boxes[0, 0]), labels, path)
         needed = truth.labels[name].frames[-1] + 1
         if len(rows) == needed - 1 and name in truth.rule.one_row_short:
             log.warning("%s: one row short, as in some copies of the data set; the common rows count", files[name])
@@ -85,7 +82,7 @@ def load_results(folder: Path, truth: GroundTruth, prefix: str | None = None, al
         boxes,
         [name for name in truth.labels if name not in files],
         short,
-        _confidences(folder, boxes, files),
+        _confidences(folder, boxes, files, truth),
         [*files.values()],
     )
     if results.gaps and not allow_partial:
@@ -95,7 +92,8 @@ def load_results(folder: Path, truth: GroundTruth, prefix: str | None = None, al
 
 def _by_frame(rows: np.ndarray, labels: Labels, path: Path) -> np.ndarray:
     """A row for each frame from the first. Other harnesses begin at the first labelled one."""
-    start, first = int(labels.frames[0]), labels.boxes[0, 0]
+    start = int(labels.frames[0])
+    first = labels.boxes[0, 0]
     waited = len(rows) > start and (_starts_at(rows[: start + 1], first) | ~has_target(rows[: start + 1])).all()
     if start and not waited and _starts_at(rows[0], first):
         rows = np.concatenate([np.tile(rows[0], (start, 1)), rows])
@@ -117,36 +115,47 @@ def _starts_at(rows: np.ndarray, first: np.ndarray) -> np.ndarray:
     return (np.abs(rows - first) <= 1).all(-1)
 
 
-def _confidences(folder: Path, boxes: dict[str, np.ndarray], results: dict[str, Path]) -> dict[str, np.ndarray]:
-    files = {name: confidence_file(folder, name) for name in boxes}
-    found = {name: read_numbers(path) for name, path in files.items() if path.exists()}
+def _confidences(
+    folder: Path, boxes: dict[str, np.ndarray], results: dict[str, Path], truth: GroundTruth
+) -> dict[str, np.ndarray]:
+    """The confidences in our files, the VOT toolkit's or pytracking's, for the sequences that have one."""
+    found = {}
     for name, result in results.items():
-        if (path := vot_confidence_file(result)).exists():  # its first row is empty
-            files[name], found[name] = (
-                path,
-                np.r_[[1.0] * (len(values := read_numbers(path)) < len(boxes[name])), values],
-            )
-    for name, values in found.items():
-        if len(values) != len(boxes[name]):
-            raise PuraError(f"{files[name]}: {len(values)} values for {len(boxes[name])} boxes; write one a frame")
+        of_pytracking = result.with_name(f"{result.stem}_object_presence_scores.txt")
+        candidates = vot_confidence_file(result), confidence_file(folder, name), of_pytracking
+        path = next((candidate for candidate in candidates if candidate.exists()), None)
+        if path is None:
+            continue
+        values = read_numbers(path)
+        lacking = len(boxes[name]) - len(values)
+        # Other harnesses begin at the first labelled frame, and may give that one no value.
+        start = int(truth.labels[name].frames[0])
+        if lacking not in ((0,) if path == confidence_file(folder, name) else (0, 1, start, start + 1)):
+            raise PuraError(f"{path}: {len(values)} values for {len(boxes[name])} boxes; write one a frame")
+        found[name] = np.concatenate([np.ones(lacking), values])
     return found
 
 
 def score_results(results: Results, truth: GroundTruth) -> Scores:
-    rule, count = truth.rule, len(truth.labels)
+    """Each sequence's curves under the benchmark's rule."""
+    rule = truth.rule
+    count = len(truth.labels)
     if all(len(labels.frames) == 1 for labels in truth.labels.values()) and truth.benchmark.submits_zip:
         raise PuraError(
             f"only {truth.benchmark.title}'s server has these labels; pura export writes the zip that it takes"
         )
-    long_term = [one for one in truth.measures if isinstance(one, LongTermMeasure)]
-    curves = {one.key: np.zeros((count, (one.steps + 1) * (1 + (one in long_term)))) for one in truth.measures}
+    long_term = [measure for measure in truth.measures if isinstance(measure, LongTermMeasure)]
+    curves = {}
+    for measure in truth.measures:
+        parts = 2 if measure in long_term else 1  # precision, and then recall
+        curves[measure.key] = np.zeros((count, parts * (measure.steps + 1)))
     frames = np.zeros(count)
     for row, (name, labels) in enumerate(truth.labels.items()):
         boxes = results.boxes.get(name, np.empty((0, 4)))
-        frames[row] = common = int((labels.frames < len(boxes)).sum())
-        if common:
-            chosen, labelled = labels.frames[:common], labels.boxes[:, :common]
-            for key, curve in sequence_curves(boxes[chosen], labelled, rule, labels.bounds).items():
+        common = labels.before(len(boxes))
+        if len(common.frames):
+            chosen, labelled = common.frames, common.boxes
+            for key, curve in sequence_curves(boxes[chosen], labelled, rule, common.bounds, common.absent).items():
                 curves[key][row] = curve
             frames[row] = scored_rows(labelled, rule).sum()
             confidences = results.confidences.get(name, np.ones(len(boxes)))[chosen]

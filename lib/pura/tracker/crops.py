@@ -35,7 +35,7 @@ class Region:
         return cv2.resize(inside, (size, size))
 
     def cut_smoothly(self, image: np.ndarray, size: int) -> np.ndarray:
-        """The same with less aliasing, and with the mean colour outside: black would set the crop's contrast."""
+        """The region with less aliasing, and the mean colour outside the image: black would set its contrast."""
         corner = np.array([self.left, self.top])
         edges = np.clip([corner, corner + self.side], 0, image.shape[1::-1])
         (left, top), (right, bottom) = edges
@@ -58,12 +58,15 @@ class Region:
 
 
 def center_of(box: np.ndarray) -> np.ndarray:
+    """The centre of an x, y, w, h box."""
     return box[:2] + box[2:] / 2
 
 
 def extent_of(box: np.ndarray) -> float:
+    """The side of a square with the box's area."""
     return math.sqrt(box[2] * box[3])
 
 
 def box_at(center: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """The x, y, w, h box with this centre and size."""
     return np.concatenate([center - size / 2, size])

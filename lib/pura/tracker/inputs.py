@@ -8,6 +8,7 @@ from pura.errors import PuraError
 
 
 def check_frame(frame: np.ndarray) -> None:
+    """Raises `PuraError` unless this is an H × W × 6 array in uint8."""
     if not isinstance(frame, np.ndarray) or frame.ndim != 3 or frame.shape[2] != 6 or frame.dtype != np.uint8:
         found = f"{frame.shape} {frame.dtype}" if isinstance(frame, np.ndarray) else type(frame).__name__
         raise PuraError(
@@ -17,6 +18,7 @@ def check_frame(frame: np.ndarray) -> None:
 
 
 def checked_first_box(box: ArrayLike, width: int, height: int) -> np.ndarray:
+    """A box as an array of x, y, w, h. Raises `PuraError` if it is empty, or does not fit the frame."""
     try:
         values = np.array(box, float).reshape(4)
     except (TypeError, ValueError):

@@ -1,6 +1,6 @@
-"""The one loop over a sequence. Its callers differ in their frames and their writers."""
+"""The one loop over a sequence. Its callers differ only in their frames and their writers."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,23 +10,30 @@ from pura.tracker.scheduler import Steps, together
 from pura.tracker.target import AnyTarget, Result
 
 
-class Cue(NamedTuple):
-    """A frame, and the targets that are given a box in it."""
+class PromptedFrame(NamedTuple):
+    """A frame, and a box for each target that starts in it."""
 
     frame: np.ndarray
-    boxes: Mapping[AnyTarget, ArrayLike]
+    prompts: Mapping[AnyTarget, ArrayLike]
 
 
-def from_first_boxes(frames: Iterable[np.ndarray], boxes: Mapping[AnyTarget, ArrayLike]) -> Iterable[Cue]:
-    return (Cue(frame, {} if index else boxes) for index, frame in enumerate(frames))
+def from_first_boxes(frames: Iterable[np.ndarray], boxes: Mapping[AnyTarget, ArrayLike]) -> Iterator[PromptedFrame]:
+    """The frames of a sequence in which every target starts at the first one."""
+    return (PromptedFrame(frame, {} if index else boxes) for index, frame in enumerate(frames))
 
 
-def follow(cues: Iterable[Cue], write: Callable[[dict[AnyTarget, Result]], object], resets: bool = True) -> Steps[None]:
-    """A target is live from its first box on, and a further box starts it again."""
-    live: dict[AnyTarget, None] = {}
-    for frame, boxes in cues:
-        live |= dict.fromkeys(boxes)
+def follow(
+    frames: Iterable[PromptedFrame], write: Callable[[dict[AnyTarget, Result]], object], resets: bool = True
+) -> Steps[None]:
+    """Tracks every target from its first prompt on, and calls `write` with each frame's results.
+
+    A further prompt starts its target again. Without `resets`, its adapter then keeps what it has learnt.
+    """
+    live: list[AnyTarget] = []
+    for frame, prompts in frames:
+        live += [target for target in prompts if target not in live]
         steps = [
-            target.start(frame, boxes[target], resets) if target in boxes else target.step(frame) for target in live
+            target.start(frame, prompts[target], resets) if target in prompts else target.step(frame) for target in live
         ]
-        write(dict(zip(live, (yield from together(steps)), strict=True)))
+        results = yield from together(steps)
+        write(dict(zip(live, results, strict=True)))

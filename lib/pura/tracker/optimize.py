@@ -14,20 +14,22 @@ from pura.tta.parts.nested import map_tensors
 
 
 def fold_batch_norm(module: nn.Module) -> None:
-    """In place, for every convolution that a BatchNorm follows in a Sequential. The module must be in eval mode."""
+    """Folds each BatchNorm in a Sequential into the convolution before it. The module must be in eval mode."""
     for chain in [part for part in module.modules() if isinstance(part, nn.Sequential)]:
         for index in range(len(chain) - 1):
             convolution, norm = chain[index], chain[index + 1]
             if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                chain[index], chain[index + 1] = fuse_conv_bn_eval(convolution, norm), nn.Identity()
+                chain[index] = fuse_conv_bn_eval(convolution, norm)
+                chain[index + 1] = nn.Identity()
 
 
 class PackedConvolution(nn.Module):
-    """Its weights are laid out for the CPU once. torch does that again on every call."""
+    """A convolution whose weights are laid out for the CPU once. torch does that again on every call."""
 
     def __init__(self, plain: nn.Conv2d) -> None:
         super().__init__()
-        self.plain, self.geometry = plain, (plain.padding, plain.stride, plain.dilation, plain.groups)
+        self.plain = plain
+        self.geometry = plain.padding, plain.stride, plain.dilation, plain.groups
         self.packed: dict[torch.Size, Tensor] = {}
         self.activation = "none"
 
@@ -45,7 +47,7 @@ class PackedConvolution(nn.Module):
 
 
 class PackedLinear(nn.Module):
-    """Through oneDNN. torch's own float32 product takes over twice as long on AMD's processors."""
+    """A linear layer run by oneDNN. torch's own float32 product takes over twice as long on AMD's processors."""
 
     def __init__(self, plain: nn.Linear) -> None:
         super().__init__()
@@ -62,7 +64,7 @@ class PackedLinear(nn.Module):
 
 
 def pack_weights(module: nn.Module) -> None:
-    """In place, for a module on the CPU that needs no gradient. Only x86 builds of torch gain from it."""
+    """Packs the layers of a frozen module on the CPU, in place. Only x86 builds of torch gain from it."""
     if not _can_pack():
         return
     for parent in list(module.modules()):
@@ -91,7 +93,7 @@ class InBfloat16(nn.Module):
 
 
 class InFloat64(nn.Module):
-    """For a score head. Its products have a row a target, and in float32 their rounding depends on how many."""
+    """A score head in double precision. In float32, its rounding would depend on the number of targets."""
 
     def __init__(self, head: nn.Module) -> None:
         super().__init__()
@@ -102,7 +104,7 @@ class InFloat64(nn.Module):
 
 
 def cpu_has_bfloat16() -> bool:
-    """Without its instructions it is emulated, and slower than float32."""
+    """Whether the CPU has bfloat16 instructions. Without them it is emulated, and slower than float32."""
     try:
         return bool(torch.cpu._is_avx512_bf16_supported())
     except AttributeError:

@@ -7,65 +7,88 @@ from torch import Tensor, nn
 
 from pura.config import Test
 from pura.errors import PuraError
+from pura.methods.spec import MethodSpec
 from pura.models.box_head import BoxMaps
 from pura.models.encoders.vit import VitEncoder
 from pura.models.network import Network
-from pura.tracker.adaptation import attach_to_tracker
 from pura.tracker.optimize import InBfloat16, InFloat64, cpu_has_bfloat16, fold_batch_norm, pack_weights
 from pura.tracker.step import FrameStep, Located
 from pura.tta.adapter import Adapter
 from pura.tta.parts.augment import photometric
-from pura.tta.registry import method_named
-from pura.tta.spec import MethodSpec
 
 
 class Prepared(NamedTuple):
+    """A step that is ready to run, with its method attached."""
+
     step: FrameStep
     adapter: Adapter
+    method: MethodSpec
     takes_slots: bool  # whether several targets can share a forward pass
 
 
-def prepare(network: Network, test: Test, spec: MethodSpec, device: torch.device, seed: int, packs: bool) -> Prepared:
-    """The network is changed in place."""
-    kind, encoder = method_named(spec.method), network.eval().requires_grad_(False).encoder
-    if kind.trains_affine and spec.options.get("as_in_pura") and isinstance(encoder, VitEncoder):
+def prepare(network: Network, test: Test, method: MethodSpec, device: torch.device, seed: int) -> Prepared:
+    """Freezes and optimises `network` in place, moves it to `device`, and attaches the method's adapter."""
+    method = method.for_tracker()
+    kind = method.adapter_class
+    network.eval().requires_grad_(False)
+    if kind.traits.takes_gradients and method.options.get("as_in_pura") and isinstance(network.encoder, VitEncoder):
         _give_fusion_norm_to_head(network)
-    adapts, names_whole = kind.adapts_behind_input_stage(spec.options), _names_whole_network(spec)
-    takes_slots = can_batch(spec)
-    if test.cuda_graph and not (device.type == "cuda" and takes_slots and kind.has_static_step(spec.options)):
+    takes_slots = can_batch(method)
+    if test.cuda_graph and not (device.type == "cuda" and takes_slots and kind.has_static_step(method.options)):
         raise PuraError("test.cuda_graph needs a GPU and a method that pura onnx could export; turn it off")
-    head_is_frozen = not adapts or encoder.takes_any_streams and kind.whole_network and "layers" not in spec.options
-    if kind.whole_network or not names_whole:
-        fold_batch_norm(network if head_is_frozen else encoder)
-        if device.type == "cpu" and packs and test.precision == "float32":
+
+    names_encoder = _names_whole_network(method)
+    if kind.traits.adapts_backbone or not names_encoder:
+        fold_batch_norm(network.encoder if _adapts_head(method, network) else network)
+        if device.type == "cpu" and test.pack_weights and test.precision == "float32":
             _lay_out_for_cpu(network, uses_bfloat16_backbone(test, device), trains_head=not kind.takes_slots)
-    step, is_whole = FrameStep(network, test.cautious).to(device), kind.whole_network or names_whole
+    step = FrameStep(network, test.cautious).to(device)
+
+    gets_whole_network = kind.traits.adapts_backbone or names_encoder
     offered: dict[str, Any] = {"seed": seed, "labels": cells_inside_box}
-    if not kind.static_step:
-        offered["augment"] = _Relight(step).search if is_whole else _Relight(step).fused
-    adapter = attach_to_tracker(step.locator if is_whole else network.box_head, spec, adapts, **offered)
-    return Prepared(step, adapter, takes_slots)
+    if not kind.traits.is_static:
+        relight = _Relight(step)
+        offered["augment"] = relight.search if gets_whole_network else relight.fused
+    adapter = method.attach(step.locator if gets_whole_network else network.box_head, **offered)
+    return Prepared(step, adapter, method, takes_slots)
+
+
+def can_batch(method: MethodSpec) -> bool:
+    """Whether several targets can share a forward pass under this method."""
+    kind = method.adapter_class
+    return kind.takes_slots and not kind.watches_frames() and not _names_whole_network(method)
+
+
+def uses_bfloat16_backbone(test: Test, device: torch.device) -> bool:
+    """Whether `test.fast_backbone` takes effect on this device."""
+    return test.fast_backbone and test.precision == "float32" and device.type == "cpu" and cpu_has_bfloat16()
+
+
+def _adapts_head(method: MethodSpec, network: Network) -> bool:
+    """Whether the box head's BatchNorm layers must stay, rather than be folded into their convolutions."""
+    kind = method.adapter_class
+    finds_layers_in_backbone = (
+        kind.traits.adapts_backbone
+        and "layers" not in method.options
+        and network.encoder.takes_any_streams
+        and not isinstance(network.encoder, VitEncoder)
+    )
+    return kind.adapts_layers() and not finds_layers_in_backbone
 
 
 def _lay_out_for_cpu(network: Any, in_bfloat16: bool, trains_head: bool) -> None:
-    for name in network.encoder.frozen_backbones * in_bfloat16:
-        setattr(network.encoder, name, InBfloat16(getattr(network.encoder, name)))
+    if in_bfloat16:
+        for name in network.encoder.frozen_backbones:
+            setattr(network.encoder, name, InBfloat16(getattr(network.encoder, name)))
     pack_weights(network.encoder if trains_head else network)
     network.score_heads = nn.ModuleList(map(InFloat64, network.score_heads))
 
 
-def can_batch(spec: MethodSpec) -> bool:
-    return method_named(spec.method).takes_slots and not _names_whole_network(spec)
-
-
-def uses_bfloat16_backbone(test: Test, device: torch.device) -> bool:
-    return test.fast_backbone and test.precision == "float32" and device.type == "cpu" and cpu_has_bfloat16()
-
-
-def _names_whole_network(spec: MethodSpec) -> bool:
-    """Otherwise, `layers` names those of the box head."""
-    layers = spec.options.get("layers", [])
-    return any(name.startswith(("encoder", "box_head")) for name in ([layers] if isinstance(layers, str) else layers))
+def _names_whole_network(method: MethodSpec) -> bool:
+    """Whether `layers` gives names within the whole network. Otherwise they are names within the box head."""
+    layers = method.options.get("layers", getattr(method.adapter_class, "layers", []))
+    patterns = [layers] if isinstance(layers, str) else layers
+    return any(pattern.startswith(("encoder", "box_head")) for pattern in patterns)
 
 
 class _Relight:
@@ -98,9 +121,10 @@ class _HeadAfterFusion(nn.Module):
 
 
 def _give_fusion_norm_to_head(network: Any) -> None:
-    """So that it adapts with the head, and no gradient need pass through the transformer."""
+    """Moves the fusion's BatchNorm into the head, so that no gradient need pass through the transformer."""
     convolution, norm, _ = network.encoder.fusion
-    network.encoder.fusion, network.box_head = convolution, _HeadAfterFusion(norm, network.box_head).eval()
+    network.encoder.fusion = convolution
+    network.box_head = _HeadAfterFusion(norm, network.box_head).eval()
 
 
 def cells_inside_box(output: BoxMaps | Located) -> Tensor:

@@ -17,19 +17,23 @@ class Redetection:
     """Places that resemble the target's last sure view take turns with tiles that spread out from that view."""
 
     def __init__(self, image: np.ndarray, box: np.ndarray, channels: slice, search_factor: float) -> None:
-        self.channels, self.tile_factor = channels, max(search_factor - 1, 1)
+        self.channels = channels
+        self.tile_factor = max(search_factor - 1, 1)
         self.remember(image, box)
 
     def remember(self, image: np.ndarray, box: np.ndarray) -> None:
-        self.box, self.patch = box, Region.around(box, _PATCH_FACTOR).cut_smoothly(image, _PATCH_SIDE)
+        self.box = box
+        self.patch = Region.around(box, _PATCH_FACTOR).cut_smoothly(image, _PATCH_SIDE)
         self.waiting: list[np.ndarray] = []
         self.tiles: Iterator[np.ndarray] | None = None
 
     def move_to(self, box: np.ndarray) -> None:
-        self.box, self.waiting, self.tiles = box, [], None
+        self.box = box
+        self.waiting = []
+        self.tiles = None
 
     def likeliest_place(self, image: np.ndarray, zoom: float) -> np.ndarray:
-        """If the target is now `zoom` times as large."""
+        """The box that most resembles the target, if that is now `zoom` times as large."""
         return box_at(next(self._proposals(image, zoom)), zoom * self.box[2:])
 
     def next_place(self, image: np.ndarray) -> np.ndarray:
@@ -47,11 +51,13 @@ class Redetection:
 
     def _proposals(self, image: np.ndarray, zoom: float = 1) -> Iterator[np.ndarray]:
         """The least squared differences, after taking away the local mean: flat places are not favoured, nor light."""
-        frame, patch_extent = np.array(image.shape[1::-1]), zoom * _PATCH_FACTOR * extent_of(self.box)
+        frame = np.array(image.shape[1::-1])
+        patch_extent = zoom * _PATCH_FACTOR * extent_of(self.box)
         scale = min(_PATCH_SIDE / patch_extent, np.sqrt(_MOST_PIXELS / frame.prod()), 1)
-        side, size = max(round(scale * patch_extent), 3), np.maximum((frame * scale).round().astype(int), 1)
+        side = max(round(scale * patch_extent), 3)
+        size = np.maximum((frame * scale).round().astype(int), 1)
         small = cv2.resize(cv2.resize(image, (2 * size).tolist()) if scale < 0.7 else image, size.tolist())
-        scene, patch = (self._planes(one) for one in (small, cv2.resize(self.patch, (side, side))))
+        scene, patch = (self._planes(picture) for picture in (small, cv2.resize(self.patch, (side, side))))
         patch -= patch.mean((0, 1))
         before, after = side // 2, (side - 1) // 2
         scene = cv2.copyMakeBorder(scene, before, after, before, after, cv2.BORDER_REPLICATE)

@@ -3,7 +3,6 @@
 Whatever needs a network is a generator. It yields requests, and finds them answered when it is resumed.
 """
 
-import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -11,32 +10,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
-from pura.tracker.engine import Engine, Estimate, Search, TemplateCrop
+from pura.tracker.engine import Engine, Estimate, Report, Search, SetOnline, Start
 
 Value = TypeVar("Value")
-
-
-class Start(NamedTuple):
-    slot: int
-    template: TemplateCrop
-    search: np.ndarray
-    resets: bool
-
-
-class SetOnline(NamedTuple):
-    slot: int
-    stream: int
-    template: TemplateCrop
+Work = Search | Start | SetOnline | Report
 
 
 @dataclass
 class Request:
-    """The scheduler fills in the last three."""
+    """Work for an engine. The scheduler fills in `estimate`, `error` and `seconds`."""
 
     engine: Engine
-    work: Search | Start | SetOnline
+    work: Work
     estimate: Estimate | None = None
     error: Exception | None = None
     seconds: float = 0  # its share of its batch's time
@@ -46,6 +31,8 @@ Steps = Generator[list[Request], None, Value]
 
 
 class Slot(NamedTuple):
+    """One target's place in an engine."""
+
     engine: Engine
     index: int  # type: ignore[assignment]
 
@@ -58,15 +45,11 @@ class Slots:
         self.free: list[Slot] = []
         self.first = self._add_engine()
 
-    @contextlib.contextmanager
-    def taken(self) -> Iterator[Slot]:
+    def take(self) -> Slot:
+        """Removes a slot from the free ones."""
         if not self.free:
             self._add_engine()
-        slot = self.free.pop()
-        try:
-            yield slot
-        finally:
-            self.free.append(slot)
+        return self.free.pop()
 
     def _add_engine(self) -> Engine:
         engine = self.build()
@@ -93,35 +76,39 @@ def together(several: Sequence[Steps[Value]]) -> Steps[list[Value]]:
 
 def schedule(jobs: Iterable[Steps[Value]], width: int = 1, threads: int = 1) -> Iterator[Value]:
     """Keep `width` jobs running, and yield each one's value as it ends. Between batches, they run on `threads`."""
-    waiting, live = iter(jobs), list[Steps[Value]]()
-    with ThreadPoolExecutor(threads) if min(threads, width) > 1 else contextlib.nullcontext() as pool:
-        try:
-            while True:
-                requests: list[Request] = []
-                steps = list(zip(live, (pool.map if pool else map)(_advance, live), strict=True))
-                while steps or len(live) < width:
-                    if not steps:
-                        if (job := next(waiting, None)) is None:
-                            break
-                        live.append(job)
-                        steps.append((job, _advance(job)))  # it takes its slots now, and so on this thread
-                    job, step = steps.pop(0)
-                    if isinstance(step, StopIteration):
-                        live.remove(job)
-                        yield step.value
-                    else:
-                        requests += step
-                if not live:
-                    return
-                _answer(requests)
-        finally:
-            if pool:
-                pool.shutdown()
-            for job in live:
-                job.close()
+    waiting = iter(jobs)
+    live: list[Steps[Value]] = []
+    pool = ThreadPoolExecutor(threads) if min(threads, width) > 1 else None
+    advance_all = pool.map if pool else map
+    try:
+        while True:
+            requests: list[Request] = []
+            advanced = list(zip(live, advance_all(_advance, live), strict=True))
+            while advanced or len(live) < width:
+                if not advanced:
+                    job = next(waiting, None)
+                    if job is None:
+                        break
+                    live.append(job)
+                    advanced.append((job, _advance(job)))  # it takes its slots now, and so on this thread
+                job, outcome = advanced.pop(0)
+                if isinstance(outcome, StopIteration):
+                    live.remove(job)
+                    yield outcome.value
+                else:
+                    requests += outcome
+            if not live:
+                return
+            _answer(requests)
+    finally:
+        if pool:
+            pool.shutdown()
+        for job in live:
+            job.close()
 
 
 def run_alone(job: Steps[Value]) -> Value:
+    """Runs one job to its end, and returns its value."""
     (value,) = schedule([job])
     return value
 
@@ -134,10 +121,12 @@ def _advance(job: Steps[Any]) -> list[Request] | StopIteration:
 
 
 def _answer(requests: list[Request]) -> None:
-    batches = defaultdict(list)
+    batches: dict[object, list[Request]] = defaultdict(list)
     for request in requests:
-        work = request.work
-        batches[(id(request.engine), len(work.streams)) if isinstance(work, Search) else id(request)].append(request)
+        if isinstance(request.work, Search):
+            batches[id(request.engine), len(request.work.streams)].append(request)
+        else:
+            batches[id(request)].append(request)
     for batch in batches.values():
         began = time.perf_counter()
         try:
@@ -151,11 +140,14 @@ def _answer(requests: list[Request]) -> None:
 
 
 def _run(batch: list[Request]) -> None:
-    engine, work = batch[0].engine, batch[0].work
+    engine = batch[0].engine
+    work = batch[0].work
     if isinstance(work, Start):
-        engine.start(*work)
+        engine.start(work)
     elif isinstance(work, SetOnline):
-        engine.set_online(*work)
+        engine.set_online(work)
+    elif isinstance(work, Report):
+        engine.report(work)
     else:
         searches: list[Any] = [request.work for request in batch]
         for request, estimate in zip(batch, engine.locate(searches), strict=True):

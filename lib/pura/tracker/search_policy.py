@@ -16,36 +16,45 @@ _SCALES = 1, 2, 1 / 2, 4, 1 / 4
 _FRAMES_AT_ALL_SCALES = 30
 
 
-class Look(NamedTuple):
+class SearchArea(NamedTuple):
+    """Where a policy wants the network to search."""
+
     region: Region
     window: float  # the weight of the Hann window
 
 
+class Candidate(NamedTuple):
+    """A place where the target may be, and the search that found it."""
+
+    box: np.ndarray
+    confidence: float
+    region: Region
+    estimate: Estimate
+
+
 class Decision(NamedTuple):
+    """A frame's box, and the candidate that it comes from."""
+
     box: np.ndarray
-    confidence: float
+    chosen: Candidate
     lost: bool
-    template_scores: np.ndarray  # for each stream, how good a template this view would make
-
-
-class Sighting(NamedTuple):
-    box: np.ndarray
-    confidence: float
-    scores: np.ndarray
 
 
 class SearchPolicy:
-    """The paper's: search around the last box, and believe every answer."""
+    """The paper's policy: search around the last box, and believe every answer."""
 
     def __init__(self, test: Test, model: Model, image: np.ndarray, box: np.ndarray, channels: slice) -> None:
-        self.test, self.search_factor = test, model.search_factor
+        self.test = test
+        self.search_factor = model.search_factor
 
-    def decide(self, image: np.ndarray, box: np.ndarray) -> Generator[Look, Estimate, Decision]:
+    def decide(self, image: np.ndarray, box: np.ndarray) -> Generator[SearchArea, Estimate, Decision]:
+        """Yields the searches that a frame needs, and is sent each one's estimate. `box` is the last frame's."""
         region = Region.around(box, self.search_factor)
-        estimate = yield Look(region, self.test.window)
+        estimate = yield SearchArea(region, self.test.window)
         # The paper's loop takes the crop to be centred on the last box, though its edges were rounded to pixels.
         found = box_at(center_of(box) + (estimate.box[:2] - 0.5) * region.side, estimate.box[2:] * region.side)
-        return Decision(self._moved(box, found, self.test.size_rate), estimate.confidence, False, estimate.scores)
+        candidate = Candidate(found, estimate.confidence, region, estimate)
+        return Decision(self._moved(box, found, self.test.size_rate), candidate, lost=False)
 
     def move_to(self, box: np.ndarray) -> None:
         """The camera has jumped, and the target with it."""
@@ -58,7 +67,7 @@ class SearchPolicy:
 
 
 class CautiousPolicy(SearchPolicy):
-    """The same while the target is seen. When it is not, it also looks where the camera moved it, and elsewhere."""
+    """The long-term policy. When unsure, it also searches where the camera moved the target, and elsewhere."""
 
     def __init__(self, test: Test, model: Model, image: np.ndarray, box: np.ndarray, channels: slice) -> None:
         super().__init__(test, model, image, box, channels)
@@ -66,29 +75,29 @@ class CautiousPolicy(SearchPolicy):
         self.redetection = Redetection(image, box, channels, model.search_factor)
         self.frames_at_all_scales = 0
 
-    def decide(self, image: np.ndarray, box: np.ndarray) -> Generator[Look, Estimate, Decision]:
+    def decide(self, image: np.ndarray, box: np.ndarray) -> Generator[SearchArea, Estimate, Decision]:
         test = self.test
         self.camera.see(image)
-        best = yield from self._sight(box, test.window)
+        best = yield from self._search(box, test.window)
         if best.confidence < test.found_above and test.camera_motion:
             motion = self.camera.latest()
             if np.linalg.norm(motion) > test.camera_motion * extent_of(box):
-                moved = yield from self._sight(box + [*motion, 0, 0], test.window)
-                best = max(best, moved, key=lambda one: one.confidence)
+                moved = yield from self._search(box + [*motion, 0, 0], test.window)
+                best = max(best, moved, key=lambda candidate: candidate.confidence)
         for place in self._other_places(image, best.confidence):
-            candidate = yield from self._sight(place, 0)
+            candidate = yield from self._search(place, window=0)
             if candidate.confidence > test.lost_below:
-                # Verified from a crop centred on it, where the network is at its best.
-                verified = yield from self._sight(candidate.box, 1)
+                # It is verified from a crop centred on it, where the network is at its best.
+                verified = yield from self._search(candidate.box, window=1)
                 if verified.confidence > max(test.found_above, best.confidence):
-                    best, box = verified, verified.box
-        lost = best.confidence < test.lost_below
+                    best = verified
+                    box = verified.box
         if best.confidence > test.hold_below:
             box = self._moved(box, best.box, test.size_rate * best.confidence)
         if best.confidence > test.found_above:
             self.redetection.remember(image, box)
             self.frames_at_all_scales = 0
-        return Decision(box, best.confidence, lost, best.scores * (not lost))
+        return Decision(box, best, lost=best.confidence < test.lost_below)
 
     def move_to(self, box: np.ndarray) -> None:
         self.redetection.move_to(box)
@@ -97,15 +106,17 @@ class CautiousPolicy(SearchPolicy):
         self.frames_at_all_scales = _FRAMES_AT_ALL_SCALES
 
     def _other_places(self, image: np.ndarray, confidence: float) -> list[np.ndarray]:
-        if self.frames_at_all_scales and self.test.redetect:
+        if not self.test.redetect:
+            return []
+        if self.frames_at_all_scales:
             self.frames_at_all_scales -= 1
             return [self.redetection.likeliest_place(image, scale) for scale in _SCALES]
-        return [self.redetection.next_place(image)] if confidence < self.test.lost_below and self.test.redetect else []
+        return [self.redetection.next_place(image)] if confidence < self.test.lost_below else []
 
-    def _sight(self, box: np.ndarray, window: float) -> Generator[Look, Estimate, Sighting]:
+    def _search(self, box: np.ndarray, window: float) -> Generator[SearchArea, Estimate, Candidate]:
         region = Region.around(box, self.search_factor)
-        estimate = yield Look(region, window)
+        estimate = yield SearchArea(region, window)
         center, size = estimate.box.reshape(2, 2) * region.side
         midpoint, slope = self.test.calibration
         probability = (1 + math.tanh(slope * (estimate.confidence - midpoint) / 2)) / 2
-        return Sighting(box_at(center + [region.left, region.top], size), probability, estimate.scores)
+        return Candidate(box_at(center + [region.left, region.top], size), probability, region, estimate)

@@ -13,6 +13,8 @@ _WARM_UP_RUNS = 3
 
 
 class Batch(NamedTuple):
+    """The fields of several searches, as tensors."""
+
     slots: Tensor
     pixels: Tensor
     streams: Tensor
@@ -29,7 +31,9 @@ class StaticBatch:
     """Always `size` rows. Those that are not needed look at a spare slot, and change nothing."""
 
     def __init__(self, step: Callable[[Batch], Tensor], example: Search, size: int, device: torch.device) -> None:
-        self.step, self.spare, self.graph = step, size, None
+        self.step = step
+        self.spare = size
+        self.graph = None
         idle = Batch.of([example._replace(slot=self.spare, adapts=False)] * size)
         self.staged = Batch(*(part.pin_memory() for part in idle)) if device.type == "cuda" else idle
         self.batch = Batch(*(part.to(device, copy=True) for part in idle))
@@ -54,7 +58,8 @@ class StaticBatch:
 
     def _capture(self, device: torch.device) -> None:
         with torch.cuda.device(device):
-            stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+            stream = torch.cuda.Stream()
+            graph = torch.cuda.CUDAGraph()
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
                 for _ in range(_WARM_UP_RUNS):

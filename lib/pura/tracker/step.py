@@ -12,6 +12,8 @@ from pura.models.normalize import Normalize
 
 
 class Located(NamedTuple):
+    """What `Locator` returns."""
+
     logits: Tensor
     maps: BoxMaps
     features: Features
@@ -22,7 +24,9 @@ class Locator(nn.Module):
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.encoder, self.box_head, self.training = network.encoder, network.box_head, False
+        self.encoder = network.encoder
+        self.box_head = network.box_head
+        self.training = False
 
     def forward(self, search: Tensor, first: Template, online: Template) -> Located:
         features = self.encoder(first, online, search)
@@ -31,11 +35,16 @@ class Locator(nn.Module):
 
 
 class FrameStep(nn.Module):
+    """A network with its input normalisation and its choice of a box."""
+
     hann: Tensor
 
     def __init__(self, network: Network, cautious: bool) -> None:
         super().__init__()
-        self.network, self.locator, self.normalize, self.cautious = network, Locator(network), Normalize(), cautious
+        self.network = network
+        self.locator = Locator(network)
+        self.normalize = Normalize()
+        self.cautious = cautious
         hann = torch.hann_window(network.map_side + 2, periodic=False)[1:-1]
         self.register_buffer("hann", torch.outer(hann, hann), persistent=False)
 
@@ -52,7 +61,9 @@ class FrameStep(nn.Module):
         Returns the box (cx, cy, w, h relative to the crop), the score map's value there, and the score heads' answers.
         """
         _, maps, features = self.locator(self.normalize(search), *self.templates(tokens, sizes))
-        score, boxes, window = maps.score, maps.boxes(), window.view(-1, 1, 1, 1)
+        score = maps.score
+        boxes = maps.boxes()
+        window = window.view(-1, 1, 1, 1)
         chosen = at_highest(
             torch.cat([boxes, score.flatten(1)[..., None]], 2), score * (1 - window + window * self.hann)
         )

@@ -1,4 +1,4 @@
-"""One object in one sequence: its box, its templates' candidates, its search policy and its slot."""
+"""One object in one sequence: its box, its next templates, its search policy and its slot."""
 
 import time
 from collections.abc import Mapping
@@ -11,23 +11,25 @@ from numpy.typing import ArrayLike
 
 from pura.config import Model, Test
 from pura.data.images import channels_of
+from pura.tracker.adaptation import adaptation_of
 from pura.tracker.crops import Region, box_at, center_of
-from pura.tracker.engine import Search, TemplateCrop
-from pura.tracker.input_stage import InputStage
+from pura.tracker.engine import Report, Search, SetOnline, Start, TemplateCrop
 from pura.tracker.inputs import check_frame, checked_first_box
-from pura.tracker.scheduler import Request, SetOnline, Slot, Start, Steps
+from pura.tracker.scheduler import Request, Slot, Steps, Work
 from pura.tracker.search_policy import CautiousPolicy, Decision, SearchPolicy
 
-_STREAMS = slice(0, 3), slice(3, 6)
+_CHANNELS = {"visible": slice(0, 3), "thermal": slice(3, 6)}
 _THIN, _WIDENED_TO = 9, 3  # length over width
 
 
 @dataclass(frozen=True)
 class Result:
+    """A target in one frame."""
+
     box: list[float]  # x, y, w, h
     confidence: float = 1
     lost: bool = False
-    signals: Mapping[str, float] = field(default_factory=dict)  # what the adaptation has measured
+    signals: Mapping[str, float] = field(default_factory=dict)  # what the method has measured
     seconds: float = 0
 
     def as_dict(self) -> dict[str, Any]:
@@ -35,26 +37,27 @@ class Result:
 
 
 class AnyTarget(Protocol):
-    """Ours, or an outside tracker, which yields no requests."""
+    """A target of one of our trackers, or of an external one, which yields no requests."""
 
     @property
     def adapter(self) -> Any: ...
 
     @property
     def updates(self) -> int:
-        """The frames since `start` on which the adaptation changed something."""
+        """The frames since `start` on which the method changed something."""
 
     def start(self, frame: np.ndarray, box: ArrayLike, resets: bool = True) -> Steps[Result]:
-        """Without `resets`, the adaptation goes on from the sequence before."""
+        """Begins a sequence at an H × W × 6 frame. Without `resets`, the adapter goes on from the sequence before."""
 
-    def step(self, frame: np.ndarray) -> Steps[Result]: ...
+    def step(self, frame: np.ndarray) -> Steps[Result]:
+        """Finds the target in the next frame."""
 
     def expect(self, box: ArrayLike | None) -> None:
         """The camera has jumped. The target is about here in the next frame; without a box, anywhere at any size."""
 
 
 @dataclass
-class Candidate:
+class NextTemplate:
     """One stream's best view of the target since its online template last changed."""
 
     score: float = 0.0
@@ -62,96 +65,135 @@ class Candidate:
 
 
 class Target:
+    """Follows one object with one of our networks. It yields requests, and never calls the network itself."""
+
     def __init__(self, slot: Slot, model: Model, test: Test) -> None:
         self.slot, self.model, self.test = slot, model, test
+        self.preprocessor = slot.engine.new_preprocessor()
+        self.earlier_updates = 0
         self.signals: Mapping[str, float] = {}
 
     @property
     def adapter(self) -> Any:
-        return self.slot.engine.adapter
+        return adaptation_of(self.preprocessor, self.slot.engine.adapter)
 
     @property
     def updates(self) -> int:
-        return max(self.slot.engine.updates(self.slot.index) - self.earlier_updates, self.stage.updates)
+        adapted = self.slot.engine.updates(self.slot.index) - self.earlier_updates
+        return max(adapted, self.preprocessor.updates)
 
     def start(self, frame: np.ndarray, box: ArrayLike, resets: bool = True) -> Steps[Result]:
         self._begin_frame()
         check_frame(frame)
-        self.box = checked_first_box(box, frame.shape[1], frame.shape[0])
-        # A search region is sized by the box's area, so it would not hold a mast. That is tracked with a margin.
-        self.widening = np.maximum(self.box[:1:-1] / self.box[2:] / _WIDENED_TO, 1)
-        if not self.test.cautious or self.widening.max() * _WIDENED_TO < _THIN:
-            self.widening = np.ones(2)
-        self.box = self._widened(self.box, 1)
-        self.frame_size, self.stage = frame.shape[1::-1], InputStage(self.slot.engine.input_stage)
+        height, width = frame.shape[:2]
+        first_box = checked_first_box(box, width, height)
+        self.frame_size = width, height
+        self.frame_number = 0
+        self.widening = _widening_for(first_box) if self.test.cautious else np.ones(2)
+        self.box = _scaled(first_box, self.widening)
         self.earlier_updates = 0 if resets else self.slot.engine.updates(self.slot.index)
-        yield from self._take_templates(self.stage.start(frame, self.box), resets)
-        return self._result(1, False)
+        image = self.preprocessor.first_frame(frame, self.box)
+        yield from self._take_templates(image, resets)
+        return self._result(confidence=1, lost=False)
 
     def step(self, frame: np.ndarray) -> Steps[Result]:
         self._begin_frame()
         check_frame(frame)
-        if frame.shape[1::-1] != self.frame_size:
+        height, width = frame.shape[:2]
+        if (width, height) != self.frame_size:
             frame = cv2.resize(frame, self.frame_size)
-        image = self.stage(frame)
+        image = self.preprocessor.next_frame(frame)
         self.frame_number += 1
-        decision = yield from self._decide(image)
+        streams = self._streams_to_search(image)
+        decision = yield from self._decide(image, streams)
         if decision is None:
-            return self._result(0, True)
+            return self._result(confidence=0, lost=True)
+
         self.box = self._clipped(decision.box)
-        yield from self._update_templates(image, decision.template_scores)
-        if len(self.candidates) == 1 and decision.confidence > self.test.found_above and all(_lit_streams(image)):
+        self.preprocessor.follow(self.box)
+        chosen = decision.chosen
+        if chosen.estimate.forward_pass is not None:
+            box = _within(chosen.region, self.box)
+            report = Report(self.slot.index, self.frame_number, box, chosen.confidence, chosen.estimate.forward_pass)
+            yield from self._ask(report)
+        template_scores = np.zeros(len(self.modalities))
+        if not decision.lost:
+            template_scores[list(streams)] = chosen.estimate.scores
+        yield from self._update_templates(image, template_scores)
+        if len(self.modalities) == 1 and chosen.confidence > self.test.found_above and all(_lit_streams(image)):
             yield from self._take_templates(image, resets=False)  # the missing stream has come
-        return self._result(decision.confidence, decision.lost)
+        return self._result(chosen.confidence, decision.lost)
 
     def expect(self, box: ArrayLike | None) -> None:
         if box is None:
             self.policy.search_all_scales()
         else:
-            self.box = self._clipped(self._widened(np.array(box, float), 1))
+            self.box = self._clipped(_scaled(np.array(box, float), self.widening))
             self.policy.move_to(self.box)
 
     def _take_templates(self, image: np.ndarray, resets: bool) -> Steps[None]:
-        self.channels, self.frame_number = self._channels_in_use(image), 0
-        self.candidates = [Candidate() for _ in range(6)[self.channels][::3]]
+        self.modalities = self._modalities_in(image)
+        self.channels = _channels_of(self.modalities)
+        self.templates_taken_at = self.frame_number
+        self.next_templates = [NextTemplate() for _ in self.modalities]
         policy = CautiousPolicy if self.test.cautious else SearchPolicy
         self.policy = policy(self.test, self.model, image, self.box, self.channels)
         region = Region.around(self.box, self.model.search_factor)
         search = self._crop(image, region, self.model.search_size, self.channels)
-        yield from self._ask(Start(self.slot.index, self._template(image), search, resets))
+        box = _within(region, self.box)
+        yield from self._ask(Start(self.slot.index, self._template(image), search, box, self.modalities, resets))
 
-    def _decide(self, image: np.ndarray) -> Steps[Decision | None]:
-        """None if the network's answer is not finite."""
-        streams, channels = tuple(range(len(self.candidates))), self.channels
-        if len(streams) == 2 and self.slot.engine.takes_any_streams and sum(lit := _lit_streams(image)) == 1:
-            streams, channels = (lit.index(True),), _STREAMS[lit.index(True)]
-        looks, estimate = self.policy.decide(image, self.box), None
+    def _modalities_in(self, image: np.ndarray) -> tuple[str, ...]:
+        """A stream that is black in the first frame is taken to be missing."""
+        if self.slot.engine.takes_any_streams:
+            if not image[..., _CHANNELS["thermal"]].any():
+                return ("visible",)
+            if not image[..., _CHANNELS["visible"]].any():
+                return ("thermal",)
+        return "visible", "thermal"
+
+    def _streams_to_search(self, image: np.ndarray) -> tuple[int, ...]:
+        """All of the target's streams, except one of two that has gone black."""
+        if len(self.modalities) == 2 and self.slot.engine.takes_any_streams:
+            lit = _lit_streams(image)
+            if sum(lit) == 1:
+                return (lit.index(True),)
+        return tuple(range(len(self.modalities)))
+
+    def _decide(self, image: np.ndarray, streams: tuple[int, ...]) -> Steps[Decision | None]:
+        """Runs the searches that the policy asks for. Returns None if the network's answer is not finite."""
+        channels = _channels_of(tuple(self.modalities[stream] for stream in streams))
+        deciding = self.policy.decide(image, self.box)
+        area = next(deciding)
+        is_first = True
         while True:
-            try:
-                look = next(looks) if estimate is None else looks.send(estimate)
-            except StopIteration as stop:
-                scores = np.zeros(len(self.candidates))
-                scores[list(streams)] = stop.value.template_scores
-                return stop.value._replace(template_scores=scores)
-            crop, is_first = self._crop(image, look.region, self.model.search_size, channels), estimate is None
-            estimate = (yield from self._ask(Search(self.slot.index, crop, streams, look.window, is_first))).estimate
-            if estimate is None or not estimate.is_finite:
+            crop = self._crop(image, area.region, self.model.search_size, channels)
+            request = yield from self._ask(Search(self.slot.index, crop, streams, area.window, adapts=is_first))
+            if request.estimate is None or not request.estimate.is_finite:
                 return None
             if is_first:
-                self.signals = estimate.signals
+                self.signals = request.estimate.signals
+                is_first = False
+            try:
+                area = deciding.send(request.estimate)
+            except StopIteration as stop:
+                return stop.value
 
     def _update_templates(self, image: np.ndarray, scores: np.ndarray) -> Steps[None]:
-        for stream, candidate in enumerate(self.candidates):
-            candidate.score *= self.test.score_decay
-            if scores[stream] > max(self.test.update_threshold, candidate.score):
-                candidate.score, candidate.template = scores[stream], self._template(image)
-            if candidate.template and self.frame_number % self.test.update_interval == 0:
-                yield from self._ask(SetOnline(self.slot.index, stream, candidate.template))
-                self.candidates[stream] = Candidate()
+        is_due = (self.frame_number - self.templates_taken_at) % self.test.update_interval == 0
+        for stream, best in enumerate(self.next_templates):
+            best.score *= self.test.score_decay
+            if scores[stream] > max(self.test.update_threshold, best.score):
+                best.score = scores[stream]
+                best.template = self._template(image)
+            if best.template and is_due:
+                yield from self._ask(SetOnline(self.slot.index, stream, best.template))
+                self.next_templates[stream] = NextTemplate()
 
-    def _ask(self, work: Search | Start | SetOnline) -> Steps[Request]:
-        """The time that other targets take meanwhile is not this one's."""
-        request, asked = Request(self.slot.engine, work), time.perf_counter()
+    def _ask(self, work: Work) -> Steps[Request]:
+        """Waits for the engine. The time that other targets take meanwhile does not count as this one's."""
+        request = Request(self.slot.engine, work)
+        asked = time.perf_counter()
         yield [request]
         self.began += time.perf_counter() - asked - request.seconds
         if request.error:
@@ -163,36 +205,49 @@ class Target:
         self.signals = {}
 
     def _result(self, confidence: float, lost: bool) -> Result:
-        signals = {**self.stage.signals(), **self.signals}
-        return Result(self._widened(self.box, -1).tolist(), confidence, lost, signals, time.perf_counter() - self.began)
-
-    def _channels_in_use(self, image: np.ndarray) -> slice:
-        """A stream that is black in the first frame is taken to be missing."""
-        if self.slot.engine.takes_any_streams:
-            for blank, other in (_STREAMS[::-1], _STREAMS):
-                if not image[..., blank].any():
-                    return other
-        return slice(0, 6)
+        box = _scaled(self.box, 1 / self.widening).tolist()
+        signals = {**self.preprocessor.signals(), **self.signals}
+        return Result(box, confidence, lost, signals, time.perf_counter() - self.began)
 
     def _template(self, image: np.ndarray) -> TemplateCrop:
         region = Region.around(self.box, self.model.template_factor)
-        return TemplateCrop(
-            self._crop(image, region, self.model.template_size, self.channels), self.box[2:] / region.side
-        )
+        pixels = self._crop(image, region, self.model.template_size, self.channels)
+        return TemplateCrop(pixels, self.box[2:] / region.side)
 
     def _crop(self, image: np.ndarray, region: Region, size: int, channels: slice) -> np.ndarray:
-        crop = (region.cut_smoothly if self.model.smooth_crops else region.cut)(image, size)
-        return channels_of(crop, channels)
-
-    def _widened(self, box: np.ndarray, power: int) -> np.ndarray:
-        return box if self.widening.max() == 1 else box_at(center_of(box), box[2:] * self.widening**power)
+        cut = region.cut_smoothly if self.model.smooth_crops else region.cut
+        return channels_of(cut(image, size), channels)
 
     def _clipped(self, box: np.ndarray) -> np.ndarray:
+        """The box within the frame, and at least `test.min_size` wide and high."""
         frame = np.array(self.frame_size, float)
         least = np.minimum(self.test.min_size, frame)
-        start, stop = box[:2].clip(0, frame - least), (box[:2] + box[2:]).clip(least, frame)
+        start = box[:2].clip(0, frame - least)
+        stop = (box[:2] + box[2:]).clip(least, frame)
         return np.concatenate([start, np.maximum(stop - start, least)])
 
 
+def _widening_for(box: np.ndarray) -> np.ndarray:
+    """Factors for a box's width and height. A search region is sized by the box's area, so a mast needs a margin."""
+    w, h = box[2:]
+    if max(w / h, h / w) < _THIN:
+        return np.ones(2)
+    return np.maximum(np.array([h / w, w / h]) / _WIDENED_TO, 1)
+
+
+def _scaled(box: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    return box if (factors == 1).all() else box_at(center_of(box), box[2:] * factors)
+
+
+def _within(region: Region, box: np.ndarray) -> np.ndarray:
+    """A box in the frame as cx, cy, w, h, in fractions of the region."""
+    relative = region.relative(box)
+    return np.concatenate([center_of(relative), relative[2:]])
+
+
+def _channels_of(modalities: tuple[str, ...]) -> slice:
+    return slice(_CHANNELS[modalities[0]].start, _CHANNELS[modalities[-1]].stop)
+
+
 def _lit_streams(image: np.ndarray) -> list[bool]:
-    return [bool(image[::16, ::16, channels].any()) for channels in _STREAMS]
+    return [bool(image[::16, ::16, channels].any()) for channels in _CHANNELS.values()]

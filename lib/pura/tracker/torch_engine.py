@@ -1,103 +1,154 @@
 """A prepared network and its adapter, run by torch."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pura.config import Precision
-from pura.tracker.engine import Estimate, Search, TemplateCrop
+from pura.preprocessing.preprocessor import Preprocessor
+from pura.tracker.engine import Estimate, Report, Search, SetOnline, Start, TemplateCrop
 from pura.tracker.preparation import Prepared
 from pura.tracker.static_batch import Batch, StaticBatch
+from pura.tta.adapter import Adapter
+from pura.tta.parts.call import Call, detached
+from pura.tta.parts.nested import map_tensors
 from pura.tta.slots import OneState, SlotStates
+from pura.tta.tracked_frame import TrackedFrame
+
+_BOTH_TEMPLATES, _ONLINE_TEMPLATE = slice(None), 1
 
 
 class TorchEngine:
+    """Runs a network for up to `slots` targets. With `is_static`, a GPU replays every batch as one CUDA graph."""
+
     def __init__(self, prepared: Prepared, precision: Precision, slots: int = 1, is_static: bool = False) -> None:
-        """With `is_static`, every batch has `slots` rows, and a GPU replays it as a graph."""
-        self.step, self.adapter, takes_slots = prepared
-        self.network, self.device, self.precision = self.step.network, self.step.hann.device, precision
-        self.takes_any_streams, self.input_stage = self.network.encoder.takes_any_streams, self.adapter.input_stage
-        if self.input_stage == "auto" and self.network.encoder.normalizes_contrast:
-            self.input_stage = "gentle"
-        self.slots = slots if takes_slots else 1
+        self.step = prepared.step
+        self.adapter = prepared.adapter
+        self.method = prepared.method
+        self.network = self.step.network
+        self.device = self.step.hann.device
+        self.precision = precision
+        self.takes_any_streams = self.network.encoder.takes_any_streams
+        self.slots = slots if prepared.takes_slots else 1
         self.static: dict[int, StaticBatch] | None = {} if is_static else None  # by the number of streams
-        self._make_room()
+        self._modalities: dict[int, tuple[str, ...]] = {}  # of each slot's streams
+        self._forward_pass: tuple[Call, Any] | None = None
+        self._has_signals = type(self.adapter).signals is not Adapter.signals
+        if self.adapter.watches_frames():
+            self.adapter.module.register_forward_hook(self._keep_forward_pass, with_kwargs=True)
+        self._allocate_templates()
         has_rows = self.slots > 1 or is_static
         self.states = SlotStates(self.adapter, self.slots + 1) if has_rows else OneState(self.adapter)
+
+    def new_preprocessor(self) -> Preprocessor:
+        return self.method.build_preprocessor(normalized_crops=self.network.encoder.normalizes_contrast)
 
     def updates(self, slot: int) -> int:
         return int(self.states.updates(slot).max())
 
     @torch.inference_mode()
-    def start(self, slot: int, template: TemplateCrop, search: np.ndarray, resets: bool) -> None:
-        if resets:
+    def start(self, start: Start) -> None:
+        slot = start.slot
+        if start.resets:
             self.states.reset(slot)
-        streams = tuple(range(search.shape[2] // 3))
-        self._store(slot, slice(None), streams, template)
-        if self.adapter.needs_first_search:
+        self._modalities[slot] = start.modalities
+        streams = tuple(range(len(start.modalities)))
+        search = Search(slot, start.search, streams, window=0, adapts=True)
+        self._store(slot, _BOTH_TEMPLATES, streams, start.template)
+        if self.adapter.traits.adapts_backbone:  # it must see a search region before the template is final
             before = self.states.updates(slot).clone()
-            self.locate([Search(slot, search, streams, 0, True)])
+            self.locate([search])
             self.states.updates(slot).copy_(before)
-            self._store(slot, slice(None), streams, template)
+            self._store(slot, _BOTH_TEMPLATES, streams, start.template)
+        if self.adapter.watches_frames():
+            (estimate,) = self.locate([search._replace(adapts=False)])
+            self.report(Report(slot, 0, start.box, 1.0, estimate.forward_pass))
 
     @torch.inference_mode()
-    def set_online(self, slot: int, stream: int, template: TemplateCrop) -> None:
-        self._store(slot, 1, (stream,), template)
+    def set_online(self, update: SetOnline) -> None:
+        self._store(update.slot, _ONLINE_TEMPLATE, (update.stream,), update.template)
 
     @torch.inference_mode()
     def locate(self, searches: Sequence[Search]) -> list[Estimate]:
-        streams = len(searches[0].streams)
+        self.adapter.modalities = tuple(
+            self._modalities[search.slot][stream] for search in searches for stream in search.streams
+        )
         if self.static is None:
             rows = self._run(Batch(*(part.to(self.device) for part in Batch.of(searches))))
         else:
+            streams = len(searches[0].streams)
             if streams not in self.static:
                 self.static[streams] = StaticBatch(self._run, searches[0], self.slots, self.device)
             rows = self.static[streams](searches)
-        names = self.adapter.signal_names
-        own = self.adapter.signals() if not self.adapter.takes_slots else {}
         return [
-            Estimate.from_step(row[: 5 + streams], own | dict(zip(names, row[5 + streams :].tolist(), strict=True)))
-            for row in rows.cpu().numpy()
+            Estimate.from_step(row, self.states.signals(search.slot) if self._has_signals else {}, self._forward_pass)
+            for search, row in zip(searches, rows.cpu().numpy(), strict=True)
         ]
 
-    def _run(self, batch: Batch) -> Tensor:
-        """A row a search: the step's output, and then the signals, so that one copy takes all to the host."""
-        chosen = slice(None), batch.slots[:, None], batch.streams
-        tokens, sizes = self.tokens[chosen].flatten(0, 1), self.sizes[chosen].flatten(0, 1)
-        with self.states.using(batch.slots, batch.adapts), self._autocast():
-            output = self.step(tokens, sizes, batch.pixels, batch.window)
-            signals = [self.adapter.state[name].view(-1, 1) for name in self.adapter.signal_names]
-            return torch.cat([output, *signals], 1)
+    def report(self, report: Report) -> None:
+        call, output = report.forward_pass
+        with torch.inference_mode(False), torch.set_grad_enabled(self.adapter.traits.takes_gradients):
+            box = torch.tensor(report.box, dtype=torch.float32, device=self.device)
+            frame = TrackedFrame(report.number, box, report.confidence, call.detach(), map_tensors(detached, output))
+            with self._autocast():
+                if report.number == 0:
+                    self.adapter.on_first_frame(frame)
+                else:
+                    self.adapter.on_frame(frame)
 
-    def _store(self, slot: int, which: int | slice, streams: tuple[int, ...], template: TemplateCrop) -> None:
-        """As the first template (0), the online one (1) or both."""
+    def _keep_forward_pass(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> None:
+        self._forward_pass = Call(args, kwargs), output
+
+    def _run(self, batch: Batch) -> Tensor:
+        """The step's output, with a row for each search."""
+        chosen = slice(None), batch.slots[:, None], batch.streams
+        tokens = self.tokens[chosen].flatten(0, 1)
+        sizes = self.sizes[chosen].flatten(0, 1)
+        with self.states.using(batch.slots, batch.adapts), self._autocast():
+            return self.step(tokens, sizes, batch.pixels, batch.window)
+
+    def _store(self, slot: int, templates: int | slice, streams: tuple[int, ...], template: TemplateCrop) -> None:
+        """Embeds a crop, and keeps it as the chosen `templates` of the chosen `streams`."""
+        self.adapter.modalities = self._modalities[slot]
         crop = torch.from_numpy(template.pixels)[None].to(self.device)
-        sizes = torch.tensor(template.size, dtype=torch.float32, device=self.device).expand(1, crop.shape[3] // 3, 2)
-        slots, adapts = torch.tensor([slot], device=self.device), torch.tensor([False], device=self.device)
-        with self.states.using(slots, adapts), self._autocast():
+        size = torch.tensor(template.size, dtype=torch.float32, device=self.device)
+        sizes = size.expand(1, crop.shape[3] // 3, 2)
+        with self._without_learning(slot):
             tokens = self.step.embed(crop, sizes)
         for stream in streams:
-            self.tokens[which, slot, stream], self.sizes[which, slot, stream] = tokens[0, stream], sizes[0, stream]
+            self.tokens[templates, slot, stream] = tokens[0, stream]
+            self.sizes[templates, slot, stream] = size
+
+    @contextlib.contextmanager
+    def _without_learning(self, slot: int) -> Iterator[None]:
+        slots = torch.tensor([slot], device=self.device)
+        adapts = torch.tensor([False], device=self.device)
+        with self.states.using(slots, adapts), self._autocast():
+            yield
 
     @torch.no_grad()
-    def _make_room(self) -> None:
-        """For each slot and a spare one. A method may also learn from its first calls which state it needs."""
+    def _allocate_templates(self) -> None:
+        """Makes `tokens` and `sizes`, each 2 templates × (slots + a spare one) × 2 streams × ..."""
         model = self.network.config
-        crop, search = (
-            torch.zeros(1, side, side, 6, dtype=torch.uint8, device=self.device)
-            for side in (model.template_size, model.search_size)
-        )
+        self.adapter.modalities = "visible", "thermal"
         sizes = torch.full((1, 2, 2), 0.5, device=self.device)
         with self._autocast():
-            tokens = self.step.embed(crop, sizes)
-            if self.adapter.needs_first_search:
-                self.step(tokens.repeat(2, 1, 1, 1), sizes.repeat(2, 1, 1), search, sizes[0, 0, :1])
+            tokens = self.step.embed(self._black_crop(model.template_size), sizes)
+            if self.adapter.traits.adapts_backbone:  # it learns from a first call which layers are early
+                window = torch.tensor([0.5], device=self.device)
+                self.step(tokens.repeat(2, 1, 1, 1), sizes.repeat(2, 1, 1), self._black_crop(model.search_size), window)
         self.adapter.reset()
-        self.tokens, self.sizes = (part.repeat(2, self.slots + 1, *[1] * (part.ndim - 1)) for part in (tokens, sizes))
+        self.tokens = tokens.repeat(2, self.slots + 1, 1, 1, 1)
+        self.sizes = sizes.repeat(2, self.slots + 1, 1, 1)
+
+    def _black_crop(self, side: int) -> Tensor:
+        return torch.from_numpy(np.zeros((1, side, side, 6), np.uint8)).to(self.device)
 
     def _autocast(self) -> torch.autocast:
-        name = self.precision
+        dtype = getattr(torch, self.precision)
         # A captured graph must not point into autocast's cache of weights, which is freed on exit.
-        return torch.autocast(self.device.type, getattr(torch, name), enabled=name != "float32", cache_enabled=False)
+        return torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)

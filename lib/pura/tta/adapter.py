@@ -1,11 +1,11 @@
-"""What every method shares: taking over a module's BatchNorm layers without changing anything that the module stores.
+"""The base class of adapters, which take over a module's BatchNorm layers without changing what the module stores.
 
-An adapter shadows each layer's `forward` with an instance attribute and keeps all it learns in `state`. So the
-host's `state_dict` stays the checkpoint's, and removing the adapter is deleting attributes.
+An adapter shadows each layer's `forward` with an instance attribute, and keeps all that it learns in `state`. So the
+module's `state_dict` stays the checkpoint's, and removing the adapter only deletes attributes.
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,47 +13,77 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
+from pura import migrations
 from pura.errors import PuraError, check_format
 from pura.tta.norms import Layer, find_layers, has_statistics, is_plain, normalize_with, source_statistics
 from pura.tta.parts.own_forward import OwnForward
+from pura.tta.tracked_frame import TrackedFrame
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
 
 
 class _Shadow(functools.partial[Any]):
     """Marks a `forward` as ours. Unlike a closure, it follows `deepcopy` to the copied adapter."""
 
 
+@dataclass(frozen=True)
+class Traits:
+    """What an adapter needs, and where it can run."""
+
+    is_static: bool = True  # it reads no tensor's value and takes no gradient, so CUDA graphs and ONNX can hold it
+    takes_gradients: bool = False  # if so, LayerNorm and GroupNorm adapt too
+    is_random: bool = False
+    suits_trackers: bool = True
+    adapts_backbone: bool = False  # a tracker gives it the whole network, and a search region before the template
+
+
 @dataclass(eq=False, repr=False)
 class Adapter:
-    """The method `none`, and the base of all others."""
+    """Changes how a torch module computes. This base class is the method `none`.
+
+    A subclass overrides `normalize` to choose BatchNorm's statistics, and `start` to add tensors to `state`. On one of
+    our trackers it may also override `on_first_frame` and `on_frame`. Its annotated attributes are its options.
+
+    Attributes:
+        module: The module that adapts.
+        layers: One or more shell patterns for the names of the layers that adapt.
+        norms: The chosen BatchNorm layers, in the order that `normalize` counts them.
+        state: All that it has learnt, as tensors by name.
+        modalities: On our trackers, "visible" or "thermal" for each sample that an encoder's layer now sees.
+    """
 
     module: nn.Module
     layers: str | list[str] = "*"
 
-    adapts_layers: ClassVar[bool] = False
-    input_stage: ClassVar[str | None] = None  # on a tracker, the correction that its frames get first
-    takes_slots: ClassVar[bool] = True  # whether `normalize` also works on a state with a row for each sample
-    signal_names: ClassVar[tuple[str, ...]] = ()  # the entries of `state` that `signals` reports
-    trains_affine: ClassVar[bool] = False  # if so, LayerNorm and GroupNorm adapt too
-    whole_network: ClassVar[bool] = False  # on a tracker, whether it is given more than the head
-    needs_first_search: ClassVar[bool] = False  # whether it should see a search region before the template
-    static_step: ClassVar[bool] = True  # no host reads, no gradient: fit for CUDA graphs and ONNX
-    for_trackers: ClassVar[bool] = True
-    is_random: ClassVar[bool] = False
-    revision: ClassVar[int] = 1  # raised when a correction changes its results, so that stored ones are not reused
+    traits: ClassVar[Traits] = Traits()
+    takes_slots: ClassVar[bool] = True  # whether it also works on a state with a row for each sample
+    revision: ClassVar[int] = 1  # raised when its results change, so that stored ones are not added to
 
     def __init_subclass__(cls) -> None:
-        if "normalize" in vars(cls) and "adapts_layers" not in vars(cls):
-            cls.adapts_layers = True
-        if "takes_slots" not in vars(cls):  # whatever it overrides may be written for one target
+        overrides_code = any(callable(value) for name, value in vars(cls).items() if not name.startswith("__"))
+        if overrides_code and "takes_slots" not in vars(cls):  # that code may be written for one target
             cls.takes_slots = False
 
+    @classmethod
+    def adapts_layers(cls) -> bool:
+        """Whether it takes over any normalisation layer."""
+        return cls.normalize is not Adapter.normalize or cls.traits.takes_gradients
+
+    @classmethod
+    def watches_frames(cls) -> bool:
+        """Whether a tracker must tell it of each frame's box."""
+        return cls.on_first_frame is not Adapter.on_first_frame or cls.on_frame is not Adapter.on_frame
+
+    @classmethod
+    def has_static_step(cls, options: dict[str, Any]) -> bool:
+        """Whether it can be exported, or captured in a CUDA graph, with these options."""
+        return cls.traits.is_static and not cls.watches_frames()
+
     def __post_init__(self) -> None:
-        chosen = find_layers(self.module, self.layers, self.trains_affine) if self.adapts_layers else {}
+        chosen = find_layers(self.module, self.layers, self.traits.takes_gradients) if self.adapts_layers() else {}
         self.named_layers: dict[str, Layer] = chosen
         self.norms: list[Layer] = list(filter(has_statistics, chosen.values()))
-        self.frame_signals: Mapping[str, float] = {}  # from a tracker's input stage
+        self.modalities: tuple[str, ...] = ()
         self._shadowed: list[tuple[nn.Module, Any]] = []
         self._hooks: list[RemovableHandle] = []
         if any(isinstance(vars(part).get("forward"), _Shadow) for part in (self.module, *self.norms)):
@@ -78,6 +108,7 @@ class Adapter:
         self._source_changed = False
         with torch.inference_mode(False), torch.no_grad():
             self.state = {"updates": torch.zeros((), dtype=torch.int64, device=self.device)}
+            self.prepare()
             self.start()
         self._lasting = set(self.state)
         self._update_axes = self.state["updates"].ndim
@@ -94,16 +125,7 @@ class Adapter:
 
     def signals(self) -> dict[str, float]:
         """What the method has measured of the latest input. Reading it synchronises with the device."""
-        return {**self.frame_signals, **{name: float(self.state[name]) for name in self.signal_names}}
-
-    @classmethod
-    def adapts_behind_input_stage(cls, options: dict[str, Any]) -> bool:
-        """Whether it changes the network of a tracker whose frames it can reach."""
-        return cls.adapts_layers or not cls.static_step
-
-    @classmethod
-    def has_static_step(cls, options: dict[str, Any]) -> bool:
-        return cls.static_step
+        return {}
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of everything learnt, in types that `torch.load(weights_only=True)` reads."""
@@ -113,7 +135,9 @@ class Adapter:
         return {"format": STATE_FORMAT, "adapter": self._identity(), "tensors": tensors}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
+        """Goes on from a `state_dict`. Raises `PuraError` if another method or other layers saved it."""
         check_format(saved["format"], STATE_FORMAT, "the adapter's state")
+        saved = migrations.adapter_state(saved)
         self.follow_source()
         tensors = saved["tensors"]
         fits = all(tensors[name].shape == value.shape for name, value in self.state.items() if name in tensors)
@@ -129,8 +153,17 @@ class Adapter:
                     dtype = self.dtype if value.is_floating_point() else value.dtype
                     self.state[name] = value.to(self.device, dtype, copy=True)
 
+    def prepare(self) -> None:
+        """Sets up what one of our base classes needs. It runs before `start`, which need not call `super()`."""
+
     def start(self) -> None:
-        """Add the method's own tensors to `state`."""
+        """Adds the method's own tensors to `state`. It runs at every reset."""
+
+    def on_first_frame(self, frame: TrackedFrame) -> None:
+        """Learns from a sequence's first frame, whose true box is known."""
+
+    def on_frame(self, frame: TrackedFrame) -> None:
+        """Learns from a later frame, once the tracker has decided its box."""
 
     def bind(self, state: dict[str, Tensor]) -> None:
         """Work on these tensors from now on. An export binds its inputs here."""
@@ -145,10 +178,11 @@ class Adapter:
         """Bring `state` up to date, for a method that puts work off."""
 
     def normalize(self, index: int, x: Tensor) -> Tensor:
-        """Stand in for layer `index`."""
-        raise NotImplementedError
+        """Stands in for `self.norms[index]` on an N × C × ... input. By default it uses the source statistics."""
+        return normalize_with(self.norms[index], x, *source_statistics(self.norms[index], x.dtype))
 
     def attach(self) -> None:
+        """Takes over the chosen layers."""
         for index, (name, layer) in enumerate(zip(self.named_layers, self.norms, strict=False)):
             normalize = functools.partial(self._layer_forward, index)
             if is_plain(layer):
@@ -158,6 +192,7 @@ class Adapter:
         self._hooks = [part.register_load_state_dict_post_hook(self._note_new_source) for part in self.module.modules()]
 
     def shadow(self, part: nn.Module, forward: Callable[..., Any], *arguments: Any) -> None:
+        """Replaces `part.forward` with `forward`, bound to `arguments`, until the adapter is removed."""
         self._shadowed.append((part, vars(part).get("forward")))
         part.forward = _Shadow(forward, *arguments)
 
@@ -182,8 +217,8 @@ class Adapter:
         if input.dtype == self.dtype and input.device == self.device and input.numel() and not self._source_changed:
             return self.normalize(index, input)
         self.follow_module()
-        x, layer = input.to(self.dtype), self.norms[index]
-        output = self.normalize(index, x) if x.numel() else normalize_with(layer, x, *source_statistics(layer, x.dtype))
+        x = input.to(self.dtype)
+        output = self.normalize(index, x) if x.numel() else Adapter.normalize(self, index, x)
         return output.to(input.dtype)
 
     def _placement(self) -> tuple[torch.device, torch.dtype]:
@@ -191,7 +226,5 @@ class Adapter:
         return like.device, torch.promote_types(like.dtype, torch.float32)
 
     def _identity(self) -> list[Any]:
-        return [
-            type(self).__name__,
-            {name: len(layer.running_mean) for name, layer in zip(self.named_layers, self.norms, strict=False)},
-        ]
+        widths = {name: len(layer.running_mean) for name, layer in zip(self.named_layers, self.norms, strict=False)}
+        return [type(self).__name__, widths]

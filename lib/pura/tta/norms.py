@@ -35,6 +35,7 @@ def find_layers(module: nn.Module, patterns: str | Iterable[str], with_affine_no
 
 
 def has_statistics(layer: nn.Module) -> bool:
+    """Whether a layer is a BatchNorm of some kind, with running statistics."""
     stored = all(isinstance(getattr(layer, name, None), Tensor) for name in ("running_mean", "running_var"))
     return stored and "InstanceNorm" not in type(layer).__name__
 
@@ -45,10 +46,12 @@ def is_plain(layer: Layer) -> bool:
 
 
 def values_per_channel(x: Tensor) -> int:
+    """How many values of an N × C × ... input each channel's statistics are taken over."""
     return x.numel() // x.shape[1]
 
 
 def reduced_axes(x: Tensor) -> list[int]:
+    """All axes of an N × C × ... input but the channels'."""
     return [0, *range(2, x.ndim)]
 
 
@@ -66,7 +69,7 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def moments_of_each(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The same for each sample, N × C."""
+    """The mean and biased variance of each sample's channels, each N × C, without gradient."""
     x = x.detach() if x.requires_grad else x
     if torch.compiler.is_compiling() or not x.is_cpu:
         variance, mean = torch.var_mean(x.reshape(*x.shape[:2], -1), 2, correction=0)
@@ -79,15 +82,17 @@ def moments_of_each(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def all_finite(*values: Tensor) -> Tensor:
-    """As a tensor, to spare a device synchronisation."""
+    """Whether all values are finite. It is a tensor, to spare a device synchronisation."""
     return torch.stack([value.detach().sum() for value in values]).sum().abs() < math.inf
 
 
 def epsilon(layer: Layer) -> float:
+    """What a layer adds to the variance."""
     return getattr(layer, "eps", 1e-5)  # OSTrack's frozen layer has it written into its forward
 
 
 def affine(layer: Layer, dtype: torch.dtype) -> tuple[Tensor | None, Tensor | None]:
+    """A layer's scale and shift in this precision, each None if it has none."""
     weight, bias = getattr(layer, "weight", None), getattr(layer, "bias", None)
     if weight is None or weight.dtype == dtype:
         return weight, bias
@@ -95,6 +100,7 @@ def affine(layer: Layer, dtype: torch.dtype) -> tuple[Tensor | None, Tensor | No
 
 
 def source_statistics(layer: Layer, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """A layer's running mean and variance from the checkpoint, each of shape (C,)."""
     return layer.running_mean.detach().to(dtype), layer.running_var.detach().to(dtype)
 
 
@@ -111,6 +117,7 @@ def normalize_with(layer: Layer, x: Tensor, mean: Tensor, variance: Tensor) -> T
 
 
 def scale_and_shift(layer: Layer, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    """The factor and the offset that normalise with these statistics and apply the layer's own."""
     weight, bias = affine(layer, mean.dtype)
     scale = (variance + epsilon(layer)).rsqrt() * (1 if weight is None else weight)
     return scale, (0 if bias is None else bias) - mean * scale

@@ -10,11 +10,12 @@ from pura.tta.adapter import Adapter
 
 
 class SlotStates:
-    """For a method that `takes_slots`. Between calls, the adapter shows the state of slot 0."""
+    """The states of a method that `takes_slots`. Between calls, the adapter shows the state of slot 0."""
 
     def __init__(self, adapter: Adapter, slots: int) -> None:
         adapter.reset()
-        self.adapter, self.fresh = adapter, dict(adapter.state)
+        self.adapter = adapter
+        self.fresh = dict(adapter.state)
         with torch.inference_mode(False):
             self.rows = {name: torch.stack([value] * slots) for name, value in self.fresh.items()}
             self.first = {name: rows[0] for name, rows in self.rows.items()}
@@ -26,6 +27,13 @@ class SlotStates:
 
     def updates(self, slot: int) -> Tensor:
         return self.rows["updates"][slot]
+
+    def signals(self, slot: int) -> dict[str, float]:
+        self.adapter.bind({name: rows[slot] for name, rows in self.rows.items()})
+        try:
+            return self.adapter.signals()
+        finally:
+            self.adapter.bind(self.first)
 
     @contextlib.contextmanager
     def using(self, slots: Tensor, adapts: Tensor) -> Iterator[None]:
@@ -43,7 +51,7 @@ class SlotStates:
 
 
 class OneState:
-    """The same for a single target, and for any method."""
+    """The state of a single target, which works with any method."""
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
@@ -53,6 +61,9 @@ class OneState:
 
     def updates(self, slot: int) -> Tensor:
         return self.adapter.state["updates"]
+
+    def signals(self, slot: int) -> dict[str, float]:
+        return self.adapter.signals()
 
     @contextlib.contextmanager
     def using(self, slots: Tensor, adapts: Tensor) -> Iterator[None]:

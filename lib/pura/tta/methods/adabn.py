@@ -12,6 +12,8 @@ from pura.tta.norms import moments, moments_of_each, normalize_with, source_stat
 
 @dataclass(eq=False, repr=False)
 class AdaBN(Adapter):
+    """Normalises with the pooled statistics of all inputs since the last reset."""
+
     as_in_pura: bool = False  # frames weigh alike, and the checkpoint's variance counts as one
 
     takes_slots = True
@@ -22,12 +24,15 @@ class AdaBN(Adapter):
             self.state[f"count.{index}"] = torch.zeros_like(self.state["updates"])
 
     def normalize(self, index: int, x: Tensor) -> Tensor:
-        statistics, count = self.state[f"statistics.{index}"], self.state[f"count.{index}"]
+        statistics = self.state[f"statistics.{index}"]
+        count = self.state[f"count.{index}"]
         new = values_per_channel(x[:1] if self.has_rows else x)
         if new > 1:
             mean, variance = moments_of_each(x) if self.has_rows else moments(x)
-            new, (old_mean, old_variance) = 1 if self.as_in_pura else new, statistics.unbind(-2)
-            weight, gap = new / (count[..., None] + new).to(self.dtype), mean - old_mean
+            new = 1 if self.as_in_pura else new
+            old_mean, old_variance = statistics.unbind(-2)
+            weight = new / (count[..., None] + new).to(self.dtype)
+            gap = mean - old_mean
             share = weight / (1 + weight) if self.as_in_pura else weight
             pooled = torch.lerp(old_variance, variance, share) + share * (1 - share) * gap**2
             merged = torch.stack([old_mean + weight * gap, pooled], -2)

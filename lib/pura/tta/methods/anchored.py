@@ -11,6 +11,8 @@ from pura.tta.parts.options import Fraction
 
 @dataclass(eq=False, repr=False)
 class Anchored(Pura):
+    """Normalises with a blend of PURA's statistics and `source_share` of the source's."""
+
     source_share: Fraction = 0.7
 
     takes_slots = True

@@ -10,14 +10,16 @@ from torch import Tensor
 
 from pura.errors import PuraError
 from pura.tta.norms import affine, all_finite, epsilon, normalize_with, source_statistics
+from pura.tta.parts.call import Call
 from pura.tta.parts.class_statistics import Membership, UpdateAndNormalize, pooled
 from pura.tta.parts.options import Fraction, NonNegative, by_classes
 from pura.tta.parts.running_statistics import RunningStatistics
-from pura.tta.parts.whole_module import Call
 
 
 @dataclass(eq=False, repr=False)
 class BalancedBN(RunningStatistics):
+    """Updates each predicted class's statistics at the rate `eta`, and normalises with their mean."""
+
     eta: NonNegative | None = None
     gamma: Fraction | None = None
     labels: Callable[[Any], Tensor] | None = None
@@ -46,13 +48,15 @@ class BalancedBN(RunningStatistics):
     def run_as(
         self, network: str, call: Call, membership: Membership | None = None, weights: dict[str, Tensor] | None = None
     ) -> Any:
-        """With the statistics kept under the name `network`, which are updated if there are labels."""
+        """Runs the module with the statistics of `network`, which are updated if there are labels."""
         self._membership = membership
         with self.acting_as(network, updating=membership is not None):
             return self.run(call, weights)
 
     def normalize(self, index: int, x: Tensor) -> Tensor:
-        layer, membership, key = self.norms[index], self._membership, self.statistics_key(index)
+        layer = self.norms[index]
+        membership = self._membership
+        key = self.statistics_key(index)
         statistics = self.state.get(key)
         if self.updating and membership and membership.fits(x):
             classes = len(membership.rate)

@@ -10,6 +10,8 @@ from pura.tta.norms import moments_of_each, normalize_by_batch, normalize_with
 
 @dataclass(eq=False, repr=False)
 class BatchStatistics(Adapter):
+    """Normalises each input with its own mean and variance."""
+
     takes_slots = True
 
     def normalize(self, index: int, x: Tensor) -> Tensor:

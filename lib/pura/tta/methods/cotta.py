@@ -8,14 +8,17 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
+from pura.tta.norms import normalize_by_batch
+from pura.tta.parts.call import Call
 from pura.tta.parts.nested import map_tensors
 from pura.tta.parts.options import Fraction, by_classes
 from pura.tta.parts.self_training import SelfTraining
-from pura.tta.parts.whole_module import Call
 
 
 @dataclass(eq=False, repr=False)
 class Cotta(SelfTraining):
+    """Trains all weights against the teacher's output, which is averaged over augmentations when unsure."""
+
     confidence: Fraction | None = None
     draws: Annotated[int, Field(ge=1, le=1000)] = 32
     teacher_decay: Fraction = 0.999
@@ -43,6 +46,9 @@ class Cotta(SelfTraining):
             self.ema_update(self.teacher, self.teacher_decay)
             self._restore(self.to_restore(classes))
         return output
+
+    def normalize(self, index: int, x: Tensor) -> Tensor:
+        return normalize_by_batch(self.norms[index], x)
 
     def loss(self, student: Tensor, teacher: Tensor) -> Tensor:
         return functional.cross_entropy(student, teacher.softmax(1))

@@ -5,12 +5,11 @@ search region's own statistics, and a template takes those of the search region 
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from pura.tta.adapter import Adapter
+from pura.tta.adapter import Adapter, Traits
 from pura.tta.norms import moments_of_each, normalize_with, source_statistics
 from pura.tta.parts.early_layers import EarlyLayers
 from pura.tta.parts.options import Bounds, Fraction
@@ -22,14 +21,14 @@ _FAR = 1e6
 
 @dataclass(eq=False, repr=False)
 class EarlyBN(Adapter):
+    """Moves the early layers' statistics towards the input's, as far as the first layer measures a shift."""
+
     shift_range: Bounds = (0.8, 1.6)  # from no correction to the full one
     first_weight: Fraction = 0.85
     early_weight: Fraction = 0.3
 
-    whole_network = True
-    needs_first_search = True
+    traits = Traits(adapts_backbone=True)
     takes_slots = True
-    signal_names: ClassVar[tuple[str, ...]] = ("shift",)
 
     def __post_init__(self) -> None:
         self.early = EarlyLayers()
@@ -43,13 +42,15 @@ class EarlyBN(Adapter):
             self._forget(index)
 
     def normalize(self, index: int, x: Tensor) -> Tensor:
-        layer, role = self.norms[index], self.early.role_of(index, x.shape[2:].numel())
+        layer = self.norms[index]
+        role = self.early.role_of(index, x.shape[2:].numel())
         if role is None:
             return normalize_with(layer, x, layer.running_mean.to(x.dtype), layer.running_var.to(x.dtype))
         if role.is_larger or f"seen.{index}" not in self.state:
             self._forget(index)
         # Where the state has a row for each slot, a slot's samples are its streams.
-        own, reference = _own_statistics(x), self._sources[index]
+        own = _own_statistics(x)
+        reference = self._sources[index]
         own = own.unflatten(0, (*self.state["shift"].shape, -1))
         if role.is_template:
             own = self._recalled(index, own, role.is_first)
@@ -61,11 +62,16 @@ class EarlyBN(Adapter):
         blended = torch.lerp(reference, own, weight if weight.numel() == x.shape[0] else weight.mean()).flatten(0, -3)
         return normalize_with(layer, x, *(blended[0].unbind() if x.shape[0] == 1 else blended.unbind(1)))
 
+    def signals(self) -> dict[str, float]:
+        return {"shift": float(self.state["shift"])}
+
     def _measure(self, own: Tensor, source: Tensor, is_template: bool) -> None:
         """How far the mean has moved, in the source's variance, and how much contrast is lost, as a logarithm."""
-        (mean, variance), total = own.unbind(-2), source[1].sum()
+        mean, variance = own.unbind(-2)
+        total = source[1].sum()
         shift = (mean - source[0]).square().sum(-1) / total - (variance.sum(-1) / total + 1e-4).log() / 2
-        shift, (low, high) = shift.nan_to_num(0, 0, 0), self.shift_range
+        shift = shift.nan_to_num(0, 0, 0)
+        low, high = self.shift_range
         strength = ((shift - low) / max(high - low, 1e-6)).clamp(0, 1)[..., None, None]
         self._weights = strength * self.early_weight, strength * self.first_weight
         if not is_template:
@@ -81,18 +87,17 @@ class EarlyBN(Adapter):
 
     def _recalled(self, index: int, own: Tensor, is_first: bool) -> Tensor:
         """For each template, the nearest search region's statistics; its own, before any search region is seen."""
-        shape, own, seen = own.shape, own.flatten(0, -3), self.state[f"seen.{index}"].flatten(0, -3)  # of one slot
+        shape = own.shape
+        own = own.flatten(0, -3)
+        seen = self.state[f"seen.{index}"].flatten(0, -3)  # of one slot
         if is_first:
-            roots = [torch.cat([one[:, 0], one[:, 1].abs().sqrt()], 1) for one in (own, seen)]
+            roots = [torch.cat([statistics[:, 0], statistics[:, 1].abs().sqrt()], 1) for statistics in (own, seen)]
             distance = (roots[0][:, None] - roots[1]).square().sum(2).nan_to_num(_FAR).clamp_max(_FAR - 1)
             self._nearest = torch.where(seen[:, 1, 0] >= 0, distance, _FAR).argmin(1)
         if len(self._nearest) != len(own):
             return own.view(shape)
         recalled = seen.index_select(0, self._nearest)
         return torch.where(recalled[:, 1:, :1] >= 0, recalled, own).view(shape)
-
-    def _identity(self) -> list[Any]:
-        return ["Auto", *super()._identity()[1:]]  # the name under which released states know it
 
     def _forget(self, index: int) -> None:
         """A negative variance marks an empty place."""

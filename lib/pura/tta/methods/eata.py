@@ -9,20 +9,23 @@ from pydantic import SkipValidation
 from torch import Tensor
 
 from pura.errors import PuraError
+from pura.tta.adapter import Traits
 from pura.tta.methods.eta import Eta
 from pura.tta.methods.pl import pseudo_label_loss
+from pura.tta.parts.call import Call
 from pura.tta.parts.options import Count, NonNegative, by_classes
-from pura.tta.parts.whole_module import Call
 
 
 @dataclass(eq=False, repr=False)
 class Eata(Eta):
+    """ETA with a Fisher penalty, which it computes from the `clean` batches."""
+
     clean: SkipValidation[Iterable[Tensor]] = ()
     penalty: NonNegative | None = None
     clean_batches: Count | None = None  # how many of them to use
     average: bool = True
 
-    for_trackers = False
+    traits = Traits(is_static=False, takes_gradients=True, suits_trackers=False)
 
     def attach(self) -> None:
         super().attach()

@@ -14,12 +14,16 @@ from pura.tta.parts.whole_module import entropy
 
 @dataclass(eq=False, repr=False)
 class Eta(Tent):
+    """Tent with two filters: on a sample's entropy, and on its likeness to the samples already used."""
+
     entropy_share: Fraction = 0.4
     similarity: NonNegative | None = None
     margin: NonNegative | None = field(default=None, kw_only=True)  # E₀ itself, in place of a share of ln K
 
     def loss(self, logits: Tensor) -> Tensor | None:
-        classes, probabilities, entropies = logits.shape[1], logits.detach().softmax(1), entropy(logits)
+        classes = logits.shape[1]
+        probabilities = logits.detach().softmax(1)
+        entropies = entropy(logits)
         margin = self.entropy_share * math.log(classes) if self.margin is None else self.margin
         kept = entropies < margin
         typical = self.state.get("typical")

@@ -8,20 +8,23 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pura.tta.adapter import Traits
+from pura.tta.parts.call import Call
 from pura.tta.parts.features import ReadsFeatures
 from pura.tta.parts.nested import map_tensors
 from pura.tta.parts.options import Count
-from pura.tta.parts.whole_module import Call
 
 _MAX_ROUNDS, _TOLERANCE = 100, 1e-8
 
 
 @dataclass(eq=False, repr=False)
 class Lame(ReadsFeatures):
+    """Refines a batch's predictions over each sample's nearest `neighbours` in feature space."""
+
     neighbours: Count = 5
     classifier: str | None = None
 
-    adapts_layers = False
+    traits = Traits(is_static=False, suits_trackers=False)
 
     @torch.no_grad()
     def step(self, call: Call) -> Any:
@@ -37,7 +40,9 @@ class Lame(ReadsFeatures):
 
 def _refine(probabilities: Tensor, affinity: Tensor) -> Tensor:
     """The logarithm of the assignment that the bound's iteration settles on."""
-    prior, assignment, before = (probabilities + 1e-10).log(), probabilities, math.inf
+    prior = (probabilities + 1e-10).log()
+    assignment = probabilities
+    before = math.inf
     for _ in range(_MAX_ROUNDS):
         evidence = prior + affinity @ assignment
         logarithm = evidence.log_softmax(1)

@@ -7,19 +7,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pura.tta.adapter import Traits
 from pura.tta.norms import epsilon, normalize_with, values_per_channel
+from pura.tta.parts.call import Call
 from pura.tta.parts.memory import EMPTY, Remembering, of_largest_classes
 from pura.tta.parts.options import Fraction, NonNegative
 from pura.tta.parts.sample_moments import batch_moments, sample_moments
-from pura.tta.parts.whole_module import Call, entropy
+from pura.tta.parts.whole_module import entropy
 
 
 @dataclass(eq=False, repr=False)
 class Note(Remembering):
+    """Normalises each sample on its own where it differs clearly, and trains on its memory."""
+
     momentum: Fraction = 0.01
     tolerance: NonNegative = 4
 
-    is_random = True
+    traits = Traits(is_static=False, takes_gradients=True, is_random=True, suits_trackers=False)
 
     def step(self, call: Call) -> Any:
         with torch.no_grad():
@@ -33,7 +37,9 @@ class Note(Remembering):
         return output
 
     def normalize(self, index: int, x: Tensor) -> Tensor:
-        layer, count, positions = self.norms[index], values_per_channel(x), x[0, 0].numel()
+        layer = self.norms[index]
+        count = values_per_channel(x)
+        positions = x[0, 0].numel()
         own_mean, own_variance = sample_moments(x)
         mean, variance = self.running(index)
         if self.updating and count > 1:
@@ -41,14 +47,16 @@ class Note(Remembering):
             variance = variance * (count / (count - 1))
             self.move_running(index, mean, variance, self.momentum)
         if positions > 1:
-            own_variance, padded = own_variance * (positions / (positions - 1)), variance + epsilon(layer)
+            own_variance = own_variance * (positions / (positions - 1))
+            padded = variance + epsilon(layer)
             mean = mean + _beyond(own_mean - mean, self.tolerance * (padded / positions).sqrt())
             noise = self.tolerance * padded * math.sqrt(2 / (positions - 1))
             variance = (variance + _beyond(own_variance - variance, noise)).clamp_min(0)
         return normalize_with(layer, x, mean, variance)
 
     def _offer(self, sample: Tensor, logits: Tensor) -> None:
-        label, stored = int(logits.argmax()), self.state["classes"].tolist()
+        label = int(logits.argmax())
+        stored = self.state["classes"].tolist()
         seen = self.state.setdefault("seen", torch.zeros_like(logits, dtype=torch.int64))
         seen[label] += 1
         if EMPTY in stored:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pura.errors import PuraError
+from pura.tta.adapter import Traits
 from pura.tta.methods.cotta import Cotta
 from pura.tta.parts.options import NonNegative
 
@@ -22,11 +23,13 @@ IMAGENET_SETTINGS = {"restore": 0.003, "prior_weight": 1e-11, "optimizer": "sgd"
 
 @dataclass(eq=False, repr=False)
 class Petal(Cotta):
+    """CoTTA that is held near a `posterior` of the weights, which `weight_posterior` computes."""
+
     optimizer: Literal["adam", "adamw", "sgd"] | None = None  # type: ignore[assignment]
     posterior: SkipValidation[Mapping[str, Tensor] | None] = None
     prior_weight: NonNegative | None = None
 
-    for_trackers = False
+    traits = Traits(is_static=False, takes_gradients=True, is_random=True, suits_trackers=False)
     knows_source = True
 
     def __post_init__(self) -> None:
@@ -40,7 +43,9 @@ class Petal(Cotta):
     def starting_weights(self) -> dict[str, Tensor]:
         if self.posterior is None:
             raise PuraError("petal needs the weights' posterior; pass posterior=pura.weight_posterior(model, epoch)")
-        own, self.variances, means = self.trainable(), {}, {}
+        own = self.trainable()
+        self.variances = {}
+        means = {}
         for name, value in own.items():
             if name not in self.posterior or self.posterior[name].shape != (2, *value.shape):
                 raise PuraError("this posterior is another model's; compute it again with weight_posterior")
@@ -69,7 +74,7 @@ class Petal(Cotta):
 def weight_posterior(
     module: nn.Module, epoch: Callable[[], Iterable[tuple[Tensor, Tensor]]], epochs: int = 5, lr: float = 8e-4
 ) -> dict[str, Tensor]:
-    """For `petal`: each weight's mean and variance, stacked, over the ends of a few more epochs of SGD on a copy.
+    """The posterior for `petal`: each weight's mean and variance, stacked, over a few more epochs on a copy.
 
     `epoch()` gives shuffled batches of source images with their labels.
     """

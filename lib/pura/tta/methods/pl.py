@@ -9,10 +9,13 @@ from pura.tta.methods.tent import Tent
 
 
 def pseudo_label_loss(logits: Tensor) -> Tensor:
+    """The cross-entropy of N × classes logits with their own most likely classes."""
     return functional.cross_entropy(logits, logits.argmax(1))
 
 
 @dataclass(eq=False, repr=False)
 class PseudoLabel(Tent):
+    """Tent with the pseudo-label loss."""
+
     def loss(self, logits: Tensor) -> Tensor:
         return pseudo_label_loss(logits)

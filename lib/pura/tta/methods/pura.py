@@ -18,6 +18,8 @@ from pura.tta.parts.statistics_table import StatisticsTable
 
 @dataclass(eq=False, repr=False)
 class Pura(StatisticsTable):
+    """The paper's method. A variant overrides one of its algorithms: `fast_update`, `recover` or `scale_momentum`."""
+
     momentum: Fraction = 0.1  # m
     interval: Annotated[int, Field(ge=2, le=1000)] = 3  # K
     lr_mean: NonNegative = 1e-4  # η_μ
@@ -64,7 +66,8 @@ class Pura(StatisticsTable):
         """Algorithm 3: m grows while the mean eigenvalue L stays near its moving average λ̄."""
         m, average = self.state["momentum"], self.state["spread"]
         L = eigenvalues.sum(-2, keepdim=True) / self.interval
-        due, has_average = due & self.is_finite(L), average >= 0
+        due = due & self.is_finite(L)
+        has_average = average >= 0
         r = (1 + self.threshold - (average - L).abs()).clamp(*self.scale_range)
         low, high = self.momentum_range or (self.momentum, min(1.1 * self.momentum, 1.0))
         self.assign("momentum", (r * m).clamp(low, high), where=due & has_average)

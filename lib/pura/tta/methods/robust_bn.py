@@ -6,13 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pura.tta.parts.call import Call
 from pura.tta.parts.options import Fraction
 from pura.tta.parts.running_statistics import RunningStatistics
-from pura.tta.parts.whole_module import Call
 
 
 @dataclass(eq=False, repr=False)
 class RobustBN(RunningStatistics):
+    """Predicts with running statistics, and then moves them by `momentum`."""
+
     momentum: Fraction = 0.05
 
     @torch.no_grad()

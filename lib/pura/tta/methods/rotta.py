@@ -8,19 +8,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pura.tta.adapter import Traits
+from pura.tta.parts.call import Call
 from pura.tta.parts.memory import EMPTY, Remembering, of_largest_classes
 from pura.tta.parts.options import Count, Fraction
 from pura.tta.parts.self_training import SelfTraining
-from pura.tta.parts.whole_module import Call, entropy
+from pura.tta.parts.whole_module import entropy
 
 _ENTROPIES = "doubts"  # their key in saved states
 
 
 @dataclass(eq=False, repr=False)
 class Rotta(Remembering, SelfTraining):
+    """Answers with the teacher, and trains the student on the memory every `interval` samples."""
+
     momentum: Fraction = 0.05
     teacher_decay: Fraction = 0.999
     interval: Count = 64
+
+    traits = Traits(is_static=False, takes_gradients=True, is_random=True, suits_trackers=False)
 
     def start(self) -> None:
         super().start()
@@ -43,7 +49,9 @@ class Rotta(Remembering, SelfTraining):
         return self.normalize_robustly(index, x, self.momentum)
 
     def _offer(self, sample: Tensor, logits: Tensor) -> None:
-        label, stored, classes = int(logits.argmax()), self.state["classes"].tolist(), len(logits)
+        label = int(logits.argmax())
+        stored = self.state["classes"].tolist()
+        classes = len(logits)
         uncertainty = float(entropy(logits[None])) / math.log(classes)
         own = [slot for slot, other in enumerate(stored) if other == label]
         is_short = len(own) < self.capacity / classes
@@ -55,7 +63,8 @@ class Rotta(Remembering, SelfTraining):
             if scores[slot] <= 0.5 + uncertainty:
                 return
         self.store(slot, sample, label)
-        self.state["ages"][slot], self.state[_ENTROPIES][slot] = 0, uncertainty
+        self.state["ages"][slot] = 0
+        self.state[_ENTROPIES][slot] = uncertainty
 
     def _learn(self, memory: Call) -> None:
         with torch.no_grad():

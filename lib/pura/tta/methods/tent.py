@@ -7,13 +7,16 @@ from typing import Any
 from torch import Tensor
 
 from pura.errors import PuraError
-from pura.tta.norms import normalize_with, source_statistics
+from pura.tta.norms import normalize_by_batch, normalize_with, source_statistics
+from pura.tta.parts.call import Call
 from pura.tta.parts.learner import Learner
-from pura.tta.parts.whole_module import Call, entropy
+from pura.tta.parts.whole_module import entropy
 
 
 @dataclass(eq=False, repr=False)
 class Tent(Learner):
+    """Normalises by the batch, and takes one step on each call to lower the output's entropy."""
+
     # PURA's authors take a score map after its sigmoid, add its column sums' entropy, and train the fusion layer too.
     as_in_pura: bool = field(default=False, kw_only=True)
 
@@ -36,4 +39,4 @@ class Tent(Learner):
     def normalize(self, index: int, x: Tensor) -> Tensor:
         if self.as_in_pura and self.norms[index] is self.named_layers.get("fusion"):
             return normalize_with(self.norms[index], x, *source_statistics(self.norms[index], x.dtype))
-        return super().normalize(index, x)
+        return normalize_by_batch(self.norms[index], x)

@@ -12,15 +12,18 @@ from pura.errors import PuraError
 from pura.tta.methods.balanced_bn import BalancedBN
 from pura.tta.methods.robust_bn import RobustBN
 from pura.tta.norms import moments, normalize_by_batch, normalize_with, values_per_channel
+from pura.tta.parts.call import Call
 from pura.tta.parts.options import Fraction, NonNegative, by_classes
 from pura.tta.parts.self_training import SelfTraining
-from pura.tta.parts.whole_module import Call, entropy
+from pura.tta.parts.whole_module import entropy
 
 _PLAIN_MOMENTUM = 0.1
 
 
 @dataclass(eq=False, repr=False)
 class Tribe(BalancedBN, SelfTraining):
+    """Trains on confident samples against the teacher's labels, and stays near the anchor's logits."""
+
     entropy_share: Fraction | None = None
     anchor_weight: NonNegative = 0.5
     # The switches of the paper's ablation.
@@ -76,5 +79,7 @@ class Tribe(BalancedBN, SelfTraining):
 
 @dataclass(eq=False, repr=False)
 class TribeMeanTeacher(Tribe):
+    """The paper's ablation, with a moving-average teacher in place of the anchor."""
+
     anchor_weight: NonNegative = 0
     teacher_decay: Fraction | None = field(default=0.999, kw_only=True)

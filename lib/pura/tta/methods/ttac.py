@@ -12,11 +12,12 @@ from pydantic import SkipValidation
 from torch import Tensor, nn
 
 from pura.errors import PuraError
+from pura.tta.adapter import Traits
 from pura.tta.norms import all_finite, normalize_with, source_statistics
+from pura.tta.parts.call import Call
 from pura.tta.parts.features import ReadsFeatures
 from pura.tta.parts.learner import Learner
 from pura.tta.parts.options import Count, Fraction, NonNegative
-from pura.tta.parts.whole_module import Call
 
 _GLOBAL_CAP, _LEAST_SEEN, _RIDGE_DIVISOR = 1280, 16, 30
 _MAX_ENTRIES = 2**28
@@ -24,7 +25,7 @@ _KEYS = "means", "covariances"
 
 
 class _OnSourceStatistics(ReadsFeatures):
-    """As in the code that TRIBE's authors released with their paper."""
+    """Keeps the source statistics, as does the code that TRIBE's authors released with their paper."""
 
     def normalize(self, index: int, x: Tensor) -> Tensor:
         return normalize_with(self.norms[index], x, *source_statistics(self.norms[index], x.dtype))
@@ -32,12 +33,15 @@ class _OnSourceStatistics(ReadsFeatures):
 
 @dataclass(eq=False, repr=False)
 class Ttac(_OnSourceStatistics, Learner):
+    """Trains against the divergence from the source `gaussians`, which `feature_gaussians` computes."""
+
     lr: NonNegative | None = 1e-5
     gaussians: SkipValidation[Mapping[str, Tensor] | None] = None
     confidence: Fraction = 0.9
     class_cap: Count | None = None
     classifier: str | None = None
 
+    traits = Traits(is_static=False, takes_gradients=True, suits_trackers=False)
     knows_source = True
     revision = 2
 
@@ -58,7 +62,8 @@ class Ttac(_OnSourceStatistics, Learner):
 
     def step(self, call: Call) -> Any:
         output = self.run(call, self.weights)
-        features, logits = self.take_features().to(self.dtype), self.scores(output).detach()
+        features = self.take_features().to(self.dtype)
+        logits = self.scores(output).detach()
         classes = logits.shape[1]
         if self.means.shape != (classes + 1, features.shape[1]):
             raise PuraError("these Gaussians are another model's; compute them again with feature_gaussians")
@@ -79,19 +84,23 @@ class Ttac(_OnSourceStatistics, Learner):
 
     def _update(self, index: int, features: Tensor, cap: int) -> tuple[Tensor, Tensor]:
         """A running Gaussian after these features, with their gradient."""
-        mean, covariance = self.state["means"][index].clone(), self.state["covariances"][index].clone()
+        mean = self.state["means"][index].clone()
+        covariance = self.state["covariances"][index].clone()
         # A batch larger than the cap would give the past a negative weight.
         rate = 1 / min(int(self.state["seen"][index].add_(len(features))), max(cap, len(features)))
         residuals = features - mean
         step = rate * residuals.sum(0)
         covariance = covariance + rate * (residuals.T @ residuals - len(features) * covariance) - step.outer(step)
-        self.state["means"][index], self.state["covariances"][index] = (mean + step).detach(), covariance.detach()
+        self.state["means"][index] = (mean + step).detach()
+        self.state["covariances"][index] = covariance.detach()
         return mean + step, covariance
 
     def _divergence(self, index: int, mean: Tensor, covariance: Tensor) -> Tensor:
         """KL(source ‖ target) + KL(target ‖ source). The determinants cancel."""
-        source, target, gap = self.covariances[index] + self.ridge, covariance + self.ridge, mean - self.means[index]
-        to_source, to_target = (torch.linalg.inv_ex(one).inverse for one in (source, target))
+        source = self.covariances[index] + self.ridge
+        target = covariance + self.ridge
+        gap = mean - self.means[index]
+        to_source, to_target = (torch.linalg.inv_ex(matrix).inverse for matrix in (source, target))
         return ((to_source * target + to_target * source).sum() + gap @ (to_source + to_target) @ gap) / 2 - len(gap)
 
 
@@ -102,8 +111,10 @@ class _Probe(_OnSourceStatistics):
 
 @torch.no_grad()
 def feature_gaussians(module: nn.Module, batches: Iterable[Tensor], classifier: str | None = None) -> dict[str, Tensor]:
-    """For `ttac`, from batches of source images."""
-    probe, features, labels = _Probe(module, classifier=classifier), [], []
+    """The Gaussians for `ttac`: the `means` and `covariances` of the features of N × 3 × H × W source batches."""
+    probe = _Probe(module, classifier=classifier)
+    features = []
+    labels = []
     try:
         for batch in batches:
             logits = probe.scores(probe.run(Call((batch,), {})))
@@ -118,5 +129,6 @@ def feature_gaussians(module: nn.Module, batches: Iterable[Tensor], classifier: 
     everything, predicted = torch.cat(features), torch.cat(labels)
     groups = [everything[predicted == label] for label in range(logits.shape[1])]
     groups = [group if len(group) else everything for group in (*groups, everything)]
-    means, covariances = [group.mean(0) for group in groups], [group.T.cov(correction=0) for group in groups]
+    means = [group.mean(0) for group in groups]
+    covariances = [group.T.cov(correction=0) for group in groups]
     return dict(zip(_KEYS, map(torch.stack, (means, covariances)), strict=True))

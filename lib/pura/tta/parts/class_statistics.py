@@ -41,7 +41,9 @@ class Membership:
 
 def balanced_update(statistics: Tensor, x: Tensor, membership: Membership, gamma: float) -> tuple[Tensor, Tensor]:
     """The class means and variances, 2 × K × C, after the features `x`; and each class's own step."""
-    (mean, variance), (own_mean, own_variance), rate = statistics, membership.class_moments(x), membership.rate
+    mean, variance = statistics
+    own_mean, own_variance = membership.class_moments(x)
+    rate = membership.rate
     gap = own_mean - mean
     step = rate * gap
     spread = torch.addcmul(rate * own_variance, step, gap - step)
@@ -84,7 +86,8 @@ class UpdateAndNormalize(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, to_output: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, old_means, new_means, step, mean, variance = context.saved_tensors
-        (membership, gamma, eps), classes = context.settings, len(new_means)
+        membership, gamma, eps = context.settings
+        classes = len(new_means)
         inverse = (variance + eps).rsqrt()
         scale = inverse if weight is None else inverse * weight
         _, to_weight, to_bias = torch.ops.aten.native_batch_norm_backward(
@@ -92,7 +95,8 @@ class UpdateAndNormalize(torch.autograd.Function):
         )
         to_x = None
         if context.needs_input_grad[0]:
-            rate, shared = membership.rate, gamma / membership.present
+            rate = membership.rate
+            shared = gamma / membership.present
             to_variance = -0.5 * scale * inverse * to_weight
             to_means = torch.addcmul(scale * to_bias / -classes, new_means - mean, to_variance, value=2 / (classes - 1))
             to_spread = to_variance * ((1 - gamma) * (1 - shared * rate.sum()) / classes + shared)

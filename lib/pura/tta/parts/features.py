@@ -10,9 +10,9 @@ from pura.tta.parts.whole_module import WholeModule
 
 
 class ReadsFeatures(WholeModule):
-    classifier: str | None
+    """An adapter that keeps the input of the layer `classifier` in each pass."""
 
-    for_trackers = False
+    classifier: str | None
 
     def attach(self) -> None:
         parts = dict(self.module.named_modules())
@@ -26,7 +26,7 @@ class ReadsFeatures(WholeModule):
         super().attach()
 
     def take_features(self) -> Tensor:
-        """Those of the latest pass. They are let go, since they may hold its graph."""
+        """The features of the latest pass. They are let go, since they may hold its graph."""
         return vars(self).pop("_features").flatten(1)
 
     def _remember_features(self, features: Tensor) -> Any:

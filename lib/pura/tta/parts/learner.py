@@ -8,26 +8,33 @@ import torch
 from torch import Tensor
 
 from pura.errors import PuraError
+from pura.tta.adapter import Traits
+from pura.tta.parts.call import Call
 from pura.tta.parts.nested import map_tensors
 from pura.tta.parts.options import NonNegative, by_classes
-from pura.tta.parts.whole_module import Call, WholeModule
+from pura.tta.parts.whole_module import WholeModule
 
 
 @dataclass(eq=False, repr=False)
 class Learner(WholeModule):
+    """An adapter that takes gradient steps on `self.weights`, its copies of the layers' scales and shifts.
+
+    A subclass overrides `step`, and calls `self.run(call, self.weights)` and `self.optimizer_step(loss, classes)`.
+    """
+
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     lr: NonNegative | None = None
 
-    trains_affine = True
-    knows_source: ClassVar[bool] = False  # whether it is given figures that hold for the module's present weights
+    traits = Traits(is_static=False, takes_gradients=True)
+    knows_source: ClassVar[bool] = False  # whether it is given statistics of the module's present weights
 
     def reset(self) -> None:
         if self.knows_source and getattr(self, "_source_changed", False):
-            raise PuraError("the module has new weights; remove() the adapter, and compute its source figures again")
+            raise PuraError("the module has new weights; remove() the adapter, and compute its source statistics again")
         super().reset()
 
-    def start(self) -> None:
-        super().start()
+    def prepare(self) -> None:
+        super().prepare()
         self.source = self.starting_weights()
         if not self.source:
             raise PuraError("these layers have no scale or shift to train; choose a method without gradients")
@@ -36,9 +43,11 @@ class Learner(WholeModule):
         if self.optimizer == "sgd":
             self._optimizer: torch.optim.Optimizer = torch.optim.SGD(trained, momentum=0.9, foreach=True)
         else:
-            self._optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[self.optimizer](
-                trained, foreach=True
-            )
+            kind = torch.optim.AdamW if self.optimizer == "adamw" else torch.optim.Adam
+            self._optimizer = kind(trained, foreach=True)
+
+    def step(self, call: Call) -> Any:
+        return self.run(call, self.weights)
 
     def trainable(self) -> dict[str, Tensor]:
         """The scales and shifts of the adapted layers, by their names in the module."""
@@ -85,14 +94,14 @@ class Learner(WholeModule):
     def run(self, call: Call, weights: dict[str, Tensor] | None = None) -> Any:
         # The copies are in at least single precision; a half-precision module needs them in its own.
         own = self.trainable()
-        return super().run(call, weights and {name: value.to(own[name].dtype) for name, value in weights.items()})
+        return super().run(call, {name: value.to(own[name].dtype) for name, value in (weights or {}).items()})
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"optimizer": copy.deepcopy(self._optimizer.state_dict())}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         super().load_state_dict(saved)
-        # The first release trained BatchNorm layers alone. They come first, and the others start from the source.
+        # A state may cover the BatchNorm layers alone. They come first, and the others start from the source.
         with torch.inference_mode(False):
             optimizer = map_tensors(Tensor.clone, copy.deepcopy(saved["optimizer"]))  # as tensors that can change
             optimizer["param_groups"][0]["params"] = list(range(len(self.weights)))

@@ -7,18 +7,18 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from pura.tta.parts.call import Call
 from pura.tta.parts.learner import Learner
 from pura.tta.parts.running_statistics import RunningStatistics
-from pura.tta.parts.whole_module import Call
 
 EMPTY = -1
 
 
 @dataclass(eq=False, repr=False)
 class Remembering(RunningStatistics, Learner):
-    capacity: Annotated[int, Field(ge=2, le=4096)] = 64
+    """A learner with a memory of up to `capacity` samples and their predicted classes."""
 
-    for_trackers = False
+    capacity: Annotated[int, Field(ge=2, le=4096)] = 64
 
     def start(self) -> None:
         super().start()

@@ -25,7 +25,9 @@ class OwnForward:
     """Runs the layer's code with its `batch_norm` call replaced. One that spells out the formula is replaced whole."""
 
     def __init__(self, name: str, layer: Layer) -> None:
-        self.name, self.layer, self.patched = name, layer, vars(layer).get("forward")
+        self.name = name
+        self.layer = layer
+        self.patched = vars(layer).get("forward")
         self.calls_batch_norm: bool | None = None
 
     def __call__(self, normalize: Normalize, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -75,7 +77,8 @@ class OwnForward:
 
 class _Replacing(TorchFunctionMode):
     def __init__(self, normalize: Normalize) -> None:
-        self.normalize, self.calls = normalize, 0
+        self.normalize = normalize
+        self.calls = 0
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function not in (functional.batch_norm, torch.batch_norm):

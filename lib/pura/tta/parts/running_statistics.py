@@ -12,6 +12,8 @@ from pura.tta.parts.whole_module import WholeModule
 
 
 class RunningStatistics(WholeModule):
+    """An adapter with a set of running statistics for each of its networks."""
+
     def start(self) -> None:
         super().start()
         self.network, self.updating = "teacher", False

@@ -41,6 +41,7 @@ class _Moments(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, to_mean: Tensor, to_variance: Tensor) -> Tensor:
         x, mean = context.saved_tensors
-        count, spread = x[0, 0].numel(), (..., *[None] * (x.ndim - 2))
+        count = x[0, 0].numel()
+        spread = ..., *[None] * (x.ndim - 2)
         slope = 2 * to_variance / count
         return torch.addcmul((to_mean / count - slope * mean)[spread], x, slope[spread])

@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
+from pura.tta.adapter import Traits
 from pura.tta.parts.augment import Augment, default_augment
+from pura.tta.parts.call import Call
 from pura.tta.parts.learner import Learner
-from pura.tta.parts.whole_module import Call
 
 
 @dataclass(eq=False, repr=False)
 class SelfTraining(Learner):
+    """A learner whose student sees its input through `augment`."""
+
     augment: Augment | None = None
 
-    is_random = True
+    traits = Traits(is_static=False, takes_gradients=True, is_random=True)
 
     def perturbed(self, call: Call, output: Any) -> Call:
         augment = self.augment or default_augment(call.input, self.raw_logits(output))

@@ -16,6 +16,8 @@ from pura.tta.parts.decomposition import Decomposition
 
 
 class StatisticsTable(Adapter):
+    """The bookkeeping of PURA. A subclass gives `fast_update` and `every_interval`."""
+
     momentum: float
     interval: int
     lr_mean: float
@@ -28,7 +30,7 @@ class StatisticsTable(Adapter):
     def every_interval(self, due: Tensor) -> None:
         raise NotImplementedError
 
-    def start(self) -> None:
+    def prepare(self) -> None:
         self.widths = [len(layer.running_mean) for layer in self.norms]
         self._lay_out_table()
         sources = [torch.stack(source_statistics(layer, self.dtype)) for layer in self.norms]
@@ -56,7 +58,8 @@ class StatisticsTable(Adapter):
     @classmethod
     def has_static_step(cls, options: dict[str, Any]) -> bool:
         """Other intervals need `eigh`, which synchronises."""
-        return int(options.get("interval", cls.interval)) == 3 or not options.get("recovery", True)
+        needs_eigh = int(options.get("interval", cls.interval)) != 3 and options.get("recovery", True)
+        return super().has_static_step(options) and not needs_eigh
 
     def statistics(self, index: int = 0) -> tuple[Tensor, Tensor, Tensor]:
         """One layer's adapted mean, variance and momentum."""
@@ -79,7 +82,8 @@ class StatisticsTable(Adapter):
     def normalize(self, index: int, x: Tensor) -> Tensor:
         if index in self._pending:
             self.settle()
-        (theta, momentum), count = self._view(index), values_per_channel(x[:1] if self.has_rows else x)
+        theta, momentum = self._view(index)
+        count = values_per_channel(x[:1] if self.has_rows else x)
         if count < 2:
             return self.normalize_by(index, x, theta.clone())
         row = torch.stack(moments_of_each(x) if self.has_rows else moments(x), -2)
@@ -120,11 +124,13 @@ class StatisticsTable(Adapter):
         self.follow_source()
         if not self._pending:
             return
-        pending, self._pending = self._pending, {}
+        pending = self._pending
+        self._pending = {}
         with torch.autocast(self.device.type, enabled=False):
             # A layer that did not run looks like one that saw NaN: neither changes.
             table = self._table([pending.get(index, absent) for index, absent in enumerate(self._absent)])
-            (row, updated), usable = table.split(1, -2), self.is_finite(table)
+            row, updated = table.split(1, -2)
+            usable = self.is_finite(table)
             filled = (self.state["updates"] % self.interval == self._turns) & usable
             self.assign("theta", updated, usable)
             self.assign("rows", row, filled)
@@ -133,8 +139,10 @@ class StatisticsTable(Adapter):
                 self.every_interval(due=filled[..., -1:, :])
 
     def _lay_out_table(self) -> None:
-        widths, widest = torch.tensor(self.widths), max(self.widths)
-        columns, starts = torch.arange(widest), 1 + 2 * (widths.cumsum(0) - widths)
+        widths = torch.tensor(self.widths)
+        widest = max(self.widths)
+        columns = torch.arange(widest)
+        starts = 1 + 2 * (widths.cumsum(0) - widths)
         places = (starts[:, None, None] + widths[:, None, None] * torch.arange(2)[:, None] + columns)[:, :, None]
         places = places * (columns < widths[:, None, None, None]) + (1 + 2 * widths.sum()) * torch.arange(2)[:, None]
         self._places = places.flatten().to(self.device)

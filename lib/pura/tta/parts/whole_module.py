@@ -12,34 +12,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from pura.errors import PuraError
-from pura.tta.adapter import Adapter
-from pura.tta.norms import normalize_by_batch
+from pura.tta.adapter import Adapter, Traits
+from pura.tta.parts.call import Call
 from pura.tta.parts.nested import map_tensors
 from pura.tta.parts.own_forward import forward_of
 
 _USUAL_NAMES = ("logits", "score_map", "cls")
 _locks: "weakref.WeakKeyDictionary[Adapter, threading.RLock]" = weakref.WeakKeyDictionary()  # a lock cannot be copied
-
-
-@dataclass(frozen=True)
-class Call:
-    """The arguments of one call of the module. The first is what gets augmented or remembered."""
-
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-
-    @property
-    def input(self) -> Tensor:
-        return next(iter((*self.args, *self.kwargs.values())))
-
-    def detach(self) -> "Call":
-        """Cutting the graph at the inputs keeps gradients out of whatever made them."""
-        return Call(*map_tensors(_detach, (self.args, self.kwargs)))
-
-    def with_input(self, x: Tensor) -> "Call":
-        if self.args:
-            return Call((x, *self.args[1:]), self.kwargs)
-        return Call((), self.kwargs | {next(iter(self.kwargs)): x})
 
 
 def logits_in(output: Any, entry: str | int | None) -> Tensor:
@@ -65,18 +44,26 @@ def is_score_map(values: Tensor) -> bool:
 
 
 def entropy(logits: Tensor) -> Tensor:
+    """The entropy of each row of N × classes logits, in nats."""
     return -(logits.softmax(1) * logits.log_softmax(1)).sum(1)
 
 
 @dataclass(eq=False, repr=False)
 class WholeModule(Adapter):
+    """An adapter that reads the module's output. A subclass overrides `step`.
+
+    Attributes:
+        logits: Where the output has its logits: a name, a place or a function. By default they are looked for.
+        seed: Of `self.generator`, from which the method draws its random numbers.
+    """
+
     logits: Callable[[Any], Tensor] | int | str | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     sigmoid: bool | None = field(default=None, kw_only=True)  # whether the logits have passed one
 
-    static_step = False
+    traits = Traits(is_static=False)
 
-    def start(self) -> None:
+    def prepare(self) -> None:
         self.generator = torch.Generator().manual_seed(self.seed)
 
     def attach(self) -> None:
@@ -86,10 +73,7 @@ class WholeModule(Adapter):
 
     def step(self, call: Call) -> Any:
         """Adapt on one call, and return the module's output from before the adaptation."""
-        raise NotImplementedError
-
-    def normalize(self, index: int, x: Tensor) -> Tensor:
-        return normalize_by_batch(self.norms[index], x)
+        return self.run(call)
 
     def run(self, call: Call, weights: dict[str, Tensor] | None = None) -> Any:
         """The module's output, with `weights` in place of its own for this call."""
@@ -108,7 +92,10 @@ class WholeModule(Adapter):
     def scores(self, output: Any) -> Tensor:
         """Logits as samples × classes. A score map is one sample whose classes are its cells."""
         values = self.raw_logits(output).to(self.dtype)
-        if is_score_map(values) and not callable(self.logits) if self.sigmoid is None else self.sigmoid:
+        passed_sigmoid = self.sigmoid
+        if passed_sigmoid is None:
+            passed_sigmoid = not callable(self.logits) and is_score_map(values)
+        if passed_sigmoid:
             values = values.logit(1e-6)
         return values.flatten(1)
 
@@ -121,7 +108,7 @@ class WholeModule(Adapter):
 
     @contextlib.contextmanager
     def stepping(self) -> Iterator[None]:
-        """Gradients on, whatever mode the host is in. One thread at a time, since a step swaps the host's weights."""
+        """Turns gradients on, and lets in one thread at a time, since a step swaps the module's weights."""
         with _locks.setdefault(self, threading.RLock()), torch.inference_mode(False), torch.enable_grad():
             yield
 
@@ -150,7 +137,3 @@ def _refusing_backward(output: Tensor) -> Tensor:
         output = output.requires_grad_().clone()
         output.register_hook(refuse)
     return output
-
-
-def _detach(value: Tensor) -> Tensor:
-    return value.clone() if value.is_inference() else value.detach()

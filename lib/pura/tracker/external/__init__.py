@@ -1,0 +1,1 @@
+"""Everything that serves other people's trackers."""
