@@ -12,6 +12,7 @@ from helpers import ROOT, TINY
 import pura_train.cli
 
 SHARED = {"errors", "files", "config", "devices", "records", "progress", "yaml_text", "plugins", "migrations"}
+SHARED |= {"local_paths"}
 MAY_IMPORT = {
     "tta": {"errors", "migrations"},
     "preprocessing": {"data"},

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pura.preprocessing.levels import Levels
     from pura.preprocessing.preprocessor import Preprocessor
     from pura.tracker.external.adapted import adapt_tracker
+    from pura.tracker.inspector import FrameMaps, Inspector
     from pura.tta.adapter import Adapter
     from pura.tta.methods.petal import weight_posterior
     from pura.tta.methods.pura import Pura
@@ -34,8 +35,8 @@ if TYPE_CHECKING:
     from pura.tta.parts.call import Call
     from pura.tta.parts.learner import Learner
     from pura.tta.parts.options import Count, Fraction, NonNegative
+    from pura.tta.parts.whole_module import WholeModule, entropy
     from pura.tta.tracked_frame import TrackedFrame
-from pura.tta.parts.whole_module import WholeModule, entropy
 
 _MODULES = {
     "data.images": "join_modalities",
@@ -55,6 +56,7 @@ _MODULES = {
     "preprocessing.levels": "Levels",
     "preprocessing.preprocessor": "Preprocessor",
     "tracker.external.adapted": "adapt_tracker",
+    "tracker.inspector": "FrameMaps Inspector",
     "tta.adapter": "Adapter",
     "tta.methods.petal": "weight_posterior",
     "tta.methods.pura": "Pura",

@@ -27,6 +27,7 @@ NonNegative = Annotated[float, Field(ge=0)]
 CropSize = Annotated[int, Field(ge=16, le=1024)]
 CropFactor = Annotated[float, Field(ge=1, le=16)]
 Precision = Literal["float32", "bfloat16", "float16"]
+Name = Annotated[str, AfterValidator(str.lower)]
 Width = Annotated[int, Field(ge=1, le=8192)]
 
 
@@ -45,7 +46,7 @@ class Section(BaseModel):
 class Source(Section):
     """One kind of training material, and its share of the samples."""
 
-    kind: Literal["sequences", "frames", "stills", "patches", "coco", "voc", "masks", "pasted"] = "sequences"
+    kind: Name = "sequences"
     path: str | None = None
     ratio: Annotated[float, Field(gt=0)] = 1
     stream: Literal["visible", "thermal"] = "visible"  # of the kinds whose layout does not say
@@ -90,7 +91,7 @@ class Data(Section):
 class Model(Section):
     """The network's architecture and its crops."""
 
-    encoder: Annotated[str, AfterValidator(str.lower)] = "vit"
+    encoder: Name = "vit"
     backbone: str = "facebook/dinov2-small"  # of the encoder "dual"
     template_size: CropSize = 128
     template_factor: CropFactor = 2
@@ -123,6 +124,7 @@ class Model(Section):
 class Stage(Section):
     """The schedule of a training stage. The defaults are those of stage 1."""
 
+    actor: Name | None = None  # one that a plugin registers, in place of ours
     epochs: Count = 15
     samples_per_epoch: Count = 60_000
     batch_size: Count = 128
@@ -164,6 +166,7 @@ class Train(Section):
     tracked_frames: Annotated[int, Field(ge=0)] = 0
     frozen_statistics: bool = False
     checkpoint_steps: Count = 200
+    keep_epochs: Annotated[int, Field(ge=0)] = 5
     stage1: Stage = Stage()
     stage2: ScoreStage = ScoreStage()
 

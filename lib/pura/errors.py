@@ -3,7 +3,7 @@
 import difflib
 import re
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 
@@ -21,7 +21,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> PuraError:
     return PuraError(f"unknown {kind} {name!r}; " + (f"did you mean {close[0]!r}?" if close else f"use {some(names)}"))
 
 
-def check_name_is_free(name: str, kind: type, taken: type | None) -> None:
+def check_name_is_free(name: str, kind: Callable[..., Any], taken: Callable[..., Any] | None) -> None:
     """Checks the name that a plugin registers. The same class may come again, when its file is imported anew."""
     if not re.fullmatch(r"[\w.-]+", name):
         raise PuraError(f"{name!r} cannot be typed as a name; use letters, digits and underscores")

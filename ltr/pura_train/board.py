@@ -1,7 +1,10 @@
-"""Losses and sample images in TensorBoard."""
+"""Losses and sample images in TensorBoard, and the losses in a text file too."""
 
+import math
+import time
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,21 +17,37 @@ from pura_train.data.sampler import Sample
 _IMAGES = 8
 
 
-class Board:
-    """A stage's TensorBoard log."""
+class LogPaths(NamedTuple):
+    """Where a stage logs: TensorBoard's folder, and the text file that both stages share."""
 
-    def __init__(self, folder: Path, first_step: int) -> None:
-        self.writer = SummaryWriter(str(folder), purge_step=first_step + 1)
+    tensorboard: Path
+    text: Path
+
+
+class Board:
+    """A stage's logs, from the step after `steps_done`."""
+
+    def __init__(self, paths: LogPaths, stage_name: str, steps_per_epoch: int, steps_done: int) -> None:
+        self.stage_name = stage_name
+        self.steps_per_epoch = steps_per_epoch
+        self.writer = SummaryWriter(str(paths.tensorboard), purge_step=steps_done + 1)
+        paths.text.parent.mkdir(parents=True, exist_ok=True)
+        self.text = paths.text.open("a", encoding="utf-8")
 
     def scalars(self, group: str, values: dict[str, float], step: int) -> None:
         for name, value in values.items():
             self.writer.add_scalar(f"{group}/{name}", value, step)
+        now = time.strftime("%Y-%m-%d %H:%M:%S")
+        epoch = math.ceil(step / self.steps_per_epoch)
+        shown = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
+        print(f"{now} {self.stage_name}, epoch {epoch}, step {step}, {group}: {shown}", file=self.text, flush=True)
 
     def images(self, group: str, batch: Sample, boxes: Tensor, step: int) -> None:
         self.writer.add_image(f"{group}/samples", sample_sheet(batch, boxes[:_IMAGES]), step)
 
     def close(self) -> None:
         self.writer.close()
+        self.text.close()
 
 
 def sample_sheet(batch: Sample, boxes: Tensor, columns: int = 4) -> Tensor:

@@ -13,7 +13,10 @@ log = logging.getLogger(__name__)
 
 
 def load_experiment(name: str | None, init: str | None, overrides: list[str]) -> tuple[str, Config]:
-    """`init` may name an experiment, which stands for its weights and, without a `name`, for its settings too."""
+    """The experiment's name or file, and its values.
+
+    `init` may name an experiment, which stands for its weights and, without a `name`, for its settings too.
+    """
     if init and init.lower() in shipped_experiments():
         name = name or init.lower()
         init = str(parameters(init).checkpoint)
@@ -34,7 +37,7 @@ def load_experiment(name: str | None, init: str | None, overrides: list[str]) ->
     if name.lower().startswith("vitb_256") and is_hub_name(config.train.init or ""):
         message = "this is not the paper's recipe: it starts from %s. For the paper's, give --init OSTrack's checkpoint"
         log.info(message, config.train.init)
-    return Path(name).stem, config
+    return name, config
 
 
 def _shape_of_backbone(config: Config) -> list[str]:

@@ -20,9 +20,10 @@ from pura.progress import progress
 from pura.records import Record
 from pura_train.actors.base import Actor, Outcome
 from pura_train.best_weights import BestWeights
-from pura_train.board import Board
+from pura_train.board import Board, LogPaths
 from pura_train.data.sampler import Sample, Sampler
 from pura_train.distributed import World
+from pura_train.epoch_weights import EpochWeights
 from pura_train.loader import Batching, load_batches
 from pura_train.resume import Stateful, restore_progress, save_progress
 
@@ -53,6 +54,7 @@ class Trainer:
     world: World
     best: BestWeights | None = None  # in the process that writes
     far_frames: Sampler | None = None
+    epoch_weights: EpochWeights | None = None
 
     def __post_init__(self) -> None:
         self.batching = Batching(self.stage, self.world)
@@ -63,7 +65,7 @@ class Trainer:
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.parameters = [value for group in self.optimizer.param_groups for value in group["params"]]
 
-    def run(self, progress_file: Path, board_folder: Path, record: Record) -> bool:
+    def run(self, progress_file: Path, logs: LogPaths, record: Record) -> bool:
         """Trains from where `progress_file` left off. Returns whether any step was left to take."""
         parts: dict[str, Stateful] = {"network": self.actor.network, "optimizer": self.optimizer}
         if self.scaler.is_enabled():
@@ -77,7 +79,9 @@ class Trainer:
         schedule = self._schedule(done)
         with contextlib.ExitStack() as stack:
             model = stack.enter_context(self._training_model())
-            board = stack.enter_context(contextlib.closing(Board(board_folder, done))) if self.world.is_writer else None
+            board = None
+            if self.world.is_writer:
+                board = stack.enter_context(contextlib.closing(Board(logs, self.name, self.steps_per_epoch, done)))
             bar = stack.enter_context(
                 progress(desc=self.name, initial=done, total=total, unit="step", disable=not board)
             )
@@ -99,16 +103,21 @@ class Trainer:
                         board.scalars("train", means | {"lr": self.optimizer.param_groups[0]["lr"]}, step)
                 schedule.step()
                 if epoch_ends:
-                    if board:
-                        board.images("train", batch, outcome.boxes, step)
-                    self._validate(self.validation, self.config.validation_samples, "validation", step, board)
-                    self._validate(self.far_frames, self.config.far_frames, "far frames", step, board)
-                    self._track(step, board)
+                    self._end_epoch(step, batch, outcome, board)
                 if board and (epoch_ends or step % self.config.checkpoint_steps == 0):
                     save_progress(progress_file, record, step, parts)
         if self.best:
             self.best.restore()
         return done < total
+
+    def _end_epoch(self, step: int, batch: Sample, outcome: Outcome, board: Board | None) -> None:
+        if board:
+            board.images("train", batch, outcome.boxes, step)
+        self._validate(self.validation, self.config.validation_samples, "validation", step, board)
+        self._validate(self.far_frames, self.config.far_frames, "far frames", step, board)
+        self._track(step, board)
+        if self.epoch_weights and self.world.is_writer:
+            self.epoch_weights.save(step // self.steps_per_epoch, step)
 
     def _track(self, step: int, board: Board | None) -> None:
         if self.best and board:

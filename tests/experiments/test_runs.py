@@ -19,6 +19,7 @@ from pura.datasets.registry import BENCHMARKS
 from pura.devices import choose_device
 from pura.experiments.run import Run
 from pura.files import one_writer
+from pura.naming import parse_tracker
 from pura.scoring.metrics import overlap
 
 
@@ -179,6 +180,7 @@ class Drifter:
 def test_compare_runs_the_grid_once_and_reports(pura_command, tiny, generated, tmp_path):
     command = ["compare", "--config", tiny, "--dataset_name", "rgbt234", "--data_dir", generated / "corner"]
     command += ["--results_dir", "grid", "--methods", "none", "pura", "pura_update", "--severities", 0, "--seeds", 0, 1]
+    command += ["--persistent", 3]
     assert "persistent3" in pura_command(*command).out
     assert len(list(tmp_path.glob("grid/runs/*/*/rgbt234/corner.txt"))) == 3 * (1 + 2)
     costs = json.loads((tmp_path / "grid" / "scores.json").read_text())["costs"]
@@ -209,7 +211,9 @@ def test_results_say_what_made_them_and_survive_a_run_that_cannot_start(run, tmp
 
 def test_a_jittered_first_box_is_seeded_and_near(generated):
     sequence = BENCHMARKS["rgbt234"].open(generated / "alley")
-    boxes = np.array([Run(None, "rgbt234", jitter=draw).first_box(sequence) for draw in (*range(50), 1)])
+    boxes = np.array(
+        [Run(parse_tracker("small"), "rgbt234", jitter=draw).first_box(sequence) for draw in (*range(50), 1)]
+    )
     assert len(np.unique(boxes, axis=0)) == 50 and overlap(boxes, sequence.labels.boxes[0, 0]).min() > 0.85
 
 

@@ -15,7 +15,7 @@ import pura_train.cli
 from pura.config import load_config
 from pura.data.synthetic import generate
 from pura.models.checkpoint import read_weights
-from pura.parameter.pura import trained_checkpoint
+from pura.parameter.trained import TrainedWeights
 
 V1 = Path(__file__).with_name("v1")
 DATA = "--dataset_name", "rgbt234", "--data_dir", "data"
@@ -56,7 +56,7 @@ def test_the_first_small_network_gives_the_same_boxes(stored):
 
 
 def test_training_resumes_to_the_same_weights(stored, capsys):
-    progress = trained_checkpoint("tiny", Path("output"), 1).with_suffix(".resume")
+    progress = TrainedWeights("tiny", Path("output")).final(1).with_suffix(".resume")
     progress.parent.mkdir(parents=True)
     shutil.copy("stage1.resume", progress)
     assert pura_train.cli.main(["--config", "tiny.yaml", "--data_dir", "data", "--stage", "1"]) == 0

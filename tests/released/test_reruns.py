@@ -14,7 +14,8 @@ import pura
 import pura_train.cli
 from pura.config import load_config
 from pura.models.checkpoint import read_record_of, read_safetensors
-from pura.parameter.pura import parameters, trained_checkpoint
+from pura.parameter.pura import parameters
+from pura.parameter.trained import TrainedWeights
 from pura.records import file_digest
 
 HERE = Path(__file__).parent
@@ -109,7 +110,7 @@ def test_the_third_releases_tracker_states_load(method):
 @pytest.mark.parametrize("release", ["v1", "v2", "v3"])
 def test_stage_2_resumes_and_stage_1s_file_is_left_alone(release, capsys):
     unpack(release)
-    first = trained_checkpoint("tiny", Path("stage2_begun"), 1)
+    first = TrainedWeights("tiny", Path("stage2_begun")).final(1)
     digest = file_digest(first)
     command = ["--config", "tiny.yaml", "--data_dir", "data/walk", "--save_dir", "stage2_begun"]
     for done in (1, 2):
@@ -124,7 +125,7 @@ def test_the_second_releases_stage_1_resumes_to_its_weights():
     unpack("v2")
     command = ["--config", "tiny.yaml", "--data_dir", "data/walk", "--save_dir", "stage1_begun", "--stage", "1"]
     assert pura_train.cli.main(command) == 0
-    found, expected = (read_safetensors(trained_checkpoint("tiny", Path(f"stage{at}_begun"), 1)) for at in (1, 2))
+    found, expected = (read_safetensors(TrainedWeights("tiny", Path(f"stage{at}_begun")).final(1)) for at in (1, 2))
     close(found["box_head.size.1.weight"], expected["box_head.size.1.weight"], 2e-4)
 
 

@@ -24,7 +24,7 @@ from pura.models.encoders.parts.ridge import ridge_filters
 from pura.models.features import Template
 from pura.models.network import Network
 from pura.models.pretrained_vit import load_vit
-from pura.parameter.pura import trained_checkpoint
+from pura.parameter.trained import TrainedWeights
 from pura.scoring.metrics import overlap
 from pura_train.cli import main
 from pura_train.data.far_frames import FarItem
@@ -85,7 +85,7 @@ def test_low_rank_training_takes_more_epochs_and_its_weights_track(generated, ca
     command = ["--config", "mine.yaml", "--init", "vit", "--data_dir", str(generated), "--set", "train.lora_rank=2"]
     assert main(command) == 0 and main([*command, "train.stage1.epochs=2"]) == 0
     assert "stage 1: 2 of 4 steps are already done" in capsys.readouterr().err
-    weights = read_weights(trained_checkpoint("mine", Path("output"), 2))
+    weights = read_weights(TrainedWeights("mine", Path("output")).final(2))
     update = weights["encoder.backbone.blocks.0.attn.qkv.weight"] - vit.blocks[0].attn.qkv.weight
     assert torch.linalg.matrix_rank(update, atol=1e-5) == 2
     assert torch.equal(weights["encoder.backbone.blocks.0.ls1.gamma"], vit.blocks[0].ls1.gamma)

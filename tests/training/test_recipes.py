@@ -15,7 +15,8 @@ import pura_train.cli
 from pura.config import Config, load_config
 from pura.data.synthetic import generate
 from pura.models.checkpoint import read_weights
-from pura.parameter.pura import parameters, trained_checkpoint
+from pura.parameter.pura import parameters
+from pura.parameter.trained import TrainedWeights
 from pura_train.data.sampler import Sampler
 from pura_train.data.sources import gather, sequences_in
 from pura_train.experiment import load_experiment
@@ -53,7 +54,7 @@ def test_the_weights_that_track_best_are_kept_also_over_an_interruption(generate
     Path("mine.yaml").write_text(yaml.safe_dump(TINY | {"finetune": finetune}))
     command = ["--config", "mine.yaml", "--init", str(tiny.with_suffix(".safetensors")), "--data_dir", str(generated)]
     assert [pura_train.cli.main([*command, "--stage", "1"]) for _ in range(2)] == [130, 0] and 0 < stops[0] <= 1
-    final = read_weights(trained_checkpoint("mine", Path("output"), 1))
+    final = read_weights(TrainedWeights("mine", Path("output")).final(1))
     assert [torch.equal(final["box_head.size.0.0.weight"], one["size.0.0.weight"]) for one in seen] == [
         at == kept for at in range(4)
     ]

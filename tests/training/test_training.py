@@ -19,7 +19,7 @@ from pura.data.synthetic import write_sequence
 from pura.datasets.packaged import rgbt_files
 from pura.models.checkpoint import load_weights, read_weights
 from pura.models.network import Network
-from pura.parameter.pura import trained_checkpoint
+from pura.parameter.trained import TrainedWeights
 from pura_train.actors.box import BoxActor, focal_loss, gaussian_target
 from pura_train.actors.score import ScoreActor
 from pura_train.cli import main
@@ -51,7 +51,7 @@ def train(config, data, save_dir, *more):
 
 
 def weights_in(save_dir, stage):
-    return read_weights(trained_checkpoint("config", save_dir, stage))
+    return read_weights(TrainedWeights("config", save_dir).final(stage))
 
 
 def sampler_of(root, config):
@@ -77,7 +77,7 @@ def measures(actor, trained, stage=None):
     root, batch = trained
     network = Network(load_config(root / "config.yaml").model)
     if stage:
-        load_weights(network, trained_checkpoint("config", root, stage))
+        load_weights(network, TrainedWeights("config", root).final(stage))
     return actor(network).eval()(batch).measures
 
 
@@ -101,7 +101,7 @@ def test_tensorboard_has_losses_and_pictures(trained):
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path, generated, capsys):
     config = write_config(tmp_path / "config.yaml", (40, 3), checkpoint_steps=2)
     command = ["-m", "pura_train", "--config", config, "--data_dir", generated, "--save_dir", "killed"]
-    progress = trained_checkpoint("config", tmp_path / "killed", 1).with_suffix(".resume")
+    progress = TrainedWeights("config", tmp_path / "killed").final(1).with_suffix(".resume")
     with subprocess.Popen([sys.executable, *command], stderr=subprocess.DEVNULL) as process:
         while not progress.exists() and process.poll() is None:
             time.sleep(0.01)
@@ -113,7 +113,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, generated, capsys):
     assert "stage.lr was 0.003, now 1" in capsys.readouterr().err
     changed = shutil.copytree(generated, tmp_path / "changed")
     shutil.copy(changed / "bridge/visible/00009v.jpg", changed / "alley/visible/00002v.jpg")
-    assert train(config, changed, "killed") == 1 and "fingerprint was" in capsys.readouterr().err
+    assert train(config, changed, "killed") == 1 and "fingerprint has changed" in capsys.readouterr().err
 
 
 def test_two_processes_and_accumulation_give_the_whole_batchs_gradient(tmp_path, generated):
@@ -134,7 +134,7 @@ BoxActor.train = lambda actor, mode=True: torch.nn.Module.train(actor, False)
 register_optimizer_step_pre_hook(keep)
 with join_world() as world:
     config = load_config("config.yaml", ["train.stage1.micro_batch=1"])
-    run(Settings(config, "config", pathlib.Path(sys.argv[1]), pathlib.Path("."), (1,)), world)
+    run(Settings(config, "config", pathlib.Path(sys.argv[1]), pathlib.Path("."), world, (1,)))
 """)
     local = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
     python("-m", "torch.distributed.run", "--nproc-per-node=2", *local, "rank.py", generated)

@@ -1,27 +1,24 @@
 """`pura analyze`"""
 
 import argparse
+import itertools
 import re
 from pathlib import Path
 
 from pura.cli import flags
 from pura.cli.common import add_data_dir
 from pura.datasets.ground_truth import load_ground_truth
-from pura.datasets.registry import BENCHMARKS
 from pura.errors import PuraError, unknown
 from pura.files import write_json
 from pura.report.analysis_tables import attribute_table, benchmarks_table, overall_table, sequence_table
-from pura.scoring.analysis import analyze, check_baseline_serves, folders_by_benchmark
+from pura.report.costs import Cost, read_cost, with_costs
+from pura.scoring.analysis import Analysis, analyze, check_baseline_serves, folders_by_benchmark
+from pura.scoring.result_files import results_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("results_dir", type=Path, nargs="+", help="folders with one result file a sequence")
-    parser.add_argument(
-        "--dataset_name",
-        action="append",
-        required=True,
-        help=f"{', '.join(BENCHMARKS)}; several with commas, or by repeating it",
-    )
+    parser.add_argument("results_dir", type=Path, nargs="*", help="folders with one result file a sequence")
+    flags.add_datasets(parser)
     flags.add_names(parser)
     parser.add_argument(
         "--fps",
@@ -29,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="TRACKER=FPS",
         help="for the plot of speed (default: from _time.txt files)",
+    )
+    parser.add_argument(
+        "--profiles", type=Path, nargs="+", metavar="FILE", help="what `pura profile --json` wrote: one for each folder"
     )
     parser.add_argument(
         "--toolkit", type=Path, nargs="+", default=[], metavar="DIR", help="GTOT's or VTUAV's, for their attributes"
@@ -44,9 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    _take_folders_from_dataset_names(arguments)
     folders = arguments.results_dir
     names = flags.names_of(arguments)
-    datasets = dict.fromkeys(" ".join(arguments.dataset_name).lower().replace(",", " ").split())
+    datasets = flags.dataset_names(arguments.dataset_name)
     truths = [load_ground_truth(name, arguments.data_dir, arguments.toolkit) for name in datasets]
     several = len(truths) > 1
     if arguments.toolkit and not any(truth.attributes for truth in truths):
@@ -62,26 +63,65 @@ def run(arguments: argparse.Namespace) -> None:
         dict.fromkeys([*names.values(), *(method.name for analysis in analyses for method in analysis.methods)])
     )
     speeds = _speeds(arguments.fps, order)
-    wanted = (
-        (overall_table, not several or arguments.baseline),
-        (attribute_table, arguments.per_attribute),
-        (sequence_table, arguments.per_sequence),
-    )
-    tables = [table(analysis) for analysis in analyses for table, shown in wanted if shown]
-    print("\n\n".join(table.text() for table in ([benchmarks_table(analyses)] if several else []) + tables))
+    costs = _costs(arguments.profiles, folders, analyses)
+    tables = [with_costs(benchmarks_table(analyses), costs)] if several else []
+    for analysis in analyses:
+        if not several or arguments.baseline:
+            tables.append(with_costs(overall_table(analysis), costs))
+        if arguments.per_attribute:
+            tables.append(attribute_table(analysis))
+        if arguments.per_sequence:
+            tables.append(sequence_table(analysis))
+    print("\n\n".join(table.text() for table in tables))
     if arguments.json:
         by_dataset = {analysis.truth.dataset: analysis.as_json() for analysis in analyses}
         write_json(arguments.json, by_dataset if several else by_dataset.popitem()[1])
     if arguments.report:
         from pura.report.analysis_page import write_analysis, write_benchmarks
 
-        folder = arguments.report
-        page = (
-            write_benchmarks(analyses, folder, order, speeds)
-            if several
-            else write_analysis(analyses[0], folder, order, speeds)
-        )
+        if several:
+            page = write_benchmarks(analyses, arguments.report, order, speeds, costs)
+        else:
+            page = write_analysis(analyses[0], arguments.report, order, speeds, costs)
         print(f"report in {page}")
+
+
+def _take_folders_from_dataset_names(arguments: argparse.Namespace) -> None:
+    """In `--dataset_name gtot lasher A B`, the parser gives the folders to the flag too."""
+    words = arguments.dataset_name
+    if arguments.results_dir:
+        return
+    if len(words) < 2:
+        raise PuraError("no result folder; name one or more, as in pura analyze FOLDER --dataset_name lasher")
+    names = 1 + len(list(itertools.takewhile(_names_datasets, words[1:-1])))
+    arguments.dataset_name = words[:names]
+    arguments.results_dir = [Path(word) for word in words[names:]]
+
+
+def _names_datasets(word: str) -> bool:
+    try:
+        flags.dataset_names([word])
+    except PuraError:
+        return False
+    return "/" not in word
+
+
+def _costs(profiles: list[Path] | None, folders: list[Path], analyses: list[Analysis]) -> dict[str, Cost]:
+    """The cost of each tracker, by its name in the tables."""
+    if not profiles:
+        return {}
+    if len(profiles) != len(folders):
+        raise PuraError(f"--profiles has {len(profiles)} files for {len(folders)} folders; give one each")
+    costs = {}
+    for analysis in analyses:
+        by_folder = {
+            results_folder(folder, analysis.truth.dataset).resolve(): read_cost(profile)
+            for folder, profile in zip(folders, profiles, strict=True)
+        }
+        for method in analysis.methods:
+            first_run = next(iter(method.runs.values()))
+            costs[method.name] = by_folder[first_run.results.folder.resolve()]
+    return costs
 
 
 def _speeds(typed: list[str], trackers: list[str]) -> dict[str, float]:

@@ -33,6 +33,18 @@ class _AboveProgressBar(logging.Handler):
         tqdm.write(prefix + self.format(record), file=sys.stderr)
 
 
+def without_debug_level(argv: list[str]) -> list[str]:
+    """OSTrack's `--debug` takes a level. Level 0 becomes no flag, and any other becomes our plain one."""
+    words: list[str] = []
+    for word in argv:
+        words += word.split("=", 1) if word.startswith("--debug=") else [word]
+        if words[-2:] == ["--debug", "0"]:
+            del words[-2:]
+        elif words[-2:-1] == ["--debug"] and words[-1].isdecimal():
+            del words[-1]
+    return words
+
+
 def start_logging(quiet: bool = False, debug: bool = False) -> None:
     """Sends our log to standard error, above any progress bar."""
     for package in ("pura", "pura_train"):

@@ -8,8 +8,8 @@ from pura.cli.common import add_data_dir, add_overrides, at_least
 from pura.data.corruption import CLEAN, Corruption
 from pura.data.missing import Missing
 from pura.data.shifts import Shift
-from pura.datasets.registry import BENCHMARKS
 from pura.errors import PuraError
+from pura.local_paths import save_folder
 
 _METHODS = [
     "none",
@@ -32,9 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_own_tracker(parser)
     flags.add_config(parser)
     flags.add_module(parser)
-    parser.add_argument("--dataset_name", type=str.lower, choices=list(BENCHMARKS), nargs="+", required=True)
+    flags.add_datasets(parser)
     add_data_dir(parser)
-    parser.add_argument("--results_dir", type=Path, default=Path("output/compare"), help="default: %(default)s")
+    parser.add_argument("--results_dir", type=Path, help="default: output/compare")
     parser.add_argument(
         "--methods",
         nargs="+",
@@ -62,11 +62,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--max_frames", type=at_least(2), metavar="N", help="only the start of each sequence")
     parser.add_argument("--checkpoint", type=Path, help="ours, or a published .pth.tar (default: the config's)")
+    flags.add_trained(parser)
     add_overrides(parser)
     flags.add_workers(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    datasets = flags.dataset_names(arguments.dataset_name)
     conditions = _conditions(arguments)
 
     from pura.experiments.comparison import Comparison
@@ -74,22 +76,22 @@ def run(arguments: argparse.Namespace) -> None:
     from pura.experiments.test_sets import DataSelection, TestSet
     from pura.methods.syntax import parse_methods
 
-    tracker = flags.tracker_spec_of(arguments, arguments.dataset_name[0])
+    tracker = flags.tracker_spec_of(arguments, datasets[0])
     methods = parse_methods(arguments.methods)
     names = arguments.names
     if names and not len(set(names)) == len(names) == len(methods):
         raise PuraError(f"--names needs {len(methods)} different names, one for each method; quote one that has spaces")
     data = DataSelection(arguments.data_dir, arguments.use_lmdb, arguments.sequence)
-    if arguments.sequence and len(set(arguments.dataset_name)) > 1:
+    if arguments.sequence and len(datasets) > 1:
         raise PuraError("--sequence chooses among one data set's sequences; give one --dataset_name")
     is_drawn = not (arguments.shifts or arguments.missing)
     comparison = Comparison(
         tracker,
         methods,
-        [TestSet.open(data, name, arguments.max_frames) for name in dict.fromkeys(arguments.dataset_name)],
+        [TestSet.open(data, name, arguments.max_frames) for name in datasets],
         conditions,
         list(dict.fromkeys(arguments.seeds or ([0, 1, 2] if is_drawn else [0]))),
-        arguments.results_dir,
+        arguments.results_dir or save_folder(arguments.save_dir) / f"compare{flags.name_of_epoch(arguments)}",
         arguments.repeats,
         arguments.continual,
         dict(zip((spec.label for spec in methods), names or [], strict=False)),

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from pura.cli.common import add_overrides, at_least
 from pura.data.missing import Missing
 from pura.data.shifts import FAULTS, Shift
-from pura.datasets.registry import BENCHMARKS
-from pura.errors import PuraError
+from pura.datasets.registry import BENCHMARKS, canonical_name
+from pura.errors import PuraError, unknown
+from pura.local_paths import save_folder
 
 if TYPE_CHECKING:
     from pura.data.corruption import Corruption
@@ -20,11 +21,36 @@ if TYPE_CHECKING:
 METHOD_SYNTAX = "a name such as pura or auto+pura, or name:option=value,option=value"
 SHIFT_SYNTAX = "NAME[:STRENGTH][@FRAME]"
 MISSING_SYNTAX = "long|switch|random[:RATIO]|FILE"
+CONFIGS = "small (default), base, vitt, vitb_256 or a YAML file"
+_TRAINED_FLAGS = "save_dir", "epoch", "stage"
 _LARGEST_BATCH = 256
+_DATASET_FLAGS = "--dataset_name", "--dataset"
 
 
 def add_dataset(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--dataset_name", type=str.lower, choices=list(BENCHMARKS), required=True)
+    parser.add_argument(*_DATASET_FLAGS, type=dataset_name, required=True, metavar="NAME", help=", ".join(BENCHMARKS))
+
+
+def add_datasets(parser: argparse.ArgumentParser) -> None:
+    """Adds `--dataset_name` for a command that takes several. `dataset_names` reads its words."""
+    purpose = f"{', '.join(BENCHMARKS)}; several with spaces or commas, or by repeating it"
+    parser.add_argument(*_DATASET_FLAGS, nargs="+", action="extend", required=True, metavar="NAME", help=purpose)
+
+
+def dataset_name(text: str, split: str = "test") -> str:
+    """An argument type for a benchmark's name."""
+    try:
+        return canonical_name(text, split)
+    except PuraError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def dataset_names(words: list[str]) -> list[str]:
+    """The benchmarks that some words name, each once. A word may hold several, with commas."""
+    typed = " ".join(words).replace(",", " ").split()
+    if not typed:
+        raise unknown("data set", "", BENCHMARKS)
+    return list(dict.fromkeys(map(canonical_name, typed)))
 
 
 def add_names(parser: argparse.ArgumentParser) -> None:
@@ -49,9 +75,38 @@ def add_tracker(parser: argparse.ArgumentParser) -> None:
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", help=f"{CONFIGS}; or your own tracker's argument")
+
+
+def add_trained(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags that choose weights from a training run."""
+    parser.add_argument("--save_dir", type=Path, help="take the weights that training wrote there, and write there too")
+    parser.add_argument("--epoch", type=at_least(1), metavar="N", help="take that epoch's weights (default: the final)")
     parser.add_argument(
-        "--config", help="small (default), base, vitb_256 or a YAML file; or your own tracker's argument"
+        "--stage", type=int, choices=[1, 2], help="of this stage (default: with --epoch 1, else the last)"
     )
+
+
+def checkpoint_of(arguments: argparse.Namespace) -> Path | None:
+    """The weights that the flags choose; None for the config's own."""
+    from pura.config import config_path
+    from pura.parameter.trained import TrainedWeights
+
+    save_dir, epoch, stage = (getattr(arguments, name, None) for name in _TRAINED_FLAGS)
+    if arguments.checkpoint:
+        refuse(arguments, ("epoch", "stage"), "the file that --checkpoint names; leave one of them out")
+        return arguments.checkpoint
+    if not (save_dir or epoch or stage):
+        return None
+    name = config_path(arguments.config or "small").stem
+    return TrainedWeights(name, save_folder(save_dir)).find(stage, epoch)
+
+
+def name_of_epoch(arguments: argparse.Namespace) -> str:
+    """What `--stage` and `--epoch` add to the name of a default folder, such as `_ep0003`."""
+    stage = f"_stage{arguments.stage}" if arguments.stage else ""
+    epoch = f"_ep{arguments.epoch:04d}" if arguments.epoch else ""
+    return stage + epoch
 
 
 def add_onnx(parser: argparse.ArgumentParser) -> None:
@@ -124,7 +179,7 @@ def params_of(arguments: argparse.Namespace) -> "TrackerParams":
     """The settings of our tracker that the flags name."""
     from pura.parameter.pura import parameters
 
-    return parameters(arguments.config or "small", arguments.checkpoint, arguments.tta, arguments.set)
+    return parameters(arguments.config or "small", checkpoint_of(arguments), arguments.tta, arguments.set)
 
 
 def add_any_tracker(parser: argparse.ArgumentParser) -> None:
@@ -146,15 +201,19 @@ def tracker_spec_of(arguments: argparse.Namespace, dataset: str = "custom") -> "
     from pura.naming import exported_tracker, is_external, parse_tracker
 
     if is_external(arguments.tracker):
-        refuse(arguments, ("onnx", "device"), "your own tracker; leave it out")
+        refuse(arguments, ("onnx", "device", "epoch", "stage"), "your own tracker; leave it out")
+        checkpoint = arguments.checkpoint
     elif getattr(arguments, "onnx", None):
         refuse(arguments, ("module",), "our tracker; leave it out")
+        refuse(arguments, ("epoch", "stage"), "an exported tracker; give it to pura onnx")
         return exported_tracker(arguments.onnx, arguments.tta, arguments.checkpoint, arguments.set)
+    else:
+        checkpoint = checkpoint_of(arguments)
     return parse_tracker(
         arguments.tracker,
         arguments.config,
         method=getattr(arguments, "tta", None),
-        checkpoint=arguments.checkpoint,
+        checkpoint=checkpoint,
         overrides=arguments.set,
         module=arguments.module,
         dataset=dataset,

@@ -5,7 +5,7 @@ import importlib
 import importlib.metadata
 import sys
 
-from pura.cli.common import Parser, add_and_load_plugins, run_command
+from pura.cli.common import Parser, add_and_load_plugins, run_command, without_debug_level
 from pura.errors import unknown
 
 COMMANDS = {
@@ -15,8 +15,10 @@ COMMANDS = {
     "test": "run a tracker on a benchmark",
     "analyze": "score result folders, and write a report",
     "export": "write results for a benchmark's MATLAB toolkit",
-    "show": "draw results on a sequence, as a video and a strip of frames",
+    "show": "draw results on a sequence, as a video and a strip of frames, or draw score maps",
     "compare": "run and score methods over data sets, corruptions and seeds",
+    "profile": "count a tracker's parameters and operations, and time it",
+    "paths": "record the data and output folders once",
     "check": "list every problem in a data set",
     "pack": "pack a data set into LMDB",
     "onnx": "export the tracker with its adaptation to ONNX",
@@ -35,6 +37,7 @@ def main(argv: list[str] | None = None) -> int:
     if name == "--version":
         print(importlib.metadata.version("pura-rgbt"))
         return 0
+    rest = without_debug_level(rest)
     return run_command(lambda: _dispatch(name, rest), debug="--debug" in rest)
 
 

@@ -9,6 +9,7 @@ from pura.cli import flags
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_config(parser)
     flags.add_tracker(parser)
+    flags.add_trained(parser)
     parser.add_argument(
         "--int8", action="store_true", help="quantize the backbones, which is faster and moves the boxes"
     )

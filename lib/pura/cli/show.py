@@ -7,6 +7,7 @@ from pura.cli import flags
 from pura.cli.common import add_data_dir, at_least
 from pura.data.layouts import sequence_named
 from pura.data.locate import open_data
+from pura.data.sequence import Sequence
 from pura.datasets.ground_truth import GroundTruth
 from pura.datasets.registry import benchmark_named
 from pura.errors import PuraError, unknown
@@ -15,6 +16,8 @@ from pura.report.severities import write_severities
 from pura.report.strip import most_different_frames, write_strip
 from pura.scoring.analysis import tracker_titles
 from pura.scoring.results import load_results
+
+_FLAGS_OF_MAPS = "config", "checkpoint", "tta", "set", "save_dir", "epoch", "stage", "device"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output_dir", type=Path, default=Path("output/pictures"), help="default: %(default)s")
     parser.add_argument("--prefix", help="the file prefix, where a folder holds several trackers")
     flags.add_corruption(parser)
+    parser.add_argument("--maps", action="store_true", help="track, and draw score maps with and without the method")
+    parser.add_argument("--config", help=f"for --maps: {flags.CONFIGS}")
+    flags.add_tracker(parser)
+    flags.add_trained(parser)
+    parser.add_argument("--device", help="for --maps: cpu, cuda or cuda:N (default: a GPU if there is one)")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -45,6 +53,10 @@ def run(arguments: argparse.Namespace) -> None:
     folders = benchmark_named(dataset).folders(open_data(arguments.data_dir, dataset))
     name = sequence_named(arguments.sequence, list(folders))
     sequence = benchmark_named(dataset).open(folders[name])
+    if arguments.maps:
+        _show_maps(arguments, sequence)
+        return
+    flags.refuse(arguments, _FLAGS_OF_MAPS, "stored results; add --maps, or leave it out")
     if arguments.severities:
         stem = arguments.output_dir / f"{name}_severities"
         write_severities(sequence, (arguments.frames or [1])[0], stem, corruption)
@@ -65,3 +77,23 @@ def run(arguments: argparse.Namespace) -> None:
     write_strip(sequence, trackers, stem, numbers, corruption, arguments.zoom)
     write_video(sequence, trackers, stem.with_name(f"{name}.mp4"), corruption)
     print(f"wrote {stem}.png, {stem}.pdf and {stem}.mp4")
+
+
+def _show_maps(arguments: argparse.Namespace, sequence: Sequence) -> None:
+    if arguments.results_dir:
+        raise PuraError("--maps tracks the sequence itself; in place of result folders, give --config and --tta")
+    flags.refuse(arguments, ("severities", "differ", "names", "prefix"), "--maps; leave it out")
+
+    from pura.experiments.map_figure import write_maps
+    from pura.methods.syntax import parse_method
+    from pura.tracker.own import OwnTracker
+    from pura.tracker.tracker import Tracker
+
+    adapted = OwnTracker(flags.params_of(arguments))
+    specs = {"no adaptation": adapted.with_method(parse_method("none"))}
+    if adapted.params.method.method != "none":
+        specs[adapted.params.method.method] = adapted
+    trackers = {name: Tracker(spec.build(arguments.device, arguments.seed).take()) for name, spec in specs.items()}
+    stem = arguments.output_dir / f"{sequence.name}_maps"
+    write_maps(sequence, trackers, stem, arguments.frames, flags.corruption_of(arguments))
+    print(f"wrote {stem}.png and {stem}.pdf")

@@ -1,22 +1,30 @@
-"""Finding the data folder from a flag or the environment."""
+"""Finding the data folder from a flag, the environment or the recorded paths."""
 
 import os
 from pathlib import Path
 
 from pura.data.tree import Entry, children
 from pura.errors import PuraError
+from pura.local_paths import local_paths
 
 
 def data_folder(data_dir: str | Path | None, dataset: str | None = None) -> Path:
-    """`data_dir`, else $PURA_<DATASET>_DIR, else $PURA_DATA_DIR; in any of them, the folder named after `dataset`."""
+    """`data_dir`, else the folder that the environment or `pura paths` names; in it, the one named after `dataset`."""
     dataset = dataset and dataset.partition("_")[0]  # a benchmark's parts lie in one folder
-    given = data_dir or (dataset and os.environ.get(f"PURA_{dataset.upper()}_DIR")) or os.environ.get("PURA_DATA_DIR")
+    given = data_dir or folder_of_dataset(dataset) or os.environ.get("PURA_DATA_DIR") or local_paths().data_dir
     if not given:
-        raise PuraError("no data folder; give --data_dir, or set PURA_DATA_DIR")
+        raise PuraError("no data folder; give --data_dir, set PURA_DATA_DIR, or record it with pura paths")
     folder = Path(os.path.abspath(Path(given).expanduser()))  # noqa: PTH100  (resolve() would rename a linked sequence)
     entries = children(folder) if dataset and folder.is_dir() else {}
     inner = next((entry for name, entry in entries.items() if name.replace("-", "") == str(dataset).lower()), None)
     return folder / inner.name if inner is not None and inner.is_dir() else folder
+
+
+def folder_of_dataset(dataset: str | None) -> str | None:
+    """$PURA_<DATASET>_DIR, else the folder that is recorded for this data set alone."""
+    if dataset is None:
+        return None
+    return os.environ.get(f"PURA_{dataset.upper()}_DIR") or local_paths().datasets.get(dataset)
 
 
 def open_data(data_dir: str | Path | None, dataset: str | None = None, use_lmdb: bool = False) -> Entry:

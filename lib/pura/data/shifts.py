@@ -106,6 +106,21 @@ def glare(image: np.ndarray, transmission: float, draws: Draws) -> np.ndarray:
     return 250 - (np.float32(250) - image) * through[..., None]
 
 
+def local_glare(image: np.ndarray, transmission: float, draws: Draws) -> np.ndarray:
+    """A glare near the middle that leaves the corners clear. At its centre it lets `transmission` through."""
+    x, y = draws.fixed().uniform(0.4, 0.6, 2)
+    through = 1 - np.float32(1 - transmission) * np.outer(*_bell(image, x, y, 0.3))
+    return 250 - (np.float32(250) - image) * through[..., None]
+
+
+def night_mode(image: np.ndarray, gain: float, draws: Draws) -> np.ndarray:
+    """A camera's grey night mode: mostly the red channel, lit by its own lamp, with `gain` in the middle."""
+    grey = cv2.transform(image, np.array([[0.6, 0.3, 0.1]]))
+    lamp = 0.4 + 0.6 * np.outer(*_bell(image, 0.5, 0.5, 0.45))
+    signal = cv2.merge([20 + np.float32(gain) * lamp * grey] * 3)
+    return signal + 3 * draws.noise(signal)
+
+
 def color_cast(image: np.ndarray, lowest_gain: float, draws: Draws) -> np.ndarray:
     """Another gain for each channel."""
     return cv2.transform(image, np.diag(lowest_gain ** draws.fixed().permutation([0, 0.5, 1])))
@@ -139,6 +154,8 @@ FAULTS = {
         Fault(overexposure, (1.6, 2.4, 4), "visible"),
         Fault(night, (0.4, 0.25, 0.15), "visible"),
         Fault(glare, (0.2, 0.1, 0.05), "visible"),
+        Fault(local_glare, (0.25, 0.1, 0.04), "visible"),
+        Fault(night_mode, (0.7, 0.4, 0.25), "visible"),
         Fault(color_cast, (0.5, 0.25, 0.12), "visible"),
         Fault(flicker, (0.4, 0.15, 0.08), "visible"),
         Fault(defocus, (1, 2, 3.5), "both"),

@@ -1,5 +1,6 @@
 """The benchmarks, by the name that `--dataset_name` gives."""
 
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -38,6 +39,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "visevent": VisEvent(),
     "custom": Custom(),
 }
+_OTHER_NAMES = {"uav": "uav123", "otb100": "otb", "otb2015": "otb", "got10kval": "got10k", "vtuavst": "vtuav"}
 
 
 def register_benchmark(name: str) -> Callable[[Kind], Kind]:
@@ -58,6 +60,26 @@ def register_benchmark(name: str) -> Callable[[Kind], Kind]:
         return kind
 
     return register
+
+
+def canonical_name(typed: str, split: str = "test") -> str:
+    """A benchmark's name here, from one that other code bases use, such as `LasHeR_test` or `GOT-10k`.
+
+    The name may end in that of `split`. Raises `PuraError` for an unknown one.
+    """
+    if typed.lower() in BENCHMARKS:
+        return typed.lower()
+    known = _OTHER_NAMES | {_letters_and_digits(name): name for name in BENCHMARKS}
+    whole = _letters_and_digits(typed)
+    without_split = re.sub(f"{split}(ing)?(set)?$", "", whole)
+    for spelling in (whole, without_split):
+        if spelling in known:
+            return known[spelling]
+    raise unknown("data set", typed, BENCHMARKS)
+
+
+def _letters_and_digits(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
 
 
 def benchmark_named(name: str) -> Benchmark:

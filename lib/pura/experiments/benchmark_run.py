@@ -1,6 +1,6 @@
 """One tracker on one benchmark, as `pura test` runs it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pura.datasets.registry import benchmark_named
@@ -19,10 +19,25 @@ from pura.experiments.worker import Job
 from pura.files import one_writer
 
 
+@dataclass(frozen=True)
+class Destination:
+    """Where results go: into `path`, or else into the default folder under `save_dir`."""
+
+    path: Path | None
+    save_dir: Path
+    variant: str = ""
+    runid: int | None = None
+
+    def folder_for(self, run: Run) -> RunFolder:
+        if self.path:
+            return RunFolder(self.path, run)
+        return RunFolder.default(run, self.save_dir, self.variant, self.runid)
+
+
 def run_benchmark(
-    run: Run, data: DataSelection, execution: Execution, path: Path | None, runid: int | None, continual: bool
+    run: Run, data: DataSelection, execution: Execution, destination: Destination, continual: bool
 ) -> Path:
-    """Tracks the sequences into `path`, or else into the default folder. Returns that folder."""
+    """Tracks the sequences, and returns the folder of their results."""
     root = data.root(run.dataset)
     sequences, failed = open_benchmark(root, run.dataset, data.only)
     warn_if_trained_on(run.tracker.own_weights, sequences)
@@ -32,7 +47,7 @@ def run_benchmark(
         if failed:  # every later sequence would depend on the gap
             raise PuraError(failure_summary(failed))
         run = replace(run, stream=tuple(sequence.name for sequence in sequences))
-    folder = RunFolder(path, run) if path else RunFolder.default(run, runid)
+    folder = destination.folder_for(run)
     with one_writer(folder.path):
         failed += run_jobs([Job(folder, sequence) for sequence in sequences], execution)
     if failed:

@@ -22,7 +22,6 @@ from pura.scoring.result_files import confidence_file, write_rows
 
 log = logging.getLogger(__name__)
 DETAILS_FORMAT = 1
-_DEFAULT_ROOT = Path("output/test/tracking_results")
 _FIX = "choose another --results_dir, or add --overwrite"
 
 
@@ -43,9 +42,13 @@ class RunFolder:
     run: Run
 
     @classmethod
-    def default(cls, run: Run, runid: int | None = None) -> "RunFolder":
-        """The folder in OSTrack's scheme. If that holds another run, a sibling with a digest in its name."""
-        name = run.tracker.label
+    def default(cls, run: Run, save_dir: Path, variant: str = "", runid: int | None = None) -> "RunFolder":
+        """The folder in OSTrack's scheme. If that holds another run, a sibling with a digest in its name.
+
+        `variant` follows the tracker's name, as `_ep0003` does.
+        """
+        root = save_dir / "test" / "tracking_results"
+        name = run.tracker.label + variant
         if not run.corruption.is_clean:
             name += f"_{run.corruption.label}"
         if run.continual:
@@ -55,12 +58,12 @@ class RunFolder:
             ending += f"_jitter{run.jitter}"
         if runid is not None:
             ending += f"_{runid:03d}"
-        usual = cls(_DEFAULT_ROOT / f"{name}{ending}" / run.dataset, run)
+        usual = cls(root / f"{name}{ending}" / run.dataset, run)
         if usual.difference() is None:
             return usual
         # Repeats of one run must get the same digest.
         digest = replace(run, seed=0, jitter=min(run.jitter, 1)).record.digest()[:6]
-        return cls(_DEFAULT_ROOT / f"{name}_{digest}{ending}" / run.dataset, run)
+        return cls(root / f"{name}_{digest}{ending}" / run.dataset, run)
 
     @property
     def stream_state(self) -> Path:

@@ -4,16 +4,18 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pura import migrations
-from pura.config import Config, config_path, load_config
+from pura.config import Config, Model, config_path, load_config
 from pura.errors import PuraError
 from pura.files import bundled
-from pura.methods.registry import check_is_known
+from pura.local_paths import save_folder
 from pura.methods.spec import MethodSpec
 from pura.methods.syntax import parse_method
+from pura.parameter.trained import TrainedWeights
 
-_BACKBONE_KEYS = ("patch_size", "width", "depth", "heads", "layer_scale", "registers", "template_size", "search_size")
+_SHAPE_KEYS = "patch_size", "width", "depth", "heads", "head_widths", "layer_scale", "registers"
 
 
 @dataclass(frozen=True)
@@ -47,15 +49,12 @@ def parameters(
         raise PuraError(f"{weights}: no such checkpoint; train one, or give --checkpoint")
 
     trained = read_record_of(weights)
-    trained_model = trained.get("model", {})
-    if trained.get("from_backbone") and config.model.is_vit and trained_model.get("encoder") == config.model.encoder:
-        # Training has fitted the ViT to the backbone that it started from.
-        shape = [f"model.{key}={json.dumps(trained_model[key])}" for key in _BACKBONE_KEYS if key in trained_model]
-        overrides = shape + overrides
-    config = load_config(migrations.experiment_for(path, trained_model.get("encoder")), overrides)
+    path_for_weights = migrations.experiment_for(path, trained.get("model", {}).get("encoder"))
+    architecture = _architecture_of(trained, load_config(path_for_weights).model)
+    config = load_config(path_for_weights, architecture + overrides)
 
-    for name in config.tta.options:
-        check_is_known(name)
+    for name, options in config.tta.options.items():
+        MethodSpec.named(name, options).checked()
     method = parse_method(tta or config.tta.method).with_defaults(config.tta.options)
     return TrackerParams(path.stem, config, weights, method)
 
@@ -64,10 +63,16 @@ def _weights_named_by(config: Config, path: Path) -> Path:
     """A relative name counts from the experiment file's folder, from the package, or from the current folder."""
     named = config.test.checkpoint
     if named is None:
-        return trained_checkpoint(path.stem, Path("output"), stage=2)
+        return TrainedWeights(path.stem, save_folder()).find()
     return next((found for found in (path.parent / named, bundled(named)) if found.exists()), Path(named))
 
 
-def trained_checkpoint(name: str, save_dir: Path, stage: int) -> Path:
-    """Where training writes a stage's weights."""
-    return save_dir / "checkpoints" / "train" / "pura" / name / f"stage{stage}.safetensors"
+def _architecture_of(trained: dict[str, Any], model: Model) -> list[str]:
+    """The overrides that turn an experiment's `model` into the one that some weights were `trained` with."""
+    stored = trained.get("model", {})
+    keys = list(trained.get("model_overrides", []))
+    if "encoder" in keys or stored.get("encoder") == model.encoder:
+        keys += _SHAPE_KEYS
+        if Model.model_validate(stored).is_vit:  # its position embeddings fit one size of each crop
+            keys += ["template_size", "search_size"]
+    return [f"model.{key}={json.dumps(stored[key])}" for key in keys if key in stored]

@@ -19,9 +19,10 @@ _GRID = 24  # a window is sampled at so many pixels a side
 _RANKS = (np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98]) * _GRID**2).astype(int)
 _MEDIAN = len(_RANKS) // 2
 _JUMP = 0.2  # the mean change of a channel's quantiles, as a fraction of their range
+_FLATTEST = 0.7  # a matching curve's least slope, as a fraction of its overall gain
 _NOISE_FLOOR = 10  # grey levels that are added to that range
 _FADE_IN, _FADE_IN_FOR_NORMALIZED_CROPS = (110, 70), (50, 30)  # the range at which spreading begins, and is full
-_BLACK, _RANGE, _MOST_GAIN = 12, 220, 8
+_BLACK, _RANGE, _MOST_GAIN = 12, 220, 16
 
 
 @dataclass(eq=False, repr=False)
@@ -70,14 +71,17 @@ class Auto(Preprocessor):
 
     def _with_contrast(self, curve: np.ndarray | None, quantiles: np.ndarray) -> np.ndarray | None:
         """`curve`, followed by one that spreads the values around the target if they need that."""
-        quantiles = _mapped(quantiles, curve)
+        uncorrected = quantiles
+        quantiles = _mapped(uncorrected, curve)
         # Under a dark median, a few lamps must not count as contrast.
         spread = min((quantiles[-1] - quantiles[0]).max(), 2 * quantiles[_MEDIAN].max())
         strength = fade(spread, *(_FADE_IN_FOR_NORMALIZED_CROPS if self.normalized_crops else _FADE_IN))
         if not strength:
             return curve
         values = GREY_LEVELS if curve is None else curve
-        return values + strength * (_spread_out(values, quantiles) - values)
+        # Both curves together stay within the largest gain, beyond which there is only noise.
+        gain_so_far = max(np.ptp(quantiles, axis=0).max() / (np.ptp(uncorrected, axis=0).max() + 1), 1)
+        return values + strength * (_spread_out(values, quantiles, _MOST_GAIN / gain_so_far) - values)
 
 
 class _Steadier:
@@ -85,6 +89,7 @@ class _Steadier:
 
     def __init__(self, template: np.ndarray) -> None:
         self.template = template
+        self.steady = template  # the quantiles before the jump that `curve` undoes
         self.curve: np.ndarray | None = None
 
     def curve_for(self, before: np.ndarray, now: np.ndarray) -> np.ndarray | None:
@@ -94,12 +99,12 @@ class _Steadier:
         if not self.template.any():
             self.template = now
         if before.any() and _distance(before, now) > _JUMP:
-            shown = _mapped(before, self.curve)
-            self.curve = _matching_curve(now, shown) if _distance(shown, now) > _JUMP else None
+            if self.curve is None:
+                self.steady = before
+            self.curve = _matching_curve(now, self.steady) if _distance(self.steady, now) > _JUMP else None
         # A curve is kept only while it brings the picture nearer to the template's.
-        if self.curve is not None and _distance(self.template, _mapped(now, self.curve)) >= _distance(
-            self.template, now
-        ):
+        corrected = _mapped(now, self.curve)
+        if self.curve is not None and _distance(self.template, corrected) >= _distance(self.template, now):
             self.curve = None
         return self.curve
 
@@ -138,25 +143,27 @@ def _matching_curve(quantiles: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """For each channel, the piecewise linear curve that takes `quantiles` to `wanted`, within the largest gain."""
     curves = []
     for source, goal in zip(quantiles.T, wanted.T, strict=True):
+        gain = min((goal.std() + 1) / (source.std() + 1), _MOST_GAIN)
         # Each step gets one more grey level, so that equal quantiles give no vertical line.
         runs = np.diff(source) + 1
-        rises = np.minimum(np.diff(goal) + 1, _MOST_GAIN * runs)
+        # A flat step would wipe out the target's detail together with the noise.
+        rises = (np.diff(goal) + 1).clip(_FLATTEST * gain * runs, _MOST_GAIN * runs)
         xs = np.concatenate([[0], runs.cumsum()]) + source[0] - len(runs) / 2
         ys = np.concatenate([[0], rises.cumsum()])
         ys += goal.mean() - ys.mean()
         # Beyond the outer quantiles, it goes on at the overall gain.
-        reach = 256 * min((goal.std() + 1) / (source.std() + 1), _MOST_GAIN)
+        reach = 256 * gain
         curves.append(
             np.interp(GREY_LEVELS[:, 0], [xs[0] - 256, *xs, xs[-1] + 256], [ys[0] - reach, *ys, ys[-1] + reach])
         )
     return np.stack(curves, 1).astype(np.float32)
 
 
-def _spread_out(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+def _spread_out(values: np.ndarray, quantiles: np.ndarray, most_gain: float) -> np.ndarray:
     """Maps the range of `quantiles` to the usual one, bent as far as it takes to lift their mean to mid-grey."""
     darkest = quantiles[0].min()
     brightest = quantiles[-1].max()
-    span = max(brightest - darkest, _RANGE / _MOST_GAIN)
+    span = max(brightest - darkest, _RANGE / most_gain)
     black = max((darkest + brightest - span) / 2, 0)
     mean = max(quantiles.mean() - black, 2) / span
     bend = max(1 / mean - 2, 0)

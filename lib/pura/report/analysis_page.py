@@ -9,18 +9,26 @@ from matplotlib.figure import Figure
 from pura.datasets.rules import explained
 from pura.report.analysis_plots import THRESHOLD_NAMES, Plots
 from pura.report.analysis_tables import attribute_table, benchmarks_table, movers_table, overall_table, sequence_table
+from pura.report.costs import Cost, with_costs
 from pura.report.page import write_report
 from pura.report.table import Table
 from pura.scoring.analysis import Analysis
 
 
 def write_analysis(
-    analysis: Analysis, folder: Path, order: list[str] | None = None, speeds: Mapping[str, float] | None = None
+    analysis: Analysis,
+    folder: Path,
+    order: list[str] | None = None,
+    speeds: Mapping[str, float] | None = None,
+    costs: Mapping[str, Cost] | None = None,
 ) -> Path:
-    """`order` gives each tracker its colour, and `speeds` replace what their time files say."""
+    """Writes one benchmark's report, and returns its page.
+
+    `order` gives each tracker its colour, `speeds` replace what their time files say, and `costs` add columns.
+    """
     plots = Plots(analysis, order or [method.name for method in analysis.methods])
     parts: dict[str, Table | Figure] = {
-        "overall": replace(overall_table(analysis), legend=explained(analysis.measures))
+        "overall": replace(with_costs(overall_table(analysis), costs or {}), legend=explained(analysis.measures))
     }
     parts |= {
         measure.key: plots.curves(measure) for measure in analysis.truth.rule.measures if measure.key in THRESHOLD_NAMES
@@ -39,11 +47,13 @@ def write_analysis(
     return write_report(folder, analysis.title, analysis.notes, parts | {"sequences": sequence_table(analysis)})
 
 
-def write_benchmarks(analyses: list[Analysis], folder: Path, order: list[str], speeds: Mapping[str, float]) -> Path:
+def write_benchmarks(
+    analyses: list[Analysis], folder: Path, order: list[str], speeds: Mapping[str, float], costs: Mapping[str, Cost]
+) -> Path:
     """Writes a report for each benchmark, and a page with one table for all. Returns that page."""
     for analysis in analyses:
-        write_analysis(analysis, folder / analysis.truth.dataset, order, speeds)
-    table = benchmarks_table(analyses)
+        write_analysis(analysis, folder / analysis.truth.dataset, order, speeds, costs)
+    table = with_costs(benchmarks_table(analyses), costs)
     table = replace(table, legend=explained(measure for analysis in analyses for measure in analysis.measures))
     links = {analysis.truth.dataset: analysis.title for analysis in analyses}
     return write_report(folder, "Benchmarks", list(table.notes), {"benchmarks": table}, links)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from pura.config import Train
 from pura.models.box_head import BoxMaps
 from pura.models.features import Features
 from pura.models.network import Network
@@ -27,7 +28,13 @@ class Actor(nn.Module):
         self.network = network
         self.normalize = Normalize()
 
+    @classmethod
+    def from_config(cls, network: Network, config: Train) -> "Actor":
+        """The actor as an experiment's `train` section asks for it."""
+        return cls(network)
+
     def predict(self, batch: Sample) -> tuple[BoxMaps, Features]:
+        """The box head's maps and the encoder's features for a batch."""
         encoder = self.network.encoder
         present = {"present": batch.present} if encoder.takes_any_streams else {}
         first = encoder.embed(self.normalize(batch.first), batch.first_size, **present)

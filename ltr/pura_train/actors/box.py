@@ -1,28 +1,37 @@
 """Stage 1: focal + 2 GIoU + 5 L1 on everything but the score heads."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
-from pura.models.box_head import to_corners
+from pura.config import Train
+from pura.models.box_head import BoxMaps, to_corners
 from pura.models.network import Network
 from pura_train.actors.base import Actor, Outcome
 from pura_train.data.sampler import Sample
 
-_GIOU_WEIGHT, _L1_WEIGHT = 2, 5
 _MIN_OVERLAP = 0.7
 
 
 class BoxActor(Actor):
-    """The actor of stage 1. `dense_boxes` also trains the boxes of the cells around the peak."""
+    """The actor of stage 1. `dense_boxes` also trains the boxes of the cells around the peak.
+
+    A subclass adds a loss by overriding `losses`. One that `loss_weights` does not name has the weight 1.
+    """
+
+    loss_weights: Mapping[str, float] = {"focal": 1, "giou": 2, "l1": 5}
 
     def __init__(self, network: Network, dense_boxes: bool = False, own_statistics: float = 0) -> None:
         super().__init__(network)
         self.dense_boxes, self.own_statistics = dense_boxes, own_statistics
+
+    @classmethod
+    def from_config(cls, network: Network, config: Train) -> "BoxActor":
+        return cls(network, config.dense_boxes, config.own_statistics)
 
     def trained_parameters(self) -> dict[str, nn.Parameter]:
         named = self.network.named_parameters()
@@ -31,17 +40,27 @@ class BoxActor(Actor):
     def forward(self, batch: Sample) -> Outcome:
         with self._some_on_own_statistics(batch.box):
             maps, _ = self.predict(batch)
+        losses = self.losses(maps, batch)
+        loss = torch.stack([self.loss_weights.get(name, 1) * value for name, value in losses.items()]).sum()
+
+        best = maps.best_box()
+        present = batch.seen.any(1).float()
+        overlaps = box_iou(to_corners(best), to_corners(batch.box).clamp(0, 1)).diagonal().nan_to_num()
+        iou = (overlaps * present).sum() / present.sum().clamp_min(1)
+        return Outcome(loss, losses | {"iou": iou}, best)
+
+    def losses(self, maps: BoxMaps, batch: Sample) -> dict[str, Tensor]:
+        """Each loss as a scalar, by its name in the logs. `batch.box` is B × 4: cx, cy, w, h in fractions."""
         side = maps.logits.shape[-1]
         present = batch.seen.any(1).float()
         focal = focal_loss(maps.score[:, 0], gaussian_target(batch.box, side) * present[:, None, None])
 
-        best = maps.best_box()
         if self.dense_boxes:
             # Nine cells a sample teach faster than one, and the tracker's peak is often a neighbour.
             predicted = maps.boxes()
             weight = _near_center(batch.box, side)
         else:
-            predicted = best[:, None]
+            predicted = maps.best_box()[:, None]
             weight = torch.ones_like(present)[:, None]
         weight = weight * present[:, None]
         weight = weight / weight.sum().clamp_min(1e-6)
@@ -49,10 +68,7 @@ class BoxActor(Actor):
         truth = to_corners(batch.box).clamp(0, 1)
         giou = (weight * generalized_box_iou_loss(corners, truth[:, None].expand_as(corners))).sum()
         l1 = (weight * (corners - truth[:, None]).abs().mean(-1)).sum()
-
-        iou = (box_iou(to_corners(best), truth).diagonal().nan_to_num() * present).sum() / present.sum().clamp_min(1)
-        loss = focal + _GIOU_WEIGHT * giou + _L1_WEIGHT * l1
-        return Outcome(loss, {"focal": focal, "giou": giou, "l1": l1, "iou": iou}, best)
+        return {"focal": focal, "giou": giou, "l1": l1}
 
     @contextlib.contextmanager
     def _some_on_own_statistics(self, like: Tensor) -> Iterator[None]:

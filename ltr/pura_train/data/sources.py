@@ -18,10 +18,9 @@ from pura.datasets.registry import BENCHMARKS, benchmark_named, benchmark_of
 from pura.errors import PuraError, some
 from pura.progress import progress
 from pura_train.data.items import FrameItem, Item, Pool, SequenceItem, StillItem
-from pura_train.data.kinds import coco, masks, pairs, pasted, voc
+from pura_train.data.kinds.registry import SEQUENCE_KINDS, kind_named
 
 log = logging.getLogger(__name__)
-_STILL_KINDS = {"stills": pairs, "patches": pairs, "coco": coco, "voc": voc, "masks": masks, "pasted": pasted}
 
 
 def gather(
@@ -96,12 +95,12 @@ def _items(root: Entry, source: Source, dataset: str | None) -> tuple[list[Item]
     folder = root if source.path is None else root / source.path
     if not folder.is_dir():
         return [], f"{folder} is not a folder"
-    if source.kind in ("sequences", "frames"):
+    if source.kind in SEQUENCE_KINDS:
         named = {part.lower() for part in (dataset or "", root.name, *Path(source.path or "").parts)}
         sequences, reason = _sequences(folder, dataset, named)
         return [item if source.kind == "sequences" else FrameItem(item.sequence) for item in sequences], reason
-    kind = _STILL_KINDS[source.kind]
-    return kind.read(folder, source), f"{folder} has no {kind.NEEDS.removeprefix('a ')}"
+    kind = kind_named(source.kind)
+    return kind.read(folder, source), f"{folder} has no {kind.needs.removeprefix('a ')}"
 
 
 def _sequences(root: Entry, dataset: str | None, named: set[str]) -> tuple[list[SequenceItem], str]:

@@ -2,13 +2,14 @@
 
 import functools
 import logging
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from pura.config import Config, Stage
+from pura.config import Config, Model, Stage
 from pura.data.sequence import Sequence
 from pura.data.tree import Entry
 from pura.devices import provenance
@@ -16,18 +17,21 @@ from pura.errors import PuraError
 from pura.models.checkpoint import load_weights, read_record_of, save_weights
 from pura.models.encoders.registry import encoder_named
 from pura.models.network import Network
-from pura.models.pretrained_vit import is_hub_name
-from pura.parameter.pura import trained_checkpoint
+from pura.parameter.trained import TrainedWeights
+from pura.plugins import code_digest
 from pura.records import Record, file_digest
 from pura_train.actors.base import Actor
 from pura_train.actors.box import BoxActor
+from pura_train.actors.registry import actor_named
 from pura_train.actors.score import OneBoxActor, ScoreActor
 from pura_train.best_weights import BestWeights
+from pura_train.board import LogPaths
 from pura_train.data.far_frames import far_frame_sampler
 from pura_train.data.items import Pool, SequenceItem
 from pura_train.data.sampler import Sampler
 from pura_train.data.sources import fingerprint, gather, sequences_in
 from pura_train.distributed import World
+from pura_train.epoch_weights import EpochWeights
 from pura_train.low_rank import add_low_rank, merge_low_rank
 from pura_train.muon import Muon
 from pura_train.resume import read_progress
@@ -40,17 +44,31 @@ _STAGE_ONE = "stage 1 checkpoint"
 
 @dataclass(frozen=True)
 class Settings:
-    """What `pura-train` was asked to do."""
+    """What `pura-train` was asked to do.
+
+    Attributes:
+        config: The experiment. A user's script may change its values before it calls `run`.
+        name: The name of the experiment's folders under `save_dir`.
+        data: The folder that the sources' paths count from.
+        dataset: The benchmark in whose layout sequences are read; with None, any.
+        filed_model: The model as the experiment file has it. The weights record where `config` differs from it.
+    """
 
     config: Config
     name: str
     data: Entry
     save_dir: Path
+    world: World
     stages: tuple[int, ...] = (1, 2)
     dataset: str | None = None
+    filed_model: Model | None = None
+
+    @property
+    def files(self) -> TrainedWeights:
+        return TrainedWeights(self.name, self.save_dir)
 
     def weights_of(self, stage: int) -> Path:
-        return trained_checkpoint(self.name, self.save_dir, stage)
+        return self.files.final(stage)
 
     def progress_of(self, stage: int) -> Path:
         return self.weights_of(stage).with_suffix(".resume")
@@ -75,7 +93,7 @@ class TrainingData:
         return [item.sequence for pool in self.validation for item in pool.items if isinstance(item, SequenceItem)]
 
 
-def run(settings: Settings, world: World) -> Network:
+def run(settings: Settings) -> Network:
     """Trains the chosen stages, each from where it stopped, and writes each one's weights."""
     data = TrainingData.of(settings)
     for number in settings.stages:
@@ -84,29 +102,32 @@ def run(settings: Settings, world: World) -> Network:
         if number == 1 and not settings.progress_of(1).exists() and _stage_two_began_from_stage_one(settings):
             log.info("stage 1 is finished: stage 2 began from %s", settings.weights_of(1))
             continue
-        _train_stage(number, network, settings, data, world)
-        world.wait()
+        _train_stage(number, network, settings, data)
+        settings.world.wait()
     return network
 
 
-def _train_stage(number: int, network: Network, settings: Settings, data: TrainingData, world: World) -> None:
+def _train_stage(number: int, network: Network, settings: Settings, data: TrainingData) -> None:
     config = settings.config
+    world = settings.world
     stage = config.train.stage1 if number == 1 else config.train.stage2
     record = _record(config, stage, data)
     loaded: set[str] = set()
-    actor: Actor
     if number == 1:
         start = Path(config.train.init or "")
         if config.train.init:
             loaded = load_starting_weights(network, config.train.init)
         if config.train.lora_rank:
             add_low_rank(network, config.train.lora_rank)
-        actor = BoxActor(network, config.train.dense_boxes, config.train.own_statistics)
     else:
         start = _stage_one_weights(settings)
         load_weights(network, start)
         record |= Record(weights={_STAGE_ONE: file_digest(start)})
-        actor = OneBoxActor(network) if config.train.stage2.one_box else ScoreActor(network)
+    actor = _actor_class(config, number).from_config(network, config.train)
+    if not type(actor).__module__.startswith("pura_train."):
+        record |= Record(code={"actor": code_digest(sys.modules[type(actor).__module__])})
+    history = _history(start, settings, data)
+    epoch_weights = EpochWeights(network, settings.files, number, config.train.keep_epochs, history)
 
     sampler = functools.partial(Sampler, config=config, absent=stage.absent, wrong_boxes=isinstance(actor, OneBoxActor))
     trainer = Trainer(
@@ -120,9 +141,13 @@ def _train_stage(number: int, network: Network, settings: Settings, data: Traini
         world=world,
         best=_best_weights(network, config, data, world),
         far_frames=far_frame_sampler(data.validation, config) if number == 1 else None,
+        epoch_weights=epoch_weights,
     )
-    board = settings.save_dir / "tensorboard" / "pura" / settings.name / f"stage{number}"
-    has_trained = trainer.run(settings.progress_of(number), board, record)
+    logs = LogPaths(
+        tensorboard=settings.save_dir / "tensorboard" / "pura" / settings.name / f"stage{number}",
+        text=settings.save_dir / "logs" / f"pura-{settings.name}.log",
+    )
+    has_trained = trainer.run(settings.progress_of(number), logs, record)
     merge_low_rank(network)
 
     weights = settings.weights_of(number)
@@ -130,8 +155,17 @@ def _train_stage(number: int, network: Network, settings: Settings, data: Traini
         if number == 1 and _stage_two_began_from_stage_one(settings):
             log.info("stage 1 has new weights, so stage 2 will begin again")
             settings.progress_of(2).replace(settings.progress_of(2).with_suffix(".resume.old"))
-        save_weights(network, weights, steps=trainer.total_steps, **_history(start, config, data, world))
+        save_weights(network, weights, steps=trainer.total_steps, **history)
         log.info("wrote %s", weights)
+
+
+def _actor_class(config: Config, number: int) -> type[Actor]:
+    stage = config.train.stage1 if number == 1 else config.train.stage2
+    if stage.actor:
+        return actor_named(stage.actor)
+    if number == 1:
+        return BoxActor
+    return OneBoxActor if config.train.stage2.one_box else ScoreActor
 
 
 def _best_weights(network: Network, config: Config, data: TrainingData, world: World) -> BestWeights | None:
@@ -145,16 +179,17 @@ def _best_weights(network: Network, config: Config, data: TrainingData, world: W
     return best
 
 
-def _history(start: Path, config: Config, data: TrainingData, world: World) -> dict[str, Any]:
+def _history(start: Path, settings: Settings, data: TrainingData) -> dict[str, Any]:
     """What new weights say about their training, and about that of the weights that they started from."""
     earlier = read_record_of(start) if start.is_file() else {}
     trained_on = {sequence.name: sequence.labels.fingerprint() for sequence in sequences_in(data.training)}
-    starts_from_backbone = bool(config.train.init and is_hub_name(config.train.init))
+    model = settings.config.model
+    filed = settings.filed_model or model
     return {
         "data": data.fingerprint,
-        "made_with": provenance(world.device, config.train.precision),
+        "model_overrides": [key for key, value in model if value != getattr(filed, key) and key != "backbone"],
+        "made_with": provenance(settings.world.device, settings.config.train.precision),
         "trained_on": earlier.get("trained_on", {}) | trained_on,
-        "from_backbone": earlier.get("from_backbone") or starts_from_backbone,
     }
 
 
@@ -197,7 +232,7 @@ def _optimizer(actor: Actor, config: Config, stage: Stage, loaded: set[str]) -> 
 
 def _record(config: Config, stage: Stage, data: TrainingData) -> Record:
     """What a resumed run must agree on. How it loads data, and on how many devices, is free to change."""
-    free = {"workers", "validation_samples", "far_frames", "checkpoint_steps", "stage1", "stage2"}
+    free = {"workers", "validation_samples", "far_frames", "checkpoint_steps", "keep_epochs", "stage1", "stage2"}
     settings = {
         "data": config.data.model_dump(exclude_defaults=True, exclude={"image_loader", "cached_images"}),
         "model": config.model.model_dump(exclude_defaults=True, exclude={"backbone"}),

@@ -49,9 +49,7 @@ class GatedEncoder(MatchingBase):
         images = self.input_norm(_rows(search.unflatten(1, (-1, 3)), present))
         tokens = _rows(torch.stack([first.tokens, online.tokens], 2), present)
         maps, log_size = self._each_stream(images, tokens, _rows(torch.stack([first.size, online.size], 2), present))
-        # A stream counts by what it shows in this cell, and by the best that it shows anywhere.
-        here, anywhere = self.gate(maps).float().split(1, 3)
-        weight = _by_stream(here + anywhere.amax((1, 2), keepdim=True), len(search), present, -1e4).softmax(1)
+        weight = stream_weights(self.gate(maps), len(search), present)
         maps, log_size = (_by_stream(values, len(search), present) for values in (maps, log_size))
         fused = (weight.to(maps.dtype) * maps).sum(1).permute(0, 3, 1, 2)
         for block in self.context:
@@ -82,6 +80,15 @@ class GatedEncoder(MatchingBase):
         stretches = fits[:, :, 1:FILTERS].flatten(1, 2).permute(0, 2, 3, 1)
         log_size = (stretches[..., None, :] * self.growth).sum(-1) + shapes.mean(1)[:, None, None]
         return self.per_modality(maps).permute(0, 2, 3, 1), log_size
+
+
+def stream_weights(gate_logits: Tensor, batch: int, present: Tensor | None) -> Tensor:
+    """Each stream's share of each cell, B × streams × H × W × 1, from the gate's N × H × W × 2 output.
+
+    A stream counts by what it shows in this cell, and by the best that it shows anywhere.
+    """
+    here, anywhere = gate_logits.float().split(1, 3)
+    return _by_stream(here + anywhere.amax((1, 2), keepdim=True), batch, present, -1e4).softmax(1)
 
 
 def _rows(values: Tensor, present: Tensor | None) -> Tensor:

@@ -25,8 +25,7 @@ class JointBlock(Block):
     ) -> Tensor:
         """The last `streams` × `template_cells` tokens are the online templates. The last block can drop them."""
         shared = tokens.shape[1] - streams * template_cells
-        projected = self.attn.qkv(self.norm1(tokens)).unflatten(2, (3, self.attn.num_heads, -1))
-        query, key, value = projected.permute(2, 0, 3, 1, 4).unbind(0)
+        query, key, value = self.project(tokens)
         if not keeps_online:
             tokens = tokens[:, :shared]
             parts = [functional.scaled_dot_product_attention(query[:, :, :shared], key, value)]
@@ -37,6 +36,11 @@ class JointBlock(Block):
         attended = torch.cat([part.transpose(1, 2) for part in parts], 1).flatten(2)
         tokens = tokens + self.drop_path1(self.ls1(self.attn.proj(attended)))
         return tokens + self.drop_path2(self.ls2(self.mlp(self.norm2(tokens))))
+
+    def project(self, tokens: Tensor) -> tuple[Tensor, ...]:
+        """The queries, keys and values of B × N × width tokens, each B × heads × N × channels."""
+        projected = self.attn.qkv(self.norm1(tokens)).unflatten(2, (3, self.attn.num_heads, -1))
+        return projected.permute(2, 0, 3, 1, 4).unbind(0)
 
 
 class VitBackbone(nn.Module):
@@ -120,6 +124,30 @@ class VitEncoder(Encoder):
         encoded = self.backbone(tokens, cells, streams).unflatten(1, (streams, -1))
         return encoded[:, :, :cells], encoded[:, :, cells:].unflatten(2, (side, side))
 
+    def attention_to_search(self, block_inputs: list[Tensor], sizes: Tensor) -> Tensor:
+        """The attention from the target's cells in the first template to the search cells: streams × H × W.
+
+        It is the mean over blocks, heads and those cells.
+
+        Args:
+            block_inputs: The N × width tokens of one sample that each block was given.
+            sizes: streams × 2, the target's width and height as fractions of the template.
+        """
+        cells = self.backbone.pos_embed_z.shape[1]
+        search_cells = self.backbone.pos_embed_x.shape[1]
+        registers = 0 if self.backbone.registers is None else self.backbone.registers.shape[1]
+        streams = len(sizes)
+        indices = torch.arange(streams * (cells + search_cells), device=sizes.device).view(streams, -1) + registers
+        template, search = indices.split([cells, search_cells], 1)
+        on_target = template[:, _cells_on_target(sizes[0], math.isqrt(cells))].flatten()
+        maps = []
+        for block, tokens in zip(self.backbone.blocks, block_inputs, strict=True):
+            assert isinstance(block, JointBlock)
+            query, key, _ = block.project(tokens[None].float())
+            attention = (query[0, :, on_target] @ key[0].mT * block.attn.scale).softmax(-1)
+            maps.append(attention.mean((0, 1))[search])
+        return torch.stack(maps).mean(0).unflatten(1, (math.isqrt(search_cells), -1))
+
     def fuse(self, visible: Tensor, thermal: Tensor) -> Tensor:
         """Joins two B × H × W × width maps into one of B × width × H × W."""
         return self.fusion(torch.cat([visible, thermal], -1).permute(0, 3, 1, 2))
@@ -129,6 +157,13 @@ def resized_positions(positions: Tensor, cells: int) -> Tensor:
     """A 1 × N × width position embedding, resized bicubically to a square grid of `cells`."""
     side = math.isqrt(cells)
     return resample_abs_pos_embed(positions.float(), [side, side], num_prefix_tokens=0, antialias=False)
+
+
+def _cells_on_target(size: Tensor, side: int) -> Tensor:
+    """Which of a template's side × side cells have their centre in the target's box. The middle ones always count."""
+    from_middle = (torch.arange(side, device=size.device) - (side - 1) / 2).abs()
+    columns, rows = from_middle <= (size[:, None] * side / 2).clamp_min(0.5)
+    return (rows[:, None] & columns).flatten()
 
 
 def _positions(side: int, width: int) -> nn.Parameter:

@@ -1,0 +1,50 @@
+"""The kinds of training data, by the name that a source's `kind` gives."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pura.config import Source
+from pura.errors import PuraError, check_name_is_free, unknown
+from pura_train.data.items import Item
+from pura_train.data.kinds import coco, masks, pairs, pasted, voc
+
+Reader = Callable[[Any, Source], list[Item]]
+SEQUENCE_KINDS = "sequences", "frames"  # the benchmarks' layouts read these
+
+
+class DataKind(NamedTuple):
+    """How to find the items in a folder, and what a folder without any lacks."""
+
+    read: Reader
+    needs: str
+
+
+KINDS = {
+    "stills": DataKind(pairs.read, pairs.NEEDS),
+    "patches": DataKind(pairs.read, pairs.NEEDS),
+    "coco": DataKind(coco.read, coco.NEEDS),
+    "voc": DataKind(voc.read, voc.NEEDS),
+    "masks": DataKind(masks.read, masks.NEEDS),
+    "pasted": DataKind(pasted.read, pasted.NEEDS),
+}
+
+
+def register_data(name: str) -> Callable[[Reader], Reader]:
+    """Returns a decorator that makes a function `read(folder, source)`, which lists items, a value of `kind`."""
+
+    def register(read: Reader) -> Reader:
+        if name.lower() in SEQUENCE_KINDS:
+            raise PuraError(f"the name {name} is taken by a kind of ours; choose another")
+        taken = KINDS.get(name.lower())
+        check_name_is_free(name, read, taken.read if taken else None)
+        KINDS[name.lower()] = DataKind(read, f"data of the kind {name}")
+        return read
+
+    return register
+
+
+def kind_named(name: str) -> DataKind:
+    """The kind of a source that is not made of sequences. Raises `PuraError` for an unknown one."""
+    if name not in KINDS:
+        raise unknown("kind in data.sources", name, [*SEQUENCE_KINDS, *KINDS])
+    return KINDS[name]
