@@ -18,6 +18,10 @@ from pura.methods.registry import ADAPTERS, PREPROCESSORS
 from pura.models.checkpoint import save_weights
 from pura.models.encoders.registry import ENCODERS
 from pura.models.network import Network
+from pura_train.actors.registry import ACTORS
+from pura_train.data.kinds.registry import KINDS
+
+REGISTRIES = ADAPTERS, PREPROCESSORS, BENCHMARKS, ENCODERS, ACTORS, KINDS
 
 
 def pytest_configure():
@@ -47,7 +51,7 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     pura.plugins.LOADED.clear()
     torch.manual_seed(0)
-    registries = [(registry, dict(registry)) for registry in (ADAPTERS, PREPROCESSORS, BENCHMARKS, ENCODERS)]
+    registries = [(registry, dict(registry)) for registry in REGISTRIES]
     yield
     for registry, entries in registries:
         registry.clear()

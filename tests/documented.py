@@ -12,6 +12,7 @@ from pura.cli.main import COMMANDS
 from pura.data.synthetic import write_sequence
 
 SCRIPTS = {"analysis_results": "analyze", "export_results": "export", "video_demo": "track", "visualize": "show"}
+SCRIPTS |= {"profile_model": "profile", "create_default_local_file": "paths"}
 # What stands for a user's own data, weights or code; and what takes long and has its own tests: review and ONNX.
 OUTSIDE = re.compile(
     r"/data\b|\b[A-Z_]{3,}\b|my_|results/(ours|theirs)|--plugin|--tracker |^pura (classify|review)|onnx"

@@ -5,11 +5,15 @@ import json
 import re
 import sys
 
+import numpy as np
 import pytest
 import yaml
-from helpers import ROOT, TINY
+from helpers import ROOT, TINY, close
 
+import pura
 import pura_train.cli
+from pura.data.synthetic import generate
+from pura.plugins import load_plugins
 
 SHARED = {"errors", "files", "config", "devices", "records", "progress", "yaml_text", "plugins", "migrations"}
 SHARED |= {"local_paths"}
@@ -78,7 +82,7 @@ def recipes(tmp_path, monkeypatch):
         (tmp_path / f"{name}.py").write_text(code)
     yield [f"{name}.py" for name, _ in blocks]
     for name, _ in blocks:
-        del sys.modules[name]
+        sys.modules.pop(name, None)
 
 
 def test_a_new_method_benchmark_and_encoder_run_end_to_end(recipes, dataset, tmp_path, pura_command):
@@ -98,3 +102,34 @@ def test_a_new_method_benchmark_and_encoder_run_end_to_end(recipes, dataset, tmp
     assert "Harbour, 3 sequences" in pura_command("analyze", "out", *data).out
     pura_command("export", "out", *data, "--output_dir", "kit")
     assert (tmp_path / "kit" / "BBresults" / "out_alley.txt").exists()
+
+
+def test_the_manuals_methods_change_what_they_should(recipes, tiny):
+    load_plugins(recipes)
+    made = list(generate(5, seed=1))
+    frames = [pura.join_modalities(visible, thermal) for visible, thermal, _ in made]
+
+    def boxes(method):
+        tracker = pura.load_tracker(tiny, method)
+        tracker.initialize(frames[0], {"init_bbox": made[0][2]})
+        return np.array([tracker.track(frame)["target_bbox"] for frame in frames[1:]])
+
+    for neutral, same_as, active in [
+        ("first_frame:lr=0", "none", "first_frame:lr=0.05"),
+        ("slow_variance:share=1", "pura", "slow_variance"),
+        ("gamma+pura:exponent=1", "pura", "gamma+pura"),
+    ]:
+        close(boxes(neutral), boxes(same_as), 1e-2)
+        assert np.abs(boxes(active) - boxes(same_as)).max() > 0.05
+
+
+def test_the_manuals_loss_data_and_script_train(recipes, generated, tmp_path):
+    stage = {"epochs": 1, "samples_per_epoch": 4, "batch_size": 2}
+    config = TINY | {"train": TINY["train"] | {"stage1": stage}, "data": {"sources": [{"kind": "photos"}]}}
+    (tmp_path / "toy.yaml").write_text(yaml.safe_dump(config))
+    command = ["--script", "my_script.py", "--config", "toy.yaml", "--data_dir", str(generated), "--stage", "1"]
+    assert pura_train.cli.main(command) == 0
+    line = (tmp_path / "output" / "logs" / "pura-toy.log").read_text().splitlines()[-1]
+    logged = {name: float(value) for name, value in re.findall(r"(\w+) ([\d.]+)", line.partition("train: ")[2])}
+    expected = logged["focal"] + 2 * logged["giou"] + 5 * logged["l1"] + logged["aspect"]
+    assert logged["aspect"] > 0 and logged["loss"] == pytest.approx(expected, rel=1e-3)

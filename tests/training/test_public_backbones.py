@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import cv2
+import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.torch
@@ -18,7 +19,7 @@ from torch.nn import functional
 import pura
 from pura.config import Config, Source, load_config
 from pura.data.synthetic import generate
-from pura.models.checkpoint import read_weights
+from pura.models.checkpoint import read_weights, save_weights
 from pura.models.encoders.parts.frozen_vit import FrozenVit
 from pura.models.encoders.parts.ridge import ridge_filters
 from pura.models.features import Template
@@ -28,6 +29,7 @@ from pura.parameter.trained import TrainedWeights
 from pura.scoring.metrics import overlap
 from pura_train.cli import main
 from pura_train.data.far_frames import FarItem
+from pura_train.data.kinds.registry import KINDS
 from pura_train.data.sampler import Sampler
 from pura_train.data.sources import gather
 from pura_train.experiment import load_experiment
@@ -54,9 +56,23 @@ def test_layer_scale_registers_and_the_patch_size_come_along():
     backbone = (network := Network(config.model).eval()).encoder.backbone
     assert load_starting_weights(network, "vit") == {f"encoder.backbone.{key}" for key in backbone.state_dict()}
     image = torch.randn(1, 3, 56, 56)
-    close(backbone(backbone.patch_embed(image) + backbone.pos_embed_x, 0), vit.forward_features(image)[:, 5:], 1e-4)
+    close(backbone(backbone.patch_embed(image) + backbone.pos_embed_x, 0, 1), vit.forward_features(image)[:, 5:], 1e-4)
     grid = vit.pos_embed.unflatten(1, (4, 4)).permute(0, 3, 1, 2)
     close(backbone.pos_embed_z, functional.interpolate(grid, 2, mode="bicubic").flatten(2).mT, 1e-6)
+
+
+def test_the_first_blocks_are_taken_and_training_goes_on_at_larger_crops():
+    vit = timm_folder()
+    network = Network(load_experiment("mine.yaml", "vit", ["model.depth=1"])[1].model)
+    load_starting_weights(network, "vit")
+    (block,) = network.encoder.backbone.blocks
+    assert torch.equal(block.mlp.fc1.weight, vit.blocks[0].mlp.fc1.weight)
+
+    save_weights(network, Path("first.safetensors"))
+    larger = Network(network.config.model_copy(update={"search_size": 112}))
+    load_starting_weights(larger, "first.safetensors")
+    grid = network.encoder.backbone.pos_embed_x.unflatten(1, (4, 4)).permute(0, 3, 1, 2)
+    close(larger.encoder.backbone.pos_embed_x, functional.interpolate(grid, 8, mode="bicubic").flatten(2).mT, 1e-6)
 
 
 def test_a_tensor_that_cannot_be_used_is_an_error():
@@ -109,7 +125,7 @@ def test_the_frozen_vit_is_dinov2s_first_blocks():
 
 
 def test_a_backbone_that_cannot_be_had_is_one_line(pura_command, generated, monkeypatch):
-    def offline(*arguments):
+    def offline(*arguments, **options):
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
@@ -207,3 +223,33 @@ def test_far_frames_are_far_from_their_templates_and_are_reported(generated, cap
     )
     assert main(["--config", "mine.yaml", "--data_dir", str(generated), "--stage", "1"]) == 0
     assert capsys.readouterr().err.count("far frames: loss") == 2
+
+
+def test_key_points_beside_the_instances_take_no_object_away(stills):
+    coco = json.loads(Path("data/instances.json").read_text())
+    Path("data/person_keypoints.json").write_text(json.dumps(coco))
+    coco["annotations"].append({"image_id": 0, "bbox": [70, 10, 56, 50]})
+    Path("data/instances.json").write_text(json.dumps(coco))
+    boxes = {item.paths[0].name: item.boxes for item in KINDS["coco"].read(Path("data"), Source(kind="coco"))}
+    close(sorted((boxes["n1_0.jpg"] * [140, 100, 140, 100]).tolist()), [[40, 30, 40, 30], [70, 10, 56, 50]], 1e-4)
+
+
+def test_voc_counts_pixels_from_one_with_both_ends():
+    cv2.imwrite("a.jpg", np.zeros((100, 200, 3), np.uint8))
+    box = "<bndbox><xmin>1</xmin><ymin>11</ymin><xmax>50</xmax><ymax>60</ymax></bndbox>"
+    Path("a.xml").write_text(f"<annotation><filename>a.jpg</filename><object>{box}</object></annotation>")
+    (item,) = KINDS["voc"].read(Path(), Source(kind="voc"))
+    close(item.boxes * [200, 100, 200, 100], [[0, 10, 50, 50]], 1e-4)
+
+
+def test_other_weights_under_the_pinned_backbones_name_are_refused(monkeypatch):
+    require_backbone()
+    safetensors.torch.save_file({"other": torch.ones(1)}, "other.safetensors")
+    download = huggingface_hub.hf_hub_download
+
+    def swapped(name, file, **options):
+        return "other.safetensors" if file.endswith(".safetensors") else download(name, file, **options)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", swapped)
+    with pytest.raises(pura.PuraError, match="digest"):
+        load_vit("facebook/dinov2-small", "")
