@@ -189,6 +189,7 @@ class Test(Section):
     found_above: Fraction = 0.85
     camera_motion: NonNegative = 0.5
     redetect: bool = True
+    identity: bool = True
     precision: Precision = "float32"
     fast_backbone: bool = False
     pack_weights: bool = True

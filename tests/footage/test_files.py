@@ -49,7 +49,7 @@ def test_a_later_start_gives_the_same_pairs(name, start):
     for found, expected in zip(later[::-1], whole[::-1], strict=False):
         assert found[:2] == expected[:2] and np.array_equal(found.visible, expected.visible)
         assert np.array_equal(found.thermal, expected.thermal)
-    assert len(later) == 40 - np.ceil(start * 25 - 0.01)
+    assert len(later) == 45 - np.ceil(start * 25 - 0.01)  # thermal goes on alone for 5 frames
 
 
 def test_full_range_video_keeps_its_levels():

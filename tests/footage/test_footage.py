@@ -34,9 +34,9 @@ def written():
 def test_two_videos_of_different_size_and_length(track, generated, tmp_path):
     visible = video_of(generated / "alley" / "visible", tmp_path / "可见 光.mp4")
     thermal = video_of(generated / "alley" / "infrared", tmp_path / "heat.mp4", count=6, scale=0.5)
-    assert "heat.mp4 has 6 frames" in track("--visible", visible, "--thermal", thermal).err
+    assert "heat.mp4 ends before frame 7" in track("--visible", visible, "--thermal", thermal).err
     rows, frames, width = written()
-    assert rows.shape == (6, 5) and rows[0].tolist() == [40, 130, 20, 60, 1] and (frames, width) == (6, 640)
+    assert rows.shape == (8, 5) and rows[0].tolist() == [40, 130, 20, 60, 1] and (frames, width) == (8, 640)
     assert ((rows[:, 4] >= 0) & (rows[:, 4] <= 1)).all()
     track("--visible", visible, fails="--overwrite")
 

@@ -52,7 +52,7 @@ def test_videos_are_paired_by_time():
     visible, thermal = lossless_video("v.mkv", flat(range(30))), lossless_video("t.mkv", flat(range(9)), rate=9)
     nearest = [min(round(number * 9 / 30 - 0.01), 8) for number in range(30)]
     close(partners(Footage(visible, thermal)), nearest, 1)
-    assert partners(Footage(visible, visible, offset=-0.5)) == list(range(15, 30))
+    assert partners(Footage(visible, visible, offset=-0.5)) == [*range(15, 30), *[None] * 15]
     late = lossless_video("late.mkv", flat(range(15, 30)), first_frame=15)
     assert partners(Footage(visible, late)) == [None] * 15 + list(range(15, 30))
     np.save("t.npy", flat(range(10)))

@@ -99,8 +99,8 @@ def test_a_classification_run_is_reused_and_repeated(stored, pura_command):
     assert pura_command(*command, "--results_dir", "classification").err.count("already finished") == 3
     pura_command(*command, "--results_dir", "again")
     for path in Path("classification/runs").iterdir():
-        now, then = (json.loads(one.read_text()) for one in (Path("again/runs") / path.name, path))
-        assert now["predictions"] == then["predictions"]
+        (again,) = Path("again/runs").glob(f"{path.stem.rpartition('_')[0]}_*")
+        assert json.loads(again.read_text())["predictions"] == json.loads(path.read_text())["predictions"]
 
 
 def test_an_lmdb_gives_the_same_boxes(stored, pura_command):

@@ -62,19 +62,21 @@ def test_a_run_of_the_second_releases_auto_is_scored_and_goes_on_as_early_bn(pur
     close(np.loadtxt("results/wander.txt"), np.loadtxt(HERE / "v2/results/wander.txt"), 0.02)
 
 
-def test_a_run_of_the_second_releases_small_goes_on_with_its_settings(pura_command):
+def test_a_run_of_the_second_releases_small_is_kept_but_not_added_to(pura_command):
     unpack("v2")
     command = "test", *DATA, "--results_dir", "small_results", "--tta", "early_bn"
     pura_command(*command, fails="test.fast_backbone was True")
-    assert "1 of 2 sequences are already" in pura_command(*command, "--set", "test.fast_backbone=true").err
-    close(np.loadtxt("small_results/wander.txt"), np.loadtxt("small_results/walk.txt"), 0.5)
+    command += "--set", "test.fast_backbone=true"
+    assert "1 of 1 sequences are already finished" in pura_command(*command, "--sequence", "walk").err
+    pura_command(*command, fails="1 more sequences cannot be added")
+    assert results_of("small_results") == results_of(HERE / "v2" / "small_results")
 
 
 def test_the_second_releases_comparison_is_scored_as_it_was(pura_command):
     unpack("v2")
-    pura_command("analyze", *Path("comparison/runs/severity0").iterdir(), *DATA, "--json", "now.json")
-    now = json.loads(Path("now.json").read_text())
     then = json.loads(Path("comparison/scores.json").read_text())["scores"]["severity0"]["all"]
+    pura_command("analyze", *(f"comparison/runs/severity0/{name}" for name in then), *DATA, "--json", "now.json")
+    now = json.loads(Path("now.json").read_text())
     assert len(then) == 2
     for name, entry in then.items():
         assert now[name]["sequences"] == entry["sequences"]

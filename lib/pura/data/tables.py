@@ -16,6 +16,7 @@ _SEPARATORS = str.maketrans(dict.fromkeys(",;|\t\"'[]()\xa0", " "))
 _DATA_ROW = re.compile(r"\s*(?:[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan|inf)(?:\s+|$)){2,}", re.IGNORECASE)
 _COMMA_IN_NUMBER = re.compile(r"(?<=\d),(?=\d)")
 _COMMA_SEPARATED_ROW = re.compile(r"[-+.\de]+(?:,[-+.\de]+){3,}")
+_DECIMAL_COMMA_CELL = re.compile(r"[;\t]-?\d+,\d+(?:[;\t]|$)")  # also in a row that holds text
 _QUOTED_COMMA = re.compile(r'"(-?\d+),(\d+)"')
 _THOUSANDS = re.compile(r'(?<=")-?\d{1,3},\d{3}(?=[".])|(?<![\d.])\d{1,3}\.\d{3}(?!\d)')
 _OTHER_SEPARATOR = re.compile(r"\d\"?[ \t]*[;|\t ][ \t]*\"?[-\d]")
@@ -159,10 +160,14 @@ def _has_decimal_commas(text: str) -> bool:
     if "," not in text or not any(separator in text for separator in "; \t|"):
         return False
     lines = text.splitlines()
-    return not any(map(_COMMA_SEPARATED_ROW.fullmatch, lines)) and any(
-        _COMMA_IN_NUMBER.search(line) and _OTHER_SEPARATOR.search(line) and not re.search("[a-df-z]", line, re.I)
-        for line in lines
-    )
+    if any(map(_COMMA_SEPARATED_ROW.fullmatch, lines)):
+        return False
+    return any(_DECIMAL_COMMA_CELL.search(line) or _is_numbers_with_decimal_commas(line) for line in lines)
+
+
+def _is_numbers_with_decimal_commas(line: str) -> bool:
+    has_words = re.search("[a-df-z]", line, re.IGNORECASE)
+    return bool(_COMMA_IN_NUMBER.search(line) and _OTHER_SEPARATOR.search(line) and not has_words)
 
 
 def _is_damaged_row(line: str) -> bool:

@@ -108,7 +108,7 @@ def _margins(path: Path, track: int, modified: int) -> Margins:
             av.logging.set_level(level)
         index = container.streams.video[track].index
     of_stream = re.search(rf"Stream #0:{index}\b(.*?)(?=Stream #|\Z)", description, re.DOTALL)
-    found = of_stream and re.search(r"Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)", of_stream[1])
+    found = of_stream and re.search(r"Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)", of_stream[1], re.IGNORECASE)
     if not found:
         return NO_MARGINS
     left, right, top, bottom = map(int, found.groups())
@@ -167,7 +167,7 @@ class VideoFrame:
 
     def read(self) -> np.ndarray:
         """The next frame of the same video is cheap; any other takes a seek."""
-        frame = _seeker(self.path, os.getpid()).frame(self.index)
+        frame = _seeker(self.path.absolute(), os.getpid(), self.path.stat().st_mtime_ns).frame(self.index)
         if frame is None:
             raise PuraError(f"{self}: cannot be decoded; copy the video again")
         return to_rgb(pixels_of(frame, margins=margins_of(self.path)))
@@ -254,7 +254,7 @@ class _Seeker:
 
 
 @functools.lru_cache(4)
-def _seeker(path: Path, process: int) -> _Seeker:
+def _seeker(path: Path, process: int, modified: int) -> _Seeker:
     return _Seeker(path)
 
 

@@ -93,6 +93,8 @@ class Edits(_Strict):
         if operation.box is not None:
             target.boxes[frame] = operation.box
             self.targets[target_id] = target
+            if operation.is_undo:  # it brings its own operations for the absences
+                return undo
             return undo + self._set_absent(SetAbsent(target=target_id, first=frame, last=frame, absent=False))
         del target.boxes[frame]
         if not target.boxes:

@@ -1,10 +1,14 @@
-"""How far the whole image has moved since the frame before."""
+"""How far the whole image has moved since the frame before, or whether the view has cut away."""
 
 import cv2
 import numpy as np
 
 _SIZE = 128, 96
 _LEAST_RESPONSE = 0.1
+_COARSE_SIZE = 16, 12
+_BINS = 12  # a channel
+_SAME_COLORS = 0.5  # the least share of pixels that two views of one scene have in the same bins
+_SAME_VIEW = 0.5  # the least correlation between two frames of one shot
 
 
 class CameraMotion:
@@ -26,3 +30,23 @@ class CameraMotion:
         before, now = (image[..., self.channels].mean(2, dtype=np.float32) for image in (self.before, self.now))
         motion, response = cv2.phaseCorrelate(before - before.mean(), now - now.mean(), self.window)
         return self.scale * motion if response > _LEAST_RESPONSE else np.zeros(2)
+
+    def is_cut(self) -> bool:
+        """Whether the last two frames show different views, whatever their light."""
+        before, now = (self._coarse(image) for image in (self.before, self.now))
+        correlation = (before * now).sum() / (np.linalg.norm(before) * np.linalg.norm(now) + 1e-6)
+        return bool(correlation < _SAME_VIEW and not self.latest().any())
+
+    def shares_colors(self, thumbnail: np.ndarray) -> bool:
+        """Whether the latest frame has much the colours of an earlier `thumbnail`, wherever they lie now."""
+        shared = np.minimum(self._histogram(thumbnail), self._histogram(self.now)).sum()
+        return bool(shared > _SAME_COLORS)
+
+    def _histogram(self, thumbnail: np.ndarray) -> np.ndarray:
+        first_stream = np.ascontiguousarray(thumbnail[..., self.channels][..., :3])
+        counts = cv2.calcHist([first_stream], [0, 1, 2], None, [_BINS] * 3, [0, 256] * 3)
+        return counts / counts.sum()
+
+    def _coarse(self, thumbnail: np.ndarray) -> np.ndarray:
+        grey = cv2.resize(thumbnail, _COARSE_SIZE, interpolation=cv2.INTER_AREA)[..., self.channels].mean(2)
+        return grey - grey.mean()

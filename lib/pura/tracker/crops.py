@@ -67,6 +67,17 @@ def extent_of(box: np.ndarray) -> float:
     return math.sqrt(box[2] * box[3])
 
 
+def overlap_of(first: np.ndarray, second: np.ndarray) -> float:
+    """The IoU of two x, y, w, h boxes."""
+    x, y, w, h = first.tolist()
+    other_x, other_y, other_w, other_h = second.tolist()
+    width = min(x + w, other_x + other_w) - max(x, other_x)
+    height = min(y + h, other_y + other_h) - max(y, other_y)
+    if width <= 0 or height <= 0:
+        return 0.0
+    return width * height / (w * h + other_w * other_h - width * height)
+
+
 def box_at(center: np.ndarray, size: np.ndarray) -> np.ndarray:
     """The x, y, w, h box with this centre and size."""
     return np.concatenate([center - size / 2, size])

@@ -1,7 +1,7 @@
 """Where to search, and what to make of the network's answers."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ class SearchArea(NamedTuple):
 
     region: Region
     window: float  # the weight of the Hann window
+    image: np.ndarray | None = None  # to cut the region from, in place of the frame
 
 
 class Candidate(NamedTuple):
@@ -30,6 +31,9 @@ class Candidate(NamedTuple):
     confidence: float
     region: Region
     estimate: Estimate
+
+
+Searching = Generator[SearchArea, Estimate, Candidate]
 
 
 class Decision(NamedTuple):
@@ -56,6 +60,14 @@ class SearchPolicy:
         candidate = Candidate(found, estimate.confidence, region, estimate)
         return Decision(self._moved(box, found, self.test.size_rate), candidate, lost=False)
 
+    @property
+    def expected_box(self) -> np.ndarray | None:
+        """Where the target will be in the coming frame, if the policy can tell."""
+        return None
+
+    def avoid(self, boxes: Sequence[np.ndarray]) -> None:
+        """Other targets are expected here in the coming frame."""
+
     def move_to(self, box: np.ndarray) -> None:
         """The camera has jumped, and the target with it."""
 
@@ -78,17 +90,16 @@ class CautiousPolicy(SearchPolicy):
     def decide(self, image: np.ndarray, box: np.ndarray) -> Generator[SearchArea, Estimate, Decision]:
         test = self.test
         self.camera.see(image)
-        best = yield from self._search(box, test.window)
+        best = yield from self._search_nearby(image, box)
         if best.confidence < test.found_above and test.camera_motion:
             motion = self.camera.latest()
             if np.linalg.norm(motion) > test.camera_motion * extent_of(box):
-                moved = yield from self._search(box + [*motion, 0, 0], test.window)
+                moved = yield from self._search_after_camera(box + [*motion, 0, 0])
                 best = max(best, moved, key=lambda candidate: candidate.confidence)
         for place in self._other_places(image, best.confidence):
             candidate = yield from self._search(place, window=0)
             if candidate.confidence > test.lost_below:
-                # It is verified from a crop centred on it, where the network is at its best.
-                verified = yield from self._search(candidate.box, window=1)
+                verified = yield from self._verify(candidate)
                 if verified.confidence > max(test.found_above, best.confidence):
                     best = verified
                     box = verified.box
@@ -105,6 +116,18 @@ class CautiousPolicy(SearchPolicy):
     def search_all_scales(self) -> None:
         self.frames_at_all_scales = _FRAMES_AT_ALL_SCALES
 
+    def _search_nearby(self, image: np.ndarray, box: np.ndarray) -> Searching:
+        """The frame's first search, around the last box."""
+        return self._search(box, self.test.window)
+
+    def _search_after_camera(self, moved_box: np.ndarray) -> Searching:
+        """A search where the camera's motion has taken the last box."""
+        return self._search(moved_box, self.test.window)
+
+    def _verify(self, candidate: Candidate) -> Searching:
+        """A search that is centred on a far candidate, where the network is at its best."""
+        return self._search(candidate.box, window=1)
+
     def _other_places(self, image: np.ndarray, confidence: float) -> list[np.ndarray]:
         if not self.test.redetect:
             return []
@@ -113,9 +136,9 @@ class CautiousPolicy(SearchPolicy):
             return [self.redetection.likeliest_place(image, scale) for scale in _SCALES]
         return [self.redetection.next_place(image)] if confidence < self.test.lost_below else []
 
-    def _search(self, box: np.ndarray, window: float) -> Generator[SearchArea, Estimate, Candidate]:
+    def _search(self, box: np.ndarray, window: float, image: np.ndarray | None = None) -> Searching:
         region = Region.around(box, self.search_factor)
-        estimate = yield SearchArea(region, window)
+        estimate = yield SearchArea(region, window, image)
         center, size = estimate.box.reshape(2, 2) * region.side
         midpoint, slope = self.test.calibration
         probability = (1 + math.tanh(slope * (estimate.confidence - midpoint) / 2)) / 2

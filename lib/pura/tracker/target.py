@@ -1,7 +1,7 @@
 """One object in one sequence: its box, its next templates, its search policy and its slot."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -14,6 +14,7 @@ from pura.data.images import channels_of
 from pura.tracker.adaptation import adaptation_of
 from pura.tracker.crops import Region, box_at, center_of
 from pura.tracker.engine import Report, Search, SetOnline, Start, TemplateCrop
+from pura.tracker.identity_policy import IdentityPolicy
 from pura.tracker.inputs import check_frame, checked_first_box
 from pura.tracker.scheduler import Request, Slot, Steps, Work
 from pura.tracker.search_policy import CautiousPolicy, Decision, SearchPolicy
@@ -52,6 +53,13 @@ class AnyTarget(Protocol):
     def step(self, frame: np.ndarray) -> Steps[Result]:
         """Finds the target in the next frame."""
 
+    @property
+    def expected_box(self) -> np.ndarray | None:
+        """Where it will be in the next frame, if it can tell."""
+
+    def avoid(self, boxes: Sequence[np.ndarray]) -> None:
+        """Other objects are expected here in the next frame."""
+
     def expect(self, box: ArrayLike | None) -> None:
         """The camera has jumped. The target is about here in the next frame; without a box, anywhere at any size."""
 
@@ -81,6 +89,13 @@ class Target:
     def updates(self) -> int:
         adapted = self.slot.engine.updates(self.slot.index) - self.earlier_updates
         return max(adapted, self.preprocessor.updates)
+
+    @property
+    def expected_box(self) -> np.ndarray | None:
+        return self.policy.expected_box
+
+    def avoid(self, boxes: Sequence[np.ndarray]) -> None:
+        self.policy.avoid(boxes)
 
     def start(self, frame: np.ndarray, box: ArrayLike, resets: bool = True) -> Steps[Result]:
         self._begin_frame()
@@ -136,8 +151,7 @@ class Target:
         self.channels = _channels_of(self.modalities)
         self.templates_taken_at = self.frame_number
         self.next_templates = [NextTemplate() for _ in self.modalities]
-        policy = CautiousPolicy if self.test.cautious else SearchPolicy
-        self.policy = policy(self.test, self.model, image, self.box, self.channels)
+        self.policy = _policy_for(self.test)(self.test, self.model, image, self.box, self.channels)
         region = Region.around(self.box, self.model.search_factor)
         search = self._crop(image, region, self.model.search_size, self.channels)
         box = _within(region, self.box)
@@ -167,7 +181,8 @@ class Target:
         area = next(deciding)
         is_first = True
         while True:
-            crop = self._crop(image, area.region, self.model.search_size, channels)
+            searched = image if area.image is None else area.image
+            crop = self._crop(searched, area.region, self.model.search_size, channels)
             request = yield from self._ask(Search(self.slot.index, crop, streams, area.window, adapts=is_first))
             if request.estimate is None or not request.estimate.is_finite:
                 return None
@@ -225,6 +240,12 @@ class Target:
         start = box[:2].clip(0, frame - least)
         stop = (box[:2] + box[2:]).clip(least, frame)
         return np.concatenate([start, np.maximum(stop - start, least)])
+
+
+def _policy_for(test: Test) -> type[SearchPolicy]:
+    if not test.cautious:
+        return SearchPolicy
+    return IdentityPolicy if test.identity else CautiousPolicy
 
 
 def _widening_for(box: np.ndarray) -> np.ndarray:

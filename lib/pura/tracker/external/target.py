@@ -4,7 +4,7 @@ import contextlib
 import functools
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import cv2
@@ -69,6 +69,13 @@ class ExternalTarget:
                 self.image_kinds = (kind,)
                 return self._result(1, False, began)
         raise errors[0]
+
+    @property
+    def expected_box(self) -> np.ndarray | None:
+        return None
+
+    def avoid(self, boxes: Sequence[np.ndarray]) -> None:
+        """An external tracker cannot be told of other targets."""
 
     def step(self, frame: np.ndarray) -> Steps[Result]:
         if self.expected is not None:
