@@ -10,6 +10,7 @@ from helpers import ROOT, lossless_video, python
 from pura.data.images import read_image
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_in_an_empty_folder(tmp_path, pura_command):
     python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
     python("-m", "pip", "install", "--no-deps", "--no-index", "--target", "site", *tmp_path.glob("*.whl"))

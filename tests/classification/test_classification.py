@@ -115,6 +115,7 @@ def test_image_folders_with_a_timm_model(classify, tmp_path, inner):
     )
 
 
+@pytest.mark.slow
 def test_every_method_runs_and_the_report_is_written(classify, tmp_path):
     classify("--method", "all")
     found = json.loads((tmp_path / "errors.json").read_text())
@@ -124,6 +125,7 @@ def test_every_method_runs_and_the_report_is_written(classify, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_finished_methods_survive_an_interruption_but_not_other_settings(classify, tmp_path, monkeypatch):
     def stop_at_tent(experiment, spec):
         if spec.method == "tent":
@@ -169,6 +171,7 @@ def test_unequal_classes_give_the_asked_imbalance_with_as_many_samples_as_they_a
     assert np.bincount(Stream(labels, imbalance=4, batch_size=1).labels).tolist() == [50, 200, 100]
 
 
+@pytest.mark.slow
 def test_one_command_makes_a_table_over_imbalances_protocols_and_seeds(classify, tmp_path):
     grid = "--method", "none", "bn", "--imbalance", 1, 3, "--protocol", "f", "v", "--seeds", 1, 2
     printed = classify(*grid).out
@@ -183,6 +186,7 @@ def test_one_command_makes_a_table_over_imbalances_protocols_and_seeds(classify,
     assert again.err.count("already finished") == 4
 
 
+@pytest.mark.slow
 def test_no_image_is_both_source_and_streamed_and_the_source_is_cached(classify, tmp_path):
     first = classify("--method", "ttac", "--imbalance", 1)
     assert "10 of the 50 images serve as source" in first.out and "computing the gaussians" in first.err

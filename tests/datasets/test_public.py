@@ -165,6 +165,7 @@ print(*(one[f_score.argmax()] for one in (precision, recall, f_score)))
 """
 
 
+@pytest.mark.slow
 def test_depthtrack_scores_equal_the_vot_toolkits_on_whole_pixels(pura_command, ours):
     rng = np.random.default_rng(1)
     for name, count in (("cat", 30), ("dog", 50)):

@@ -23,6 +23,7 @@ def exported(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_exported_statistics_follow_torchs_over_100_crops(tiny, pura_command):
     pura_command("onnx", "--config", tiny, "--tta", "pura", "--output_dir", "out")
     engines = [engine_of(pura.load_tracker(*name, device="cpu")) for name in (["out"], [tiny, "pura"])]
@@ -41,6 +42,7 @@ def test_the_exported_statistics_follow_torchs_over_100_crops(tiny, pura_command
 
 
 @pytest.mark.parametrize("streams", [1, 2])
+@pytest.mark.slow
 def test_small_gives_the_same_boxes_on_both_runtimes_as_the_light_fails(exported, streams):
     made = list(generate(40, seed=1))[16:30]
     frames, results = (

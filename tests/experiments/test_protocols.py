@@ -154,6 +154,7 @@ def test_two_courses_part_where_a_lasting_gap_begins():
     assert [parting_row(Timeline("", [], good, []), Timeline("", [], other, [])) for other in (good, bad)] == [None, 20]
 
 
+@pytest.mark.slow
 def test_the_manuals_method_and_benchmark_run_from_their_files_with_workers(pura_command, tiny, dataset, forgetting):
     for name, code in re.findall(
         r"```python\n# (halfway|harbour)\.py\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S

@@ -74,6 +74,7 @@ def test_someone_elses_results_are_left_alone(run, tmp_path):
     assert results_of("out") == {"alley.txt": "theirs"}
 
 
+@pytest.mark.slow
 def test_workers_machines_and_lmdb_give_the_same_files(run, pura_command, dataset, monkeypatch):
     settings = "--tta", "tent", "--corruption", 2
     run(*settings, into="one")
@@ -217,6 +218,7 @@ def test_a_jittered_first_box_is_seeded_and_near(generated):
     assert len(np.unique(boxes, axis=0)) == 50 and overlap(boxes, sequence.labels.boxes[0, 0]).min() > 0.85
 
 
+@pytest.mark.slow
 def test_workers_end_with_a_killed_command(generated, tmp_path):
     (tmp_path / "slow.py").write_text("""
 import os, time

@@ -45,6 +45,7 @@ def save_with_foreign_objects(weights, path, monkeypatch):
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_vitb_256_matches_the_published_architecture(tmp_path, monkeypatch):
     save_with_foreign_objects(seeded_state(), tmp_path / "PURA.pth.tar", monkeypatch)
     network, inputs = Network(load_config("vitb_256").model).eval(), seeded_inputs()

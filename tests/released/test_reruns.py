@@ -178,6 +178,7 @@ def test_the_second_releases_onnx_folder_goes_on(pura_command):
     close(np.loadtxt("onnx_results/wander.txt"), np.loadtxt("onnx_results/walk.txt"), 0.02)
 
 
+@pytest.mark.slow
 def test_the_second_releases_classification_is_reused_except_for_ttac(pura_command):
     unpack("v2")
     write_classification_inputs(HERE / "v1/resnet20_shapes.json")

@@ -54,6 +54,7 @@ def test_a_tracker_keeps_its_colour_and_the_legend_covers_nothing(generated):
     assert analysis.methods[0].frames_per_second() == pytest.approx(20)
 
 
+@pytest.mark.slow
 def test_one_table_over_several_benchmarks_with_display_names(pura_command, tmp_path):
     gtot, rgbt210 = (load_ground_truth(name) for name in ("gtot", "rgbt210"))
     for folder, truth, offset in (("a/gtot", gtot, 9), ("a/rgbt210", rgbt210, 9), ("b", gtot, 1)):

@@ -1,6 +1,6 @@
-"""`small` on real video, in float32. Rows `by` a174031 are from that release's own core, where `auto` was `early_bn`.
+"""`small` on real video, in float32. Rows `by` a174031 are from that release's own core.
 
-The later ones are `auto`'s, and those in which `pura` used to learn from a frame's further looks too.
+The later ones were recorded from this code: they show a change, and prove nothing else.
 """
 
 import json

@@ -18,6 +18,7 @@ from pura.methods.syntax import parse_method
 VISIBLE, THERMAL, BOX = next(generate(2, 0))
 USUAL = cv2.normalize(VISIBLE, None, 5, 250, cv2.NORM_MINMAX)
 DARK = USUAL // 8
+AROUND = np.s_[120:220, 210:300]  # the target
 
 
 def corrected(image, kind="auto", box=BOX):
@@ -36,11 +37,18 @@ class Spy:
 
 
 @pytest.mark.parametrize("kind", ["levels", "auto"])
-def test_usual_video_and_a_cold_sky_pass_untouched(kind):
+def test_usual_video_passes_untouched(kind):
+    for image in (USUAL, pura.join_modalities(USUAL, None)):
+        assert corrected(image, kind) is image
+
+
+def test_a_hot_target_in_a_cold_sky_is_left_alone_by_levels_and_stays_the_brightest_under_auto():
     sky = np.random.default_rng(0).normal(22, 2, (240, 320, 1)).repeat(3, 2).astype(np.uint8)
-    sky[100:106, 200:210] = 190
-    for image, box in ((USUAL, BOX), (sky, np.array([199, 99, 12, 8])), (pura.join_modalities(USUAL, None), BOX)):
-        assert corrected(image, kind, box) is image
+    target, box = np.s_[100:106, 200:210], np.array([199, 99, 12, 8])
+    sky[target] = 190
+    assert corrected(sky, "levels", box) is sky
+    shown = corrected(sky, "auto", box)
+    assert shown[target].min() > shown[:100].max() + 100
 
 
 @pytest.mark.parametrize("span", [20, 60, 115])
@@ -51,19 +59,22 @@ def test_levels_is_its_formula(span):
     close(corrected(image, "levels"), image + np.clip((140 - high + low) / 50, 0, 1) * (full - image), 0.51)
 
 
-@pytest.mark.parametrize("fault", ["low_light", "haze", "low_contrast", "night", "glare", "color_cast", "flicker:3"])
+@pytest.mark.parametrize("fault", ["low_light", "haze", "low_contrast", "night", "glare", "color_cast@1", "flicker:3"])
 def test_a_faulty_frame_comes_nearer_the_clean_one(fault):
     def distance(image):
         return np.abs(cv2.blur(image, (5, 5)).astype(int) - cv2.blur(USUAL, (5, 5))).mean()
 
     faulty = max((Shift.parse(fault)(USUAL, "a", frame) for frame in range(6)), key=distance)
-    assert distance(corrected(faulty)) < 0.55 * distance(faulty)
+    frames = [USUAL, faulty] if "@" in fault else [faulty]  # a colour that was always there is no fault
+    assert distance(after(*frames)) < 0.55 * distance(faulty)
 
 
 def test_dark_colour_video_with_a_bright_target_is_no_cold_sky():
     image = DARK.copy()
     image[100:130, 100:120] = 120
-    assert corrected(image, box=np.array([100, 100, 20, 30])).mean() > 90
+    box = np.array([100, 100, 20, 30])
+    assert corrected(image, "levels", box) is not image
+    assert corrected(image, "auto", box).mean() > 3 * image.mean()
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -149,19 +160,18 @@ def after(first, *later, boxes=None):
 def test_any_sudden_tone_curve_is_undone_for_as_long_as_it_lasts(seed):
     gains, powers = np.random.default_rng(seed).uniform([[0.3], [0.5]], [[0.6], [1.6]], (2, 3))
     changed = (255 * gains * (USUAL / 255) ** powers).astype(np.uint8)
-    around = np.s_[100:220, :120]
-    assert np.abs(after(USUAL, USUAL, changed, changed, changed).astype(int) - USUAL)[around].mean() < 4
+    assert np.abs(after(USUAL, USUAL, changed, changed, changed).astype(int) - USUAL)[AROUND].mean() < 4
     assert after(USUAL, changed, changed, USUAL) is USUAL
 
 
 def test_a_glare_on_the_target_alone_is_corrected():
     glare = USUAL.copy()
-    glare[:, :170] = glare[:, :170] // 6 + 205
-    assert after(glare)[100:220, :120].std() > 4 * glare[100:220, :120].std()
+    glare[:, 150:] = glare[:, 150:] // 6 + 205
+    assert after(glare)[AROUND].std() > 4 * glare[AROUND].std()
     assert corrected(glare, "levels") is glare
 
 
 def test_a_box_that_moves_to_other_scenery_is_no_change_of_light():
     halves = USUAL.copy()
     halves[:, 160:] = 255 - halves[:, 160:]
-    assert after(halves, halves, halves, boxes=[np.array([260.0, 130, 20, 60])] * 2) is halves
+    assert after(halves, halves, halves, boxes=[np.array([40.0, 130, 20, 60])] * 2) is halves

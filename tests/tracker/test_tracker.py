@@ -148,8 +148,8 @@ def test_every_method_tracks_and_starts_afresh(tiny, street, method):
     boxes = follow(tracker, frames, box)
     assert np.isfinite(boxes).all()
     assert tracker.updates < len(frames)  # frames, however many looks they took
-    waits_for_a_shift = ("auto", "levels", "early_bn")  # and eta for a sure map, which random weights never give
-    assert bool(tracker.updates) == (method not in ("none", "eta", *waits_for_a_shift))
+    # levels finds enough contrast in these frames, and eta waits for a sure map, which random weights never give.
+    assert bool(tracker.updates) == (method not in ("none", "levels", "eta"))
     assert np.array_equal(follow(tracker, frames, box), boxes)
 
 

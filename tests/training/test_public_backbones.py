@@ -105,7 +105,7 @@ def test_low_rank_training_takes_more_epochs_and_its_weights_track(generated, ca
     update = weights["encoder.backbone.blocks.0.attn.qkv.weight"] - vit.blocks[0].attn.qkv.weight
     assert torch.linalg.matrix_rank(update, atol=1e-5) == 2
     assert torch.equal(weights["encoder.backbone.blocks.0.ls1.gamma"], vit.blocks[0].ls1.gamma)
-    assert pura.load_tracker("mine.yaml").model.patch_size == 14
+    assert pura.load_tracker("mine.yaml").target.model.patch_size == 14
     cosine = [*command[:-2], "--save_dir", "cosine", "--stage", "1", "--set", "train.stage1.schedule=cosine"]
     assert [main(cosine), main([*cosine, "train.stage1.epochs=2"])] == [
         0,
@@ -144,6 +144,7 @@ def test_the_ridge_filter_solves_its_regression():
 
 
 @pytest.mark.parametrize("streams", [1, 2])
+@pytest.mark.slow
 def test_base_is_small_to_ship_and_tracks(streams):
     require_backbone()
     assert (ROOT / "pretrained" / "base.safetensors").stat().st_size < 15e6
@@ -165,7 +166,7 @@ def stills():
         grain = np.random.default_rng(index).integers(0, 60, (100, 140, 3), np.uint8)
         cv2.imwrite(f"data/JPEGImages/n1_{index}.jpg", grain + (mask[..., None] > 0) * np.uint8(190))
         cv2.imwrite(f"data/Masks/n1_{index}.png", mask)
-        corners = "<xmin>40</xmin><ymin>30</ymin><xmax>80</xmax><ymax>60</ymax>"
+        corners = "<xmin>41</xmin><ymin>31</ymin><xmax>80</xmax><ymax>60</ymax>"
         Path(f"data/Annotations/n1_{index}.xml").write_text(
             f"<annotation><filename>C:\\photos\\n1_{index}.JPG</filename><object><bndbox>{corners}</bndbox></object></annotation>"
         )

@@ -81,6 +81,7 @@ def measures(actor, trained, stage=None):
     return actor(network).eval()(batch).measures
 
 
+@pytest.mark.slow
 def test_stage_1_learns_to_find_the_box(trained):
     assert measures(BoxActor, trained, 1)["iou"] > max(measures(BoxActor, trained)["iou"] + 0.3, 0.6)
 
@@ -116,6 +117,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, generated, capsys):
     assert train(config, changed, "killed") == 1 and "fingerprint has changed" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_two_processes_and_accumulation_give_the_whole_batchs_gradient(tmp_path, generated):
     write_config(tmp_path / "config.yaml", (1, 1), grad_clip=1e9)
     (tmp_path / "rank.py").write_text("""

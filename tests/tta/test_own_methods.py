@@ -92,7 +92,7 @@ def test_an_adapter_chooses_its_layers_and_knows_each_samples_modality():
 
     @pura.register_method("mine")
     class Mine(pura.Adapter):
-        layers: str = "encoder.backbone.*"
+        layers: str = "encoder.per_modality.*"
 
         def normalize(self, index, x):
             seen.add((self.modalities, len(x)))

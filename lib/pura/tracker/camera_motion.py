@@ -35,7 +35,7 @@ class CameraMotion:
         """Whether the last two frames show different views, whatever their light."""
         before, now = (self._coarse(image) for image in (self.before, self.now))
         correlation = (before * now).sum() / (np.linalg.norm(before) * np.linalg.norm(now) + 1e-6)
-        return bool(correlation < _SAME_VIEW and not self.latest().any())
+        return bool(correlation < _SAME_VIEW)
 
     def shares_colors(self, thumbnail: np.ndarray) -> bool:
         """Whether the latest frame has much the colours of an earlier `thumbnail`, wherever they lie now."""

@@ -88,6 +88,7 @@ class Identity:
         if self.has_jumped(box):
             self.motion = Motion(box)
         elif self.meets_a_target:
+            is_sure = False
             expected = self.motion.expected
             self.motion.box = expected + _RATE_IN_MEETING * (box - expected)
         else:

@@ -1,0 +1,102 @@
+"""Identity in the long-term loop, with an engine that cannot tell one bright spot from another."""
+
+import cv2
+import numpy as np
+import pytest
+from helpers import close
+
+from pura import config
+from pura.preprocessing.preprocessor import Preprocessor
+from pura.tracker.engine import Estimate
+from pura.tracker.loop import PromptedFrame, follow, keep_apart
+from pura.tracker.scheduler import Slot, run_alone
+from pura.tracker.target import Target
+
+SIDE = 12
+
+
+def scenery(seed, low=0):
+    return cv2.resize(np.random.default_rng(seed).integers(low, low + 90, (24, 32, 6), np.uint8), (320, 240))
+
+
+class Spotter:
+    """Finds the largest spot in its crop. Under a full window, it finds the one nearest the middle."""
+
+    takes_any_streams = False
+    new_preprocessor = Preprocessor
+
+    def __init__(self, peak=0.95):
+        self.peak = peak
+
+    def start(self, start):
+        pass
+
+    set_online = start
+
+    def locate(self, searches):
+        return [self.spot(search) for search in searches]
+
+    def spot(self, search):
+        _, _, stats, centers = cv2.connectedComponentsWithStats((search.pixels[..., 0] > 230).astype(np.uint8))
+        centers = (centers[1:] + 0.5) / len(search.pixels)
+        if not len(centers):
+            return Estimate(np.array([0.5, 0.5, 0.25, 0.25]), 0.001, np.ones(2))
+        merits = -np.abs(centers - 0.5).sum(1) if search.window == 1 else stats[1:, cv2.CC_STAT_AREA]
+        return Estimate(np.array([*centers[merits.argmax()], 0.25, 0.25]), self.peak, np.ones(2))
+
+
+def frame(*spots, background=None):
+    image = scenery(0) if background is None else background.copy()
+    for x, y, *side in spots:
+        image[y : y + max(side, default=SIDE), x : x + max(side, default=SIDE)] = 255
+    return image
+
+
+def tracked(frames, corners, identity=True, peak=0.95):
+    test = config.Test(cautious=True, identity=identity, window=0.7, min_size=4, lost_below=0.5)
+    targets = [Target(Slot(Spotter(peak), 0), config.Model(), test) for _ in corners]
+    results = []
+
+    def prompted():
+        reused = frames[0].copy()
+        yield PromptedFrame(reused, {target: [*at, SIDE, SIDE] for target, at in zip(targets, corners, strict=True)})
+        for image in frames[1:]:
+            keep_apart(targets)
+            reused[:] = image
+            yield PromptedFrame(reused, {})
+
+    run_alone(follow(prompted(), lambda found: results.append(list(found.values()))))
+    return results
+
+
+@pytest.mark.parametrize("identity", [False, True])
+def test_a_twin_that_stood_beside_the_target_is_not_claimed_but_the_target_is_when_it_returns(identity):
+    target, twin, elsewhere = (100, 100), (150, 100), (40, 180)
+    frames = [frame(target, twin)] * 6 + [frame(twin)] * 12 + [frame(twin, elsewhere)] * 12
+    results = [result for (result,) in tracked(frames, [target], identity)]
+    assert all(result.lost for result in results[6:18]) == identity
+    assert not results[-1].lost
+    close(results[-1].box[:2], elsewhere if identity else twin, 2)
+
+
+@pytest.mark.parametrize("identity", [False, True])
+def test_a_look_alike_that_outshines_the_target_does_not_take_it_over(identity):
+    frames = [frame((100, 100), (119, 100, 8))] * 3 + [frame((100, 100, 9), (116, 100))] * 3
+    x = tracked(frames, [(100, 100)], identity)[-1][0].box[0]
+    assert (x < 105) == identity
+
+
+@pytest.mark.parametrize("identity", [False, True])
+@pytest.mark.parametrize("speeds", [(2, -2), (3, -1), (3, 0)])
+def test_two_ids_that_cross_stay_two_objects(speeds, identity):
+    paths = [[(150 + speed * step, 100) for speed in speeds] for step in range(-16, 17)]
+    results = tracked([frame(first, (*second, SIDE - 1)) for first, second in paths], paths[0], identity)
+    errors = np.abs([result.box[:2] for result in results[-1]] - np.array(paths[-1]))
+    assert (errors.max() < 3) == identity
+
+
+@pytest.mark.parametrize(("peak", "is_claimed"), [(0.45, False), (0.99, True)])
+def test_another_scene_needs_stronger_evidence(peak, is_claimed):
+    frames = [frame((100, 100))] * 3 + [frame((102, 100), background=scenery(1, low=120))] * 3
+    results = [result for (result,) in tracked(frames, [(100, 100)], peak=peak)]
+    assert [not result.lost for result in results] == [True] * 3 + [is_claimed] * 3
