@@ -21,7 +21,8 @@ from pura.experiments.test_sets import open_benchmark
 from pura.naming import parse_tracker
 from pura.progress import progress
 from pura.tracker.crops import box_at, center_of, extent_of, overlap_of
-from pura.tracker.loop import PromptedFrame, follow, keep_apart
+from pura.tracker.loop import PromptedFrame, follow
+from pura.tracker.scene import Scene
 from pura.tracker.scheduler import run_alone
 from pura.tracker.target import Result
 from pura.tracker.targets import Targets
@@ -118,13 +119,14 @@ def with_crossing(clip: Clip) -> tuple[list[np.ndarray], np.ndarray]:
 def tracked(targets: Targets, frames: list[np.ndarray], first_boxes: np.ndarray) -> list[list[Result]]:
     """Each frame's result for each first box, with the targets kept apart as `pura track` does."""
     results: list[list[Result]] = []
+    scene = Scene()
     with targets.taken() as first, targets.taken() as second:
         used = [first, second][: len(first_boxes)]
 
         def prompted() -> Iterator[PromptedFrame]:
             yield PromptedFrame(frames[0], dict(zip(used, first_boxes, strict=True)))
             for frame in frames[1:]:
-                keep_apart(used)
+                scene.keep_apart(used)
                 yield PromptedFrame(frame, {})
 
         run_alone(follow(prompted(), lambda found: results.append([found[target] for target in used])))

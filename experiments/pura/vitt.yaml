@@ -37,9 +37,9 @@ data:
 
 model:
   encoder: vit_any
-  template_size: 64
+  template_size: 80
   template_factor: 2
-  search_size: 128
+  search_size: 160
   search_factor: 4
   smooth_crops: true
   width: 192

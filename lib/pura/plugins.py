@@ -15,6 +15,7 @@ from types import ModuleType
 from pura.errors import PuraError, one_line
 
 LOADED: list[str] = []  # what worker processes must import too
+_CURRENT_FOLDER = ""  # unlike ".", this entry of sys.path follows a change of folder
 _INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
 
 
@@ -28,8 +29,8 @@ def load_plugins(names: Iterable[str]) -> None:
 def import_users_module(name: str, fix: str) -> ModuleType:
     """Imports a file or a module. If it does not exist, the error ends in `fix`."""
     # As with `python -m`, the user's code may lie in the folder that the command runs in.
-    if os.curdir not in sys.path:
-        sys.path.append(os.curdir)
+    if _CURRENT_FOLDER not in sys.path:
+        sys.path.append(_CURRENT_FOLDER)
     if _is_file_name(name) and not Path(name).is_file():
         raise PuraError(f"{name}: no such file; {fix}")
     try:

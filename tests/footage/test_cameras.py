@@ -124,7 +124,7 @@ def test_a_narrower_view_is_noticed_and_aligned(pura_command, small, twins, tiny
     )
     assert "aligned: see" in pura_command(*command, "--thermal", narrow).err
     assert "aligned" not in pura_command(*command, "--thermal", twins["thermal"]).err
-    assert tracked(small, Footage(twins["visible"], narrow), align=True) > twins["both"] - 0.05
+    assert tracked(small, Footage(twins["visible"], narrow), align="auto") > twins["both"] - 0.05
     assert corner_error(np.loadtxt("out/homography.txt"), np.linalg.inv(np.vstack([NARROW, [0, 0, 1]])), GREY[0]) < 2
     assert cv2.imread("out/alignment.png").shape == (240, 640, 3)
 

@@ -8,7 +8,8 @@ from helpers import close
 from pura import config
 from pura.preprocessing.preprocessor import Preprocessor
 from pura.tracker.engine import Estimate
-from pura.tracker.loop import PromptedFrame, follow, keep_apart
+from pura.tracker.loop import PromptedFrame, follow
+from pura.tracker.scene import Scene
 from pura.tracker.scheduler import Slot, run_alone
 from pura.tracker.target import Target
 
@@ -55,13 +56,13 @@ def frame(*spots, background=None):
 def tracked(frames, corners, identity=True, peak=0.95):
     test = config.Test(cautious=True, identity=identity, window=0.7, min_size=4, lost_below=0.5)
     targets = [Target(Slot(Spotter(peak), 0), config.Model(), test) for _ in corners]
-    results = []
+    results, scene = [], Scene()
 
     def prompted():
         reused = frames[0].copy()
         yield PromptedFrame(reused, {target: [*at, SIDE, SIDE] for target, at in zip(targets, corners, strict=True)})
         for image in frames[1:]:
-            keep_apart(targets)
+            scene.keep_apart(targets)
             reused[:] = image
             yield PromptedFrame(reused, {})
 
@@ -100,3 +101,9 @@ def test_another_scene_needs_stronger_evidence(peak, is_claimed):
     frames = [frame((100, 100))] * 3 + [frame((102, 100), background=scenery(1, low=120))] * 3
     results = [result for (result,) in tracked(frames, [(100, 100)], peak=peak)]
     assert [not result.lost for result in results] == [True] * 3 + [is_claimed] * 3
+
+
+def test_two_ids_that_begin_on_one_object_both_follow_it():
+    results = tracked([frame((100 + 3 * step, 100)) for step in range(10)], [(100, 100), (101, 101)])
+    assert not any(result.lost for both in results for result in both)
+    close([result.box[:2] for result in results[-1]], [[127, 100]] * 2, 1)

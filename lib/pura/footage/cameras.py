@@ -16,7 +16,8 @@ from pura.footage.pairing import Footage, Pair
 from pura.footage.prompts import Prompt
 from pura.footage.synchrony import estimate_offset
 from pura.footage.watch import CameraWatch, Seen
-from pura.tracker.loop import PromptedFrame, follow, keep_apart
+from pura.tracker.loop import PromptedFrame, follow
+from pura.tracker.scene import Scene
 from pura.tracker.scheduler import run_alone
 from pura.tracker.target import AnyTarget, Result
 from pura.tracker.targets import Targets
@@ -126,6 +127,7 @@ class _Tracks:
         self.reached: list[Prompt] = []
         self.targets: dict[int, AnyTarget] = {}
         self.latest: dict[int, Result] = {}
+        self.scene = Scene()
 
     def frames(self, pairs: Iterable[Pair]) -> Iterator[PromptedFrame]:
         for pair in pairs:
@@ -135,7 +137,7 @@ class _Tracks:
             self.seen = self.see(pair, [*due.values(), *tracked])
             for target_id, result in self.latest.items():
                 self.seen.tell(self.targets[target_id], result.box)
-            keep_apart([self.targets[target_id] for target_id in self.latest if target_id not in due])
+            self.scene.keep_apart([self.targets[target_id] for target_id in self.latest if target_id not in due])
             for target_id, box in due.items():
                 if target_id not in self.targets:
                     self.targets[target_id] = self.take()

@@ -12,7 +12,7 @@ from pura.tracker.search_policy import Candidate, CautiousPolicy, Decision, Sear
 
 _AS_SURE = 0.7  # a look-alike in an earlier frame has at least this fraction of the candidate's confidence
 _HIDDEN_CONFIDENCE = 0.4  # of a box that is only predicted, behind another target
-_DOUBT_AFTER_CUT = 6  # the power to which the confidence is raised in another scene
+_DOUBT_AFTER_CUT = 4  # the power to which the confidence is raised in another scene
 _FRAMES_TO_SETTLE = 5  # in a row with the target claimed, which end that doubt
 
 

@@ -37,10 +37,3 @@ def follow(
         ]
         results = yield from together(steps)
         write(dict(zip(live, results, strict=True)))
-
-
-def keep_apart(targets: list[AnyTarget]) -> None:
-    """Tells each of a scene's targets where the others will be in the next frame, since two ids are two objects."""
-    expected = {target: box for target in targets if (box := target.expected_box) is not None}
-    for target in targets:
-        target.avoid([box for other, box in expected.items() if other is not target])
