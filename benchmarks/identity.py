@@ -146,7 +146,7 @@ def measures(targets: list[Targets], clip: Clip, other: Clip) -> Iterator[tuple[
     }
     for name, frames in cases.items():
         runs = [[result for (result,) in tracked(each, frames, clip.boxes[:1])] for each in targets]
-        yield f"false claims: {name}", [np.mean([not result.lost for result in run[BEFORE:]]) for run in runs]
+        yield f"false claims: {name}", [sum(not result.lost for result in run[BEFORE:]) / AFTER for run in runs]
         if name == "a twin":
             true_claims = [
                 [

@@ -69,3 +69,11 @@ test:
 
 tta:
   method: pura
+
+finetune:
+  data.sources: [{kind: sequences, ratio: 4}, {kind: frames, ratio: 1}]
+  data.holdout: 0.25
+  train.frozen_statistics: true
+  train.tracked_frames: 150
+  train.stage1: {epochs: 4, samples_per_epoch: 800, batch_size: 16, lr: 1.0e-4, schedule: cosine, absent: 0.03}
+  train.stage2: {epochs: 1, samples_per_epoch: 400, batch_size: 8, lr: 1.0e-4, schedule: cosine, absent: 0.35}

@@ -84,7 +84,7 @@ def adapter_state(stored: dict[str, Any]) -> dict[str, Any]:
 
 def onnx_settings(stored: dict[str, Any]) -> dict[str, Any]:
     """An ONNX folder's `tracker.json`. Format 2 added graphs for one stream, and 3 and 4 named the preprocessor."""
-    settings = {"streams": [2], "first_search": False, "int8": False} | copy.deepcopy(stored)
+    settings: dict[str, Any] = {"streams": [2], "first_search": False, "int8": False} | copy.deepcopy(stored)
     if stored["format"] < 4:
         stage = settings.pop("input_stage", None)
         settings["preprocessor"] = "auto" if stage == "gentle" else stage

@@ -188,7 +188,7 @@ def test_an_edit_made_while_the_server_is_down_is_sent_when_it_is_back(pages):
         assert "prints the present one" in old.text()
     drag(page, "visible", [20, 20], [60, 60])
     status(page).to_contain_text("Edits not kept yet: 1")
-    with served("out"):
+    with served(*STREET, "--results_dir", "out"):
         expect(page.get_by_role("button", name="Target 1")).to_be_visible()
         assert list(state_of(page)["targets"]) == ["1"]
 
@@ -272,8 +272,8 @@ def test_next_doubtful_stops_at_a_jump_and_where_two_targets_meet(pages, pura_co
 
 
 def test_pick_opens_the_review_page(pages):
-    labels = street(4)
-    with served(*STREET, "--results_dir", "out", command=("track", "--pick")) as address:
+    labels = street(40)[:5]
+    with served(*STREET, "--end", 0.19, "--results_dir", "out", command=("track", "--pick")) as address:
         page = opened(pages(), address)
         draw(page, labels[0], "thermal")
         press(page, "Save", "Saved in")

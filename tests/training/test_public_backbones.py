@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import cv2
-import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.torch
@@ -244,13 +243,9 @@ def test_voc_counts_pixels_from_one_with_both_ends():
 
 
 def test_other_weights_under_the_pinned_backbones_name_are_refused(monkeypatch):
-    require_backbone()
-    safetensors.torch.save_file({"other": torch.ones(1)}, "other.safetensors")
-    download = huggingface_hub.hf_hub_download
-
-    def swapped(name, file, **options):
-        return "other.safetensors" if file.endswith(".safetensors") else download(name, file, **options)
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", swapped)
-    with pytest.raises(pura.PuraError, match="digest"):
+    cached = Path("hub/dinov2/snapshots/revision/model.safetensors")
+    cached.parent.mkdir(parents=True)
+    safetensors.torch.save_file({"other": torch.ones(1)}, cached)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *arguments, **options: str(cached))
+    with pytest.raises(pura.PuraError, match="not the weights of .* delete the folder hub/dinov2,"):
         load_vit("facebook/dinov2-small", "")

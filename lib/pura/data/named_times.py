@@ -37,7 +37,7 @@ def _date_and_time(stem: str) -> tuple[int, str, str] | None:
     found = _DATE_AND_TIME.search(stem)
     if found is None or not 1 <= int(found[2]) <= 12:
         return None
-    return calendar.timegm([int(number) for number in found.groups()[:6]]), found[7] or "", found[8] or ""
+    return calendar.timegm(tuple(map(int, found.groups()[:6]))), found[7] or "", found[8] or ""
 
 
 def _unix_time(stem: str) -> tuple[int, str, str] | None:

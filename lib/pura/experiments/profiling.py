@@ -31,9 +31,9 @@ _WARM_UP_FRAMES = 3
 _COUNTED_FRAMES = 3  # PURA does part of its work on every third
 _GENERATED_FRAMES = 20  # in the first half of them, the target is in plain view
 # One search a frame, and no new templates, whatever the weights make of the frames.
-_ONE_SEARCH = {"redetect": False, "camera_motion": 0, "identity": False, "update_threshold": 1}
+_ONE_SEARCH: dict[str, float] = {"redetect": False, "camera_motion": 0, "identity": False, "update_threshold": 1}
 # Packed layers and CUDA graphs hide their operations from torch's counter.
-_COUNTABLE = {"pack_weights": False, "cuda_graph": False}
+_COUNTABLE: dict[str, float] = {"pack_weights": False, "cuda_graph": False}
 
 
 @contextlib.contextmanager

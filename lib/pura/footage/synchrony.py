@@ -33,7 +33,7 @@ def estimate_offset(footage: Footage) -> float | None:
         return None
     lags = np.arange(-reach, reach + 1)
     visible_motion, thermal_motion = _motion(visible), _motion(thermal)
-    correlations = np.array([_correlation(visible_motion, thermal_motion, lag) for lag in lags])
+    correlations = np.array([_correlation(visible_motion, thermal_motion, lag) for lag in lags.tolist()])
     best = int(correlations.argmax())
     elsewhere = np.abs(lags - lags[best]) > _PEAK_WIDTH * footage.rate
     rival = max(correlations[reach], correlations[elsewhere].max(initial=0))

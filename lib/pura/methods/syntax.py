@@ -52,7 +52,7 @@ def read_method(text: str) -> MethodSpec:
 def _without_options(name: str) -> MethodSpec:
     """The method of this name, with only the options that an ablation's name implies."""
     parts = []
-    implied = {}
+    implied: dict[str, Any] = {}
     for part in name.split("+"):
         full_name, options = ABLATIONS.get(part, (part, {}))
         parts.append(full_name)

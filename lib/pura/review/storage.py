@@ -66,7 +66,9 @@ def read_results(folder: Path, record: dict[str, Any], tracks: Tracks) -> None:
         rows = [{name: float(value) for name, value in row.items()} for row in _table(folder / "tracks.csv")]
         rows = [row for row in rows if 1 <= row["frame"] <= tracks.last_frame]
         first_rows = {int(row["id"]): row for row in reversed(rows)}
-        first_boxes = [[target, int(row["frame"]), *map(row.get, "xywh")] for target, row in first_rows.items()]
+        first_boxes = [
+            (target, int(row["frame"]), row["x"], row["y"], row["w"], row["h"]) for target, row in first_rows.items()
+        ]
         targets: dict[int, TargetEdits] = {}
         for target, frame, x, y, w, h in sorted(record.get("marks") or first_boxes):
             targets.setdefault(target, TargetEdits()).boxes[frame] = x, y, w, h

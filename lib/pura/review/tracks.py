@@ -4,7 +4,6 @@ Each keyframe starts its target afresh. The frames up to the next keyframe are t
 it backward, until that meets the track from the keyframe before. So an edit costs only the stretches that it touches.
 """
 
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -59,8 +58,7 @@ class Tracks:
             ends = [*(keyframe.frame - 1 for keyframe in keyframes[1:]), self.last_frame]
             for keyframe, last in zip(keyframes, ends, strict=True):
                 yield Stretch(target, keyframe, keyframe.frame, last)
-            for before, keyframe in itertools.pairwise([None, *keyframes]):
-                assert keyframe is not None
+            for before, keyframe in zip([None, *keyframes], keyframes, strict=False):
                 first = before.frame + 1 if before else self.first_frame
                 if first < keyframe.frame:
                     yield Stretch(target, keyframe, first, keyframe.frame - 1, is_backward=True, meets=before)

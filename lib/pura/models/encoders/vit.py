@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from timm.layers import PatchEmbed, resample_abs_pos_embed
-from timm.models.vision_transformer import Block
+from timm.models.vision_transformer import Attention, Block
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -19,6 +19,8 @@ POSITION_EMBEDDINGS = ("pos_embed_z", "pos_embed_x")
 
 class JointBlock(Block):
     """timm's transformer block, in which the streams' online templates do not see each other."""
+
+    attn: Attention
 
     def forward(  # type: ignore[override]
         self, tokens: Tensor, template_cells: int, streams: int, keeps_online: bool
