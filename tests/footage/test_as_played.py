@@ -130,9 +130,13 @@ def test_ycgco_video_is_read_by_its_formula():
 
 @pytest.mark.slow
 def test_hdr_video_is_tone_mapped():
-    reference_white = np.full((48, 64, 3), round(0.58 * 255), np.uint8)  # 203 nits in PQ
+    """Shown as it is coded, PQ looks washed out: its colours are pale, and its reference white is grey."""
+    image = np.full((48, 64, 3), round(0.58 * 255), np.uint8)  # 203 nits
+    image[:, 32:] = 140, 110, 100
     tags = {"x264-params": "colormatrix=bt2020nc:transfer=smpte2084:colorprim=bt2020"}
-    assert first_picture(encode("a.mp4", [reference_white] * 2, options=tags)).mean() > 170
+    shown = first_picture(encode("a.mp4", [image] * 2, options=tags)).astype(int)
+    assert shown[24, 8].min() > image[24, 8].max() + 3
+    assert np.ptp(shown[24, 56]) > 1.5 * np.ptp(image[24, 56])
 
 
 def test_what_we_write_is_tagged_and_keeps_its_colours():
@@ -156,7 +160,7 @@ def test_footage_goes_on_with_the_stream_that_is_left(visible, thermal):
 @pytest.mark.slow
 @pytest.mark.parametrize("late", [0, 25, -12])
 def test_the_offset_of_real_streams_is_found_from_their_motion(real_data, late):
-    paths = [sorted(Path(real_data, "RGBT234/aftertree", stream).iterdir()) for stream in ("visible", "infrared")]
+    paths = [sorted(Path(real_data, "GTOT/Quarreling", stream).iterdir()) for stream in "vi"]
     for name, images, skipped in zip("vt", paths, (max(-late, 0), max(late, 0)), strict=True):
         encode(f"{name}.mp4", [cv2.resize(read_image(path), (320, 240)) for path in images[skipped:200]], rate=25)
     offset = estimate_offset(Footage("v.mp4", "t.mp4"))

@@ -13,7 +13,7 @@ from pura.footage.pairing import Footage
 _LOOKED_AT, _LONGEST_LAG = 8, 3  # seconds
 _SMALL, _CELLS = (96, 72), (12, 9)
 _FEWEST_FRAMES = 30
-_LEAST_CORRELATION = 0.35
+_LEAST_CORRELATION = 0.3
 _LEAST_LEAD = 1.6  # the best lag's correlation over that with no lag, and over that of any other peak
 _PEAK_WIDTH = 0.25  # seconds
 
