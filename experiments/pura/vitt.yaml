@@ -68,7 +68,7 @@ test:
   min_size: 4
 
 tta:
-  method: pura
+  method: auto
 
 finetune:
   data.sources: [{kind: sequences, ratio: 4}, {kind: frames, ratio: 1}]
