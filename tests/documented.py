@@ -15,7 +15,7 @@ SCRIPTS = {"analysis_results": "analyze", "export_results": "export", "video_dem
 SCRIPTS |= {"profile_model": "profile", "create_default_local_file": "paths"}
 # What stands for a user's own data, weights or code; and what takes long and has its own tests: review and ONNX.
 OUTSIDE = re.compile(
-    r"/data\b|\b[A-Z_]{3,}\b|my_|results/(ours|theirs)|--plugin|--tracker |^pura (classify|review)|onnx"
+    r" /data\b|output/demo|\b[A-Z_]{3,}\b|my_|results/(ours|theirs)|--plugin|--tracker |^pura (classify|review)|onnx"
 )
 
 
