@@ -15,6 +15,7 @@ from pura.models.box_head import to_corners
 from pura_train.data.sampler import Sample
 
 _IMAGES = 8
+_STREAM_CHANNELS = slice(0, 3), slice(3, 6)
 
 
 class LogPaths(NamedTuple):
@@ -55,11 +56,13 @@ def sample_sheet(batch: Sample, boxes: Tensor, columns: int = 4) -> Tensor:
     tiles = []
     side = batch.search.shape[1]
     for index in range(len(boxes)):
-        drawn = to_corners(torch.stack([boxes[index].detach(), batch.box[index]])).nan_to_num().cpu() * side
-        label = "lime" if batch.seen[index].any() else "gray"
+        found_and_label = torch.stack([boxes[index].detach(), batch.box[index]])
+        corners = side * to_corners(found_and_label).nan_to_num().cpu()
+        label_color = "lime" if batch.seen[index].any() else "gray"
         templates = torch.cat([batch.first[index], batch.online[index]]).permute(2, 0, 1).cpu()
         templates = torch.nn.functional.pad(templates, (0, 0, 0, side - templates.shape[1]))
-        for modality in compress((slice(0, 3), slice(3, 6)), batch.present[index]):
-            search = batch.search[index].permute(2, 0, 1)[modality].cpu()
-            tiles.append(torch.cat([templates[modality], draw_bounding_boxes(search, drawn, colors=["red", label])], 2))
+        for channels in compress(_STREAM_CHANNELS, batch.present[index]):
+            search = batch.search[index].permute(2, 0, 1)[channels].cpu()
+            with_boxes = draw_bounding_boxes(search, corners, colors=["red", label_color])
+            tiles.append(torch.cat([templates[channels], with_boxes], 2))
     return make_grid(tiles, nrow=columns)

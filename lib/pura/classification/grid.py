@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from torch import nn
 
@@ -19,6 +20,14 @@ from pura.methods.spec import MethodSpec
 from pura.report.table import Table
 
 log = logging.getLogger(__name__)
+
+
+class _Data(NamedTuple):
+    """One seed's images for the stream and for source statistics, and what a reader should know of them."""
+
+    images: Images
+    clean: Images | None
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -37,9 +46,9 @@ class Grid:
     def run(self, folder: Path, json_file: Path | None) -> str:
         """Returns the tables as text. One stream's report goes into `folder` itself, and several into folders in it."""
         prepared = {seed: self._images(seed) for seed in {setting.seed for setting in self.settings}}
-        streams = {setting: self._stream(prepared[setting.seed][0], setting) for setting in self.settings}
+        streams = {setting: self._stream(prepared[setting.seed].images, setting) for setting in self.settings}
         is_single = len(streams) == 1
-        summary = Summary(self.model, prepared[self.settings[0].seed][2])
+        summary = Summary(self.model, prepared[self.settings[0].seed].notes)
         with one_writer(folder):
             for setting, stream in streams.items():
                 protocol, imbalance, seed = setting
@@ -48,9 +57,8 @@ class Grid:
                 log.info("%s", title)
                 report = Report(title, notes, list(images.domains), stream, {})
                 source = SourceImages(self.network, clean, self.batch_size, folder / "source") if clean else None
-                for label, outcome in Experiment(self.network, images, stream, seed, source).run_all(
-                    self.methods, folder
-                ):
+                experiment = Experiment(self.network, images, stream, seed, source)
+                for label, outcome in experiment.run_all(self.methods, folder):
                     report.outcomes[label] = outcome
                     summary.entries[setting] = report.as_json()
                     if json_file:
@@ -63,17 +71,16 @@ class Grid:
             page = report.write(folder, sweep) if is_single else summary.write(folder, streams, sweep)
         return "\n\n".join(table.text() for table in tables) + f"\nreport in {page}"
 
-    def _images(self, seed: int) -> tuple[Images, Images | None, list[str]]:
-        """The stream's, the source's, and what a reader should know of them."""
+    def _images(self, seed: int) -> _Data:
         images = self.open_images(seed)
         needy = [spec.method for spec in self.methods if needs_of(spec)]
         if self.clean or not needy:
-            return images, self.clean, [images.note]
+            return _Data(images, self.clean, [images.note])
         if images.clean is None:
             raise PuraError(f"{needy[0]} needs uncorrupted images, and this data has none; give some with --clean_data")
         streamed, source = images.split()
         aside = f"{len(source.labels)} of the {len(images.labels)} images serve as source data, and are in no stream."
-        return streamed, source, [images.note, aside]
+        return _Data(streamed, source, [images.note, aside])
 
     def _stream(self, images: Images, setting: Setting) -> Stream:
         varying = setting.protocol == "V"

@@ -139,8 +139,9 @@ class Custom(Benchmark):
     def attributes(self, names: list[str], own: dict[str, Entry]) -> dict[str, set[str]]:
         spellings = {name.lower(): name for name in names}
         listed = {key: [name.lower() for name in members] for key, members in _description(own).attributes.items()}
-        for member in {name for members in listed.values() for name in members} - spellings.keys():
-            raise PuraError(f"{own['dataset.yaml']}: {unknown('sequence', member, names)}")
+        unknown_members = {name for members in listed.values() for name in members} - spellings.keys()
+        if unknown_members:
+            raise PuraError(f"{own['dataset.yaml']}: {unknown('sequence', min(unknown_members), names)}")
         return {attribute: {spellings[name] for name in members} for attribute, members in listed.items()}
 
 
@@ -211,4 +212,7 @@ def _streams(folder: Entry, entries: dict[str, Entry], described: Description) -
         return visible, thermal
     if image_names(folder):
         return folder, None
-    return next(iter(videos.values())) if len(videos) == 1 else None, None
+    if len(videos) == 1:
+        (only_video,) = videos.values()
+        return only_video, None
+    return None, None

@@ -36,7 +36,8 @@ class ExportedTracker(TrackerSpec):
         bundle = Bundle(self.folder)
         digests = {path.name: file_digest(path) for path in bundle.checked_files()}
         of_correction = bundle.preprocessing().record()
-        revisions = loop_revisions(bundle.config()[1]) | of_correction.revisions
+        _, test = bundle.config()
+        revisions = loop_revisions(test) | of_correction.revisions
         return Record(weights=digests, code=of_correction.code, revisions=revisions)
 
     def build(self, device: str | None, seed: int, batch: int = 1) -> OwnTargets:

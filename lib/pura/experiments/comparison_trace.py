@@ -19,8 +19,10 @@ _TRACED_FRAMES = 400
 def trace_plot(comparison: Comparison, device: str | None) -> Figure | None:
     """The plot of the drift of `pura`, or else of the first method of its family."""
     family = [spec for spec in comparison.methods if hasattr(spec.adapter_class, "trace")]
-    spec = min(family, key=lambda spec: spec.label != "pura", default=None)
-    return _plot(_trace(comparison, spec, device)) if spec else None
+    if not family:
+        return None
+    traced = next((spec for spec in family if spec.label == "pura"), family[0])
+    return _plot(_trace(comparison, traced, device))
 
 
 def _trace(comparison: Comparison, spec: MethodSpec, device: str | None) -> dict[str, Any]:

@@ -35,6 +35,7 @@ class Panel(NamedTuple):
     values: np.ndarray | None  # from 0 to 1
     caption: str
     box: np.ndarray | None = None
+    is_of_patches: bool = False  # a patch's value belongs to its middle, and a head's cell's to its upper left corner
 
 
 def write_maps(
@@ -90,7 +91,9 @@ def _panels(maps: FrameMaps) -> list[Panel]:
         caption = f"score {maps.modality_scores[modality]:.2f}"
         if maps.attention:
             attention = maps.attention[modality]
-            panels.append(Panel(f"{modality} attention", crop, attention / attention.max(), caption))
+            panels.append(
+                Panel(f"{modality} attention", crop, attention / attention.max(), caption, is_of_patches=True)
+            )
         elif len(maps.gates) > 1:
             panels.append(Panel(f"{modality} gate", crop, maps.gates[modality], caption))
         else:
@@ -100,10 +103,15 @@ def _panels(maps: FrameMaps) -> list[Panel]:
 
 def _draw(axes: Axes, panel: Panel) -> None:
     side = len(panel.crop)
-    extent = 0, side, side, 0
-    axes.imshow(panel.crop, extent=extent)
+    axes.imshow(panel.crop, extent=(0, side, side, 0))
     if panel.values is not None:
-        axes.imshow(panel.values, _COLORS, vmin=0, vmax=1, alpha=0.55, extent=extent, interpolation="bicubic")
+        cell = side / len(panel.values)
+        start = 0 if panel.is_of_patches else -cell / 2
+        stop = start + side + cell
+        values = np.pad(panel.values, (0, 1), "edge")
+        axes.imshow(
+            values, _COLORS, vmin=0, vmax=1, alpha=0.55, extent=(start, stop, stop, start), interpolation="bicubic"
+        )
     if panel.box is not None:
         x, y, w, h = panel.box
         axes.add_patch(Rectangle((x, y), w, h, fill=False, edgecolor="cyan", linewidth=0.7))

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import statistics
 import tempfile
 import time
@@ -102,6 +103,7 @@ class Profiler:
             torch.cuda.reset_peak_memory_stats(self.device)
             track_next()
             return torch.cuda.max_memory_allocated(self.device) - before
+        os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # torch's profiler otherwise prints its every start and stop
         with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as recording:
             track_next()
         events = sorted(recording.events(), key=lambda event: event.time_range.start)

@@ -13,7 +13,7 @@ _SIZE, _COARSE = (160, 120), (16, 12)
 _BLANK_RANGE, _BLANK_FRAMES = 4, 3  # a flash is shorter
 _LEAST_MOTION = 5  # grey levels somewhere in the picture. A scene with less is still, and cannot be seen to freeze.
 _REPEATED, _MOVING = 0.2, 0.5  # of the usual change
-_LEAST_REPEATS, _REPORTED_REPEATS = 3, 8  # it is left out at once, but a target that only pauses is no news
+_LEAST_REPEATS, _REPORTED_REPEATS = 3, 8  # until a stream is left out, and until that is reported
 _SUDDEN, _FLIPPED = 2.5, -0.6
 
 
@@ -24,15 +24,16 @@ class Monitor:
         self.is_thermal = is_thermal
         self.is_inverted = False
         self.is_live = True
-        self.stop: str | None = None  # the one that has been reported
+        self.stop: str | None = None  # "blank" or "frozen", if that was the last event reported
         self.jump: Jump | None = None
         self.last: np.ndarray | None = None  # the latest picture that was new
         self.changes: deque[tuple[float, float]] = deque(maxlen=7)  # mean and largest, between new pictures
         self.repeats: deque[int] = deque([0], maxlen=7)  # how often each was repeated, as a slow camera's are
-        self.blanks, self.gain = 0, 0.0
+        self.blanks = 0  # flat pictures in a row
+        self.gain = 0.0  # from a deep image's values to grey levels, once that is known
 
     def see(self, image: np.ndarray) -> list[str]:
-        """The events of this image. `is_live` then tells whether it is news, and `jump` of a sudden change."""
+        """The events of this image. `is_live` then tells whether it is new, and `jump` holds any zoom or cut."""
         picture = self._thumbnail(image)
         self.jump = None
         self.blanks = self.blanks + 1 if np.ptp(picture) <= _BLANK_RANGE else 0
@@ -65,9 +66,8 @@ class Monitor:
 
     def _thumbnail(self, image: np.ndarray) -> np.ndarray:
         small = cv2.resize(cv2.resize(image, (2 * _SIZE[0], 2 * _SIZE[1])), _SIZE, interpolation=cv2.INTER_AREA)
-        picture = np.nan_to_num(
-            (small if small.ndim == 2 else cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)).astype(np.float32)
-        )
+        grey = small if small.ndim == 2 else cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
+        picture = np.nan_to_num(grey.astype(np.float32))
         if image.dtype == np.uint8:
             return 255 - picture if self.is_inverted else picture
         if not self.gain and (span := float(np.ptp(np.percentile(picture, [1, 99])))):
@@ -95,13 +95,12 @@ class Monitor:
         assert self.last is not None
         events = []
         change = self._change(picture)
-        if change[0] > _SUDDEN * self._usual()[0] + 1:
-            coarse = (cv2.resize(small, _COARSE, interpolation=cv2.INTER_AREA) for small in (self.last, picture))
-            if (
-                image.dtype == np.uint8
-                and (self.is_thermal or not is_colored(image))
-                and correlation(*coarse) < _FLIPPED
-            ):
+        mean_change, _ = change
+        usual_change, _ = self._usual()
+        if mean_change > _SUDDEN * usual_change + 1:
+            coarse = [cv2.resize(small, _COARSE, interpolation=cv2.INTER_AREA) for small in (self.last, picture)]
+            has_polarity = image.dtype == np.uint8 and (self.is_thermal or not is_colored(image))
+            if has_polarity and correlation(*coarse) < _FLIPPED:
                 self.is_inverted = not self.is_inverted
                 picture = 255 - picture
                 events = ["polarity"]
