@@ -104,7 +104,18 @@ def join_modalities(visible: Any, thermal: Any) -> np.ndarray:
     if present is None:
         raise PuraError("a frame needs a visible or a thermal image")
     height, width = present.shape[:2]
-    return cv2.merge([np.zeros_like(present) if half is None else resized(half, width, height) for half in halves])
+    first, second = (np.zeros_like(present) if half is None else resized(half, width, height) for half in halves)
+    return _interleaved(first, second)
+
+
+def _interleaved(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Joins two 8-bit RGB images by channel.
+
+    OpenCV merges up to four channels much faster than six, so they go as three channels of two bytes each.
+    """
+    planes = [*cv2.split(first), *cv2.split(second)]
+    pairs = [cv2.merge(planes[start : start + 2]).view(np.uint16) for start in (0, 2, 4)]
+    return cv2.merge(pairs).view(np.uint8)
 
 
 def channels_of(image: np.ndarray, channels: slice) -> np.ndarray:

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from pura.data.images import image_loader
-from pura.data.prefetch import prefetch
+from pura.data.prefetch import prefetch_frames
 from pura.data.sequence import Sequence
 from pura.errors import PuraError, one_line
 from pura.experiments.frame_results import FrameResults
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 TRACKERS_AT_ONCE = 12
 _STREAM_STATE_FORMAT = 1
 _KEPT_BYTES = 2**30
+_DECODED_AHEAD_BYTES = 2**27  # for all the sequences of a batch together
 _MOST_CROPPING_THREADS = 8
 Failure = tuple[str, str]  # a sequence's name, and why
 
@@ -59,9 +60,10 @@ class Task(NamedTuple):
 class Frames:
     """A sequence as one condition shows it. It is decoded once for several passes, if it is small enough to keep."""
 
-    def __init__(self, job: Job, is_shared: bool = False) -> None:
+    def __init__(self, job: Job, batch: int = 1, is_shared: bool = False) -> None:
         self.run = job.folder.run
         self.sequence = job.sequence
+        self.bytes_ahead = _DECODED_AHEAD_BYTES // batch
         self.room = _KEPT_BYTES if is_shared else 0
         self.kept: list[np.ndarray] = []
 
@@ -76,7 +78,7 @@ class Frames:
         start = int(self.sequence.labels.frames[0])
         load = image_loader(self.run.tracker.image_loader)
         frames = []
-        for frame in prefetch(self.sequence.frames(start, load, self.run.corruption)):
+        for frame in prefetch_frames(self.sequence.frames(start, load, self.run.corruption), self.bytes_ahead):
             if frame.nbytes * len(self.sequence) <= self.room:
                 frames.append(frame)
             yield frame
@@ -135,7 +137,7 @@ class Worker:
             with self.targets(run).taken() as target:
                 return (yield from self._run_stream(jobs, target))
         passes = [jobs] if run.can_batch else [[job] for job in jobs]
-        frames = Frames(jobs[0], is_shared=len(passes) > 1)
+        frames = Frames(jobs[0], self.batch if run.can_batch else 1, is_shared=len(passes) > 1)
         failures = []
         for together in passes:
             with contextlib.ExitStack() as stack:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from pura.data.images import channels_of
 from pura.preprocessing.preprocessor import stream_channels
 
 GREY_LEVELS = np.arange(256, dtype=np.float32)[:, None]
@@ -60,5 +61,5 @@ def gain_at(curve: np.ndarray | None, level: float) -> float:
 def shift_of(frame: np.ndarray) -> float:
     """The largest `Light.shift` among a frame's streams. A black stream is missing, and does not count."""
     thumbnail = thumbnail_of(frame)
-    streams = (thumbnail[..., channels] for channels in stream_channels(frame))
+    streams = (channels_of(thumbnail, channels) for channels in stream_channels(frame))
     return max((Light.of(stream).shift for stream in streams if stream.any()), default=0.0)

@@ -18,22 +18,24 @@ class CameraMotion:
         self.channels = channels
         self.window = cv2.createHanningWindow(_SIZE, cv2.CV_32F)
         self.now = cv2.resize(image, _SIZE)
+        self.coarse_now = self._coarse(self.now)
         self.see(image)
 
     def see(self, image: np.ndarray) -> None:
         self.before = self.now
+        self.coarse_before = self.coarse_now
         self.now = cv2.resize(image, _SIZE)
+        self.coarse_now = self._coarse(self.now)
         self.scale = np.divide(image.shape[1::-1], _SIZE)
 
     def latest(self) -> np.ndarray:
         """x and y in pixels, by phase correlation; zero where the two frames have little in common."""
-        before, now = (image[..., self.channels].mean(2, dtype=np.float32) for image in (self.before, self.now))
-        motion, response = cv2.phaseCorrelate(before - before.mean(), now - now.mean(), self.window)
+        motion, response = cv2.phaseCorrelate(self._grey(self.before), self._grey(self.now), self.window)
         return self.scale * motion if response > _LEAST_RESPONSE else np.zeros(2)
 
     def is_cut(self) -> bool:
         """Whether the last two frames show different views, whatever their light."""
-        before, now = (self._coarse(image) for image in (self.before, self.now))
+        before, now = self.coarse_before, self.coarse_now
         correlation = (before * now).sum() / (np.linalg.norm(before) * np.linalg.norm(now) + 1e-6)
         return bool(correlation < _SAME_VIEW)
 
@@ -48,5 +50,12 @@ class CameraMotion:
         return counts / counts.sum()
 
     def _coarse(self, thumbnail: np.ndarray) -> np.ndarray:
-        grey = cv2.resize(thumbnail, _COARSE_SIZE, interpolation=cv2.INTER_AREA)[..., self.channels].mean(2)
+        return self._grey(cv2.resize(thumbnail, _COARSE_SIZE, interpolation=cv2.INTER_AREA))
+
+    def _grey(self, image: np.ndarray) -> np.ndarray:
+        """The mean of the target's channels, less its own mean. A matrix product sums them far faster than `mean`."""
+        is_used = np.zeros(image.shape[2], np.float32)
+        is_used[self.channels] = 1
+        sums = image.reshape(-1, len(is_used)).astype(np.float32) @ is_used
+        grey = sums.reshape(image.shape[:2]) / is_used.sum()
         return grey - grey.mean()
