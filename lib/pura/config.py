@@ -93,6 +93,7 @@ class Model(Section):
 
     encoder: Name = "vit"
     backbone: str = "facebook/dinov2-small"  # of the encoder "dual"
+    cnn: Name | None = None  # of the encoders "gated" and "dual": a timm model in place of the frozen ResNet-18
     template_size: CropSize = 128
     template_factor: CropFactor = 2
     search_size: CropSize = 256

@@ -3,6 +3,7 @@
 import importlib.metadata
 from typing import Any
 
+import numpy as np
 import torch
 
 from pura.errors import PuraError
@@ -26,6 +27,15 @@ def select_device(device: str) -> str:
     if device != "cpu":
         torch.cuda.set_device(choose_device(device).index or 0)
     return device
+
+
+def keep_freed_memory() -> None:
+    """Makes glibc keep up to 60 MB of freed memory, as it does once it has freed a block of half that size.
+
+    Otherwise a batch's tensors go back to the system after every step, and fetching them again takes a quarter of
+    the time.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 def usable_gpus() -> int:

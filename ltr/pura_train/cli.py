@@ -61,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--save_dir", type=Path, help="the root of checkpoints and logs (default: output)")
     parser.add_argument(
-        "--init", help="small, base, vitt, a checkpoint, a timm or Hugging Face id, or none (default: the config's)"
+        "--init", help="a shipped tracker, a checkpoint, a timm or Hugging Face id, or none (default: the config's)"
     )
     parser.add_argument("--config_prv", metavar="CONFIG", help="start from that experiment's weights in --save_dir")
     parser.add_argument("--script_prv", metavar="SCRIPT", help="as in OSTrack; here --config_prv alone decides")

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from pura.config import Config, Model, load_config, shipped_experiments
 from pura.models.checkpoint import read_record_of
+from pura.models.encoders.parts.matching_base import MatchingBase
+from pura.models.encoders.parts.resnet_stages import FROZEN_CNN
+from pura.models.encoders.registry import encoder_named
 from pura.models.pretrained_vit import is_hub_name, load_vit, shape_of
 from pura.parameter.pura import parameters
 
@@ -41,11 +44,19 @@ def load_experiment(name: str | None, init: str | None, overrides: list[str]) ->
 
 
 def _shape_of_backbone(config: Config) -> list[str]:
-    """The overrides that make the config's ViT the one that it starts from, with as many patches as before."""
+    """The overrides that make the config's backbone the public model that it starts from.
+
+    A ViT keeps its number of patches.
+    """
     model = config.model
     init = config.train.init
-    if not model.is_vit or not init or not is_hub_name(init):
+    if not init or not is_hub_name(init):
         return []
+    if not model.is_vit:
+        cnn = init.removeprefix("timm/")
+        is_frozen_resnet = model.cnn is None and cnn.partition(".")[0] == FROZEN_CNN
+        takes_cnn = issubclass(encoder_named(model.encoder), MatchingBase)
+        return [f"model.cnn={json.dumps(cnn)}"] if takes_cnn and not is_frozen_resnet else []
     shape = shape_of(load_vit(init, "--init"))
     shape |= {
         key: getattr(model, key) // model.patch_size * shape["patch_size"] for key in ("template_size", "search_size")

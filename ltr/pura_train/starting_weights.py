@@ -8,13 +8,14 @@ from pathlib import Path
 from torch import Tensor
 
 from pura.errors import PuraError
-from pura.models.checkpoint import check_shapes, read_weights
+from pura.models.checkpoint import check_shapes, read_record_of, read_weights
 from pura.models.encoders.vit import POSITION_EMBEDDINGS, resized_positions
 from pura.models.network import Network
 from pura.models.pretrained_vit import is_hub_name
 
 log = logging.getLogger(__name__)
 _BACKBONE = "encoder.backbone."
+_TIED_TO_CNN = _BACKBONE, "encoder.project.", "encoder.project_fine."
 
 
 def load_starting_weights(network: Network, source: str) -> set[str]:
@@ -24,7 +25,7 @@ def load_starting_weights(network: Network, source: str) -> set[str]:
         raise PuraError(
             f"{source}: no such checkpoint or model; give --init a file, a timm or Hugging Face id, or none"
         )
-    weights = _from_timm(network, source) if is_model_name else read_weights(Path(source))
+    weights = _from_timm(network, source) if is_model_name else _from_tracker(network, Path(source))
     weights |= _positions_at_our_crop_sizes(network, weights)
     check_shapes(network, weights, source)
     expected = network.state_dict().keys()
@@ -49,6 +50,16 @@ def _positions_at_our_crop_sizes(network: Network, weights: dict[str, Tensor]) -
     own = network.state_dict()
     keys = (_BACKBONE + name for name in POSITION_EMBEDDINGS)
     return {key: resized_positions(weights[key], own[key].shape[1]) for key in keys if key in weights and key in own}
+
+
+def _from_tracker(network: Network, path: Path) -> dict[str, Tensor]:
+    """A tracker's weights. If `model.cnn` names another backbone than that tracker had, timm's weights replace it."""
+    weights = read_weights(path)
+    cnn = network.config.cnn
+    if cnn is None or cnn == read_record_of(path).get("model", {}).get("cnn"):
+        return weights
+    kept = {key: value for key, value in weights.items() if not key.startswith(_TIED_TO_CNN)}
+    return kept | _from_timm(network, cnn)
 
 
 def _from_timm(network: Network, name: str) -> dict[str, Tensor]:

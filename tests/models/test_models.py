@@ -15,7 +15,7 @@ from pura import PuraError
 from pura.config import Config, load_config
 from pura.models.checkpoint import load_weights, read_weights, save_weights
 from pura.models.encoders.parts.colors import ColorModel
-from pura.models.encoders.parts.fitter import Fitter
+from pura.models.encoders.parts.correlation import Correlation
 from pura.models.network import Network
 from pura.models.score_head import precise_roi_pool
 from pura.models.torch_files import read_torch_file
@@ -126,10 +126,13 @@ def test_roi_pooling_is_the_mean_of_the_interpolated_map(corners):
     close(precise_roi_pool(maps, torch.tensor([corners]).double()), expected, 1e-4)
 
 
-def test_the_fitters_products_are_a_cross_correlation():
-    filters, search = torch.randn(1, 3, 4, 4, 5), torch.randn(1, 5, 8, 8)
-    expected = torch.nn.functional.conv2d(torch.nn.functional.pad(search, (2, 1, 2, 1)), filters[0].permute(0, 3, 1, 2))
-    close(Fitter(4, 8)._correlate(filters, search), expected, 1e-4)
+@pytest.mark.parametrize(("filter_side", "map_side"), [(4, 8), (16, 32), (6, 10), (12, 8)])
+def test_correlating_by_spectra_is_a_plain_cross_correlation(filter_side, map_side):
+    filters = torch.randn(2, 3, 5, filter_side, filter_side) * 4 / filter_side  # responses as large at every side
+    maps = torch.randn(2, 5, map_side, map_side)
+    padded = torch.nn.functional.pad(maps, (filter_side // 2, filter_side // 2 - 1) * 2)
+    expected = torch.stack([torch.nn.functional.conv2d(padded[row], filters[row]) for row in range(2)])
+    close(Correlation(filter_side, map_side)(filters.permute(0, 3, 2, 1, 4), maps), expected, 1e-4)
 
 
 @torch.no_grad()

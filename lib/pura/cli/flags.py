@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 METHOD_SYNTAX = "a name such as pura or auto+pura, or name:option=value,option=value"
 SHIFT_SYNTAX = "NAME[:STRENGTH][@FRAME]"
 MISSING_SYNTAX = "long|switch|random[:RATIO]|FILE"
-CONFIGS = "small (default), base, vitt, vitb_256 or a YAML file"
+CONFIGS = "small (default), tiny, base, vitt, vitb_256 or a YAML file"
 _TRAINED_FLAGS = "save_dir", "epoch", "stage"
 _LARGEST_BATCH = 256
 _DATASET_FLAGS = "--dataset_name", "--dataset"

@@ -7,9 +7,7 @@ from pura.cli import flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "config", nargs="?", help="small (default), base or a YAML file; or your own tracker's argument"
-    )
+    parser.add_argument("config", nargs="?", help=f"{flags.CONFIGS}; or your own tracker's argument")
     flags.add_any_tracker(parser)
     parser.add_argument(
         "--channels",

@@ -58,9 +58,9 @@ def split_modalities(crops: Tensor) -> Tensor:
     return crops.reshape(-1, 3, *crops.shape[2:])
 
 
-def unit_length(features: Tensor) -> Tensor:
-    """Features scaled to length 1 along axis 1. `functional.normalize` is much slower on channels-last input."""
-    return features * (features.float().square().sum(1, keepdim=True) + 1e-24).rsqrt()
+def unit_length(features: Tensor, dim: int = 1) -> Tensor:
+    """Features scaled to length 1 along an axis. `functional.normalize` is much slower on channels-last input."""
+    return features * (features.float().square().sum(dim, keepdim=True) + 1e-24).rsqrt()
 
 
 def conv_bn_relu(inputs: int, outputs: int, dilation: int = 1) -> nn.Sequential:

@@ -31,7 +31,7 @@ class FrameMaps:
         score: The score map, H × W from 0 to 1, before the window.
         box: The box found, as x, y, w, h in the crop's pixels.
         modality_scores: Each modality's score head's answer, from 0 to 1.
-        gates: Each modality's share of each cell, H × W. Only `small` and `base` have gates.
+        gates: Each modality's share of each cell, H × W. Only `tiny`, `small` and `base` have gates.
         attention: A ViT's attention from the target in the first template to each modality's search cells, H × W.
         features: The encoder's output, for a batch of one.
     """

@@ -4,7 +4,10 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from timm.layers import Mlp
+from timm.layers import BatchNormAct2d, ConvNormAct, Mlp
+from timm.models._efficientnet_blocks import ConvBnAct, DepthwiseSeparableConv, EdgeResidual, InvertedResidual
+from timm.models.efficientnet import EfficientNetFeatures
+from timm.models.mobilenetv3 import MobileNetV3Features
 from timm.models.resnet import BasicBlock
 from timm.models.vision_transformer import Attention
 from torch import Tensor, nn
@@ -12,15 +15,26 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from pura.tta.parts.nested import map_tensors
 
+# The modules that call their children in the order in which they list them.
+_CHAINS = (
+    nn.Sequential,
+    ConvNormAct,
+    ConvBnAct,
+    DepthwiseSeparableConv,
+    EdgeResidual,
+    InvertedResidual,
+    EfficientNetFeatures,
+    MobileNetV3Features,
+)
+
 
 def fold_batch_norm(module: nn.Module) -> None:
-    """Folds each BatchNorm in a Sequential into the convolution before it. The module must be in eval mode."""
-    for chain in [part for part in module.modules() if isinstance(part, nn.Sequential)]:
-        for index in range(len(chain) - 1):
-            convolution, norm = chain[index], chain[index + 1]
-            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                chain[index] = fuse_conv_bn_eval(convolution, norm)
-                chain[index + 1] = nn.Identity()
+    """Folds each BatchNorm that directly follows a convolution into it. The module must be in eval mode."""
+    for chain in [part for part in module.modules() if isinstance(part, _CHAINS)]:
+        for (convolution_name, convolution), (norm_name, norm) in pairwise(list(chain.named_children())):
+            if type(convolution) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d):
+                setattr(chain, convolution_name, fuse_conv_bn_eval(convolution, norm))
+                setattr(chain, norm_name, norm.act if isinstance(norm, BatchNormAct2d) else nn.Identity())
 
 
 class PackedConvolution(nn.Module):
@@ -69,13 +83,13 @@ def pack_weights(module: nn.Module) -> None:
         return
     for parent in list(module.modules()):
         for name, child in list(parent.named_children()):
-            if isinstance(child, nn.Conv2d):
+            if type(child) is nn.Conv2d:  # timm's subclasses pad or scale in their own way
                 setattr(parent, name, PackedConvolution(child))
             elif isinstance(child, nn.Linear) and isinstance(parent, Mlp | Attention):
                 setattr(parent, name, PackedLinear(child))
         # A ReLU right after a convolution is done in the same pass.
         in_order = [(name, child) for name, child in parent.named_children() if not isinstance(child, nn.Identity)]
-        for (_, first), (name, second) in pairwise(in_order if isinstance(parent, nn.Sequential | BasicBlock) else []):
+        for (_, first), (name, second) in pairwise(in_order if isinstance(parent, (*_CHAINS, BasicBlock)) else []):
             if isinstance(first, PackedConvolution) and isinstance(second, nn.ReLU) and name != "act2":
                 first.activation = "relu"
                 setattr(parent, name, nn.Identity())

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pura.config import Test
+from pura.devices import keep_freed_memory
 from pura.errors import PuraError
 from pura.methods.spec import MethodSpec
 from pura.models.box_head import BoxMaps
@@ -80,6 +81,7 @@ def _lay_out_for_cpu(network: Any, in_bfloat16: bool, trains_head: bool) -> None
     if in_bfloat16:
         for name in network.encoder.frozen_backbones:
             setattr(network.encoder, name, InBfloat16(getattr(network.encoder, name)))
+    keep_freed_memory()
     pack_weights(network.encoder if trains_head else network)
     network.score_heads = nn.ModuleList(map(InFloat64, network.score_heads))
 

@@ -1,4 +1,4 @@
-"""The encoder of `small`. It treats any stream alike, runs only those that exist, and weighs them with a gate."""
+"""The encoder of `tiny` and `small`. It treats any stream alike, runs those that exist, and weighs them with a gate."""
 
 import torch
 from torch import Tensor, nn

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pura.models.encoders.parts.correlation import Correlation
 from pura.models.features import unit_length
 
 FINE_CHANNELS = 16
@@ -18,14 +19,13 @@ class Fitter(nn.Module):
     steps: Tensor
     zooms: Tensor
     resampling: Tensor
-    row_sums: Tensor
-    window_columns: Tensor
     cells: Tensor
 
     def __init__(self, template_side: int, search_side: int) -> None:
         super().__init__()
         self.template_side = template_side
         self.log_sharpness = nn.Parameter(torch.tensor(20.0).log())
+        self.correlate = Correlation(template_side, search_side)
         steps = torch.arange(template_side) - template_side // 2
         rows = torch.arange(search_side)
         # As it is, wider, narrower, taller, shorter.
@@ -35,42 +35,32 @@ class Fitter(nn.Module):
             "steps": steps.float(),
             "zooms": zooms,
             "resampling": (1 - (sources[..., None] - steps).abs()).clamp_min(0),
-            "row_sums": (rows[:, None, None] + steps == rows[:, None]).flatten(1).float(),
-            "window_columns": (rows[:, None] + torch.arange(template_side)).flatten(),
             "cells": torch.stack(torch.meshgrid(rows, rows, indexing="xy")) / 2,
         }
         for name, value in buffers.items():
             self.register_buffer(name, value, persistent=False)
 
     def filters(self, template: Tensor, size: Tensor) -> Tensor:
-        """From N × C × T × T features, N × 3 × T × T × C: the target, wider minus narrower, taller minus shorter."""
+        """From N × C × T × T features, N × T × C × 3 × T: the target, wider minus narrower, taller minus shorter."""
         across, down = self.resampling.unbind(1)
         stretched = torch.einsum("zyi,ncij,zxj->nzyxc", down, template, across)
         half = size[:, None, :, None] * self.zooms[..., None] * self.template_side / 2
         x, y = (half + 1.5 - self.steps.abs()).clamp(0, 1).unbind(2)
         mask = y[..., None] * x[..., None, :]
-        views = functional.normalize(stretched.float(), dim=4) * (mask / mask.sum((2, 3), keepdim=True))[..., None]
-        return torch.cat([views[:, :1], views[:, 1::2] - views[:, 2::2]], 1)
+        views = unit_length(stretched.float(), dim=4) * (mask / mask.sum((2, 3), keepdim=True))[..., None]
+        filters = torch.cat([views[:, :1], views[:, 1::2] - views[:, 2::2]], 1)
+        return filters.permute(0, 2, 4, 1, 3)
 
     def forward(self, filters: Tensor, search: Tensor) -> Tensor:
-        """For N × templates × 3 × T × T × C filters, N × templates × 5 maps at half the search features' side.
+        """For N × templates × T × C × 3 × T filters, N × templates × 5 maps at half the search features' side.
 
         They are read where the target fits best within each cell: the fit, both stretches, and that place's x and y.
         """
-        fits = self._correlate(filters.flatten(1, 2), unit_length(search)).float()
+        of_all_templates = filters.movedim(1, 3).flatten(3, 4)
+        fits = self.correlate(of_all_templates, unit_length(search)).float()
         fits = fits.reshape(-1, FILTERS, *fits.shape[2:])
         weight = (self.log_sharpness.exp().clamp_max(60) * fits[:, :1]).exp()
         values = torch.cat([fits, self.cells.expand(fits.shape[0], -1, -1, -1)], 1)
         read = functional.avg_pool2d(weight * values, 3, 2, 1) / functional.avg_pool2d(weight, 3, 2, 1)
         maps = torch.cat([read[:, :FILTERS], read[:, FILTERS:] - self.cells[:, ::2, ::2]], 1)
         return maps.unflatten(0, filters.shape[:2])
-
-    def _correlate(self, filters: Tensor, search: Tensor) -> Tensor:
-        """Correlates by two matrix products, along rows and over them. Grouped convolutions this large are slow."""
-        count, channels, side, _ = search.shape
-        before = self.template_side // 2
-        padded = functional.pad(search.permute(0, 2, 3, 1), (0, 0, before, self.template_side - before - 1))
-        # Not `unfold`, which is exported as a copy of one value at a time.
-        windows = padded.index_select(2, self.window_columns).reshape(count, -1, self.template_side * channels)
-        by_row = (filters.flatten(3).flatten(1, 2) @ windows.mT).view(count, -1, self.template_side, side, side)
-        return self.row_sums @ by_row.transpose(2, 3).flatten(2, 3)

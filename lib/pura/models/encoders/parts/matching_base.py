@@ -1,4 +1,4 @@
-"""What the encoders that match frozen ResNet features share."""
+"""What the encoders that match convolutional features share."""
 
 import torch
 from torch import Tensor, nn
@@ -6,19 +6,20 @@ from torch import Tensor, nn
 from pura.config import Model
 from pura.models.encoders.parts.fitter import FILTERS, FINE_CHANNELS, Fitter
 from pura.models.encoders.parts.matcher import MATCH_CHANNELS, Matcher
-from pura.models.encoders.parts.resnet_stages import ResNetStages
+from pura.models.encoders.parts.pyramid import Pyramid
+from pura.models.encoders.parts.resnet_stages import FROZEN_CNN, ResNetStages
+from pura.models.encoders.parts.timm_stages import TimmStages
 from pura.models.features import Encoder, unit_length
 
 _CONTRAST_FLOOR = 0.1  # about 6 grey levels, so that noise in a blank crop stays faint
 
 
 class MatchingBase(Encoder):
-    """A frozen backbone, with the projections, the matcher and the fitter on top of it."""
+    """A convolutional backbone, with the projections, the matcher and the fitter on top of it."""
 
     stride = 8
-    backbone: ResNetStages
+    backbone: Pyramid
     template_codes: Tensor
-    timm_family = "resnet18"
     normalizes_contrast = True
     frozen_backbones: tuple[str, ...] = ("backbone",)
     appearance_channels: int
@@ -27,7 +28,8 @@ class MatchingBase(Encoder):
         super().__init__(config)
         template_side = config.template_size // self.stride
         self.size_ratio = config.template_factor / config.search_factor
-        self.backbone = ResNetStages()
+        self.backbone = TimmStages(config.cnn) if config.cnn else ResNetStages()
+        self.timm_family = (config.cnn or FROZEN_CNN).partition(".")[0]
         self.project = _projection(self.backbone.channels, MATCH_CHANNELS + self.appearance_channels)
         self.project_fine = _projection(self.backbone.fine_channels, FINE_CHANNELS)
         self.matcher = Matcher(template_side, config.search_size // self.stride)
@@ -39,6 +41,8 @@ class MatchingBase(Encoder):
         self.register_buffer("template_codes", torch.randn(template_side**2, config.width))
 
     def timm_weights(self, name: str) -> dict[str, Tensor]:
+        if isinstance(self.backbone, TimmStages):
+            return TimmStages(name, pretrained=True).state_dict()
         return ResNetStages(name).state_dict()
 
     def describe(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -57,7 +61,7 @@ class MatchingBase(Encoder):
         """The fitter's maps, for N × templates × cells × channels tokens."""
         side = self.fitter.template_side
         stop = MATCH_CHANNELS + 4 * FILTERS * FINE_CHANNELS
-        return self.fitter(tokens[..., MATCH_CHANNELS:stop].reshape(-1, 2, FILTERS, side, side, FINE_CHANNELS), fine)
+        return self.fitter(tokens[..., MATCH_CHANNELS:stop].reshape(-1, 2, side, FINE_CHANNELS, FILTERS, side), fine)
 
 
 def at_common_contrast(images: Tensor) -> Tensor:

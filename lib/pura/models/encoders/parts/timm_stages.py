@@ -1,0 +1,55 @@
+"""The early stages of any convolutional timm model, as a backbone that trains."""
+
+import logging
+from typing import Any
+
+import timm
+from timm.models.efficientnet import EfficientNetFeatures
+from timm.models.mobilenetv3 import MobileNetV3Features
+from torch import Tensor
+
+from pura.errors import PuraError, one_line
+from pura.models.encoders.parts.pyramid import STRIDES, Pyramid
+
+
+class TimmStages(Pyramid):
+    """A timm model up to stride 16.
+
+    Its BatchNorm layers keep their statistics in training: those of a batch would tell templates from search crops.
+
+    Args:
+        name: The model's name in timm.
+        pretrained: Whether to download its weights.
+    """
+
+    def __init__(self, name: str, pretrained: bool = False) -> None:
+        super().__init__()
+        logging.getLogger("timm.models._builder").setLevel(logging.ERROR)  # it lists the classifier that it leaves out
+        self.stages: Any = timm.create_model(name, pretrained, features_only=True, out_indices=_levels_of(name))
+        if isinstance(self.stages, EfficientNetFeatures | MobileNetV3Features):  # these would run their later stages
+            self.stages.blocks = self.stages.blocks[: self.stages.feature_info.get("stage")[-1]]
+        widths = self.stages.feature_info.channels()
+        self.fine_channels = widths[0]
+        self.channels = sum(widths)
+        self.train()
+
+    def train(self, mode: bool = True) -> "TimmStages":
+        return super().train(False)
+
+    def levels(self, images: Tensor) -> list[Tensor]:
+        return self.stages(images)
+
+
+def _levels_of(name: str) -> list[int]:
+    """The indices of a model's feature maps at strides 4, 8 and 16."""
+    advice = "give model.cnn a convolutional timm model, such as mobilenetv4_conv_small"
+    if not timm.is_model(name):
+        raise PuraError(f"{name}: timm has no such model; {advice}")
+    try:
+        model: Any = timm.create_model(name, features_only=True)
+    except RuntimeError as error:
+        raise PuraError(f"{name}: timm cannot build it ({one_line(error)}); {advice}") from None
+    strides = model.feature_info.reduction()
+    if model.pretrained_cfg.get("fixed_input_size") or not set(STRIDES) <= set(strides):
+        raise PuraError(f"{name}: it has no feature maps at strides 4, 8 and 16 for crops of any size; {advice}")
+    return [strides.index(stride) for stride in STRIDES]
