@@ -103,6 +103,22 @@ def test_another_scene_needs_stronger_evidence(peak, is_claimed):
     assert [not result.lost for result in results] == [True] * 3 + [is_claimed] * 3
 
 
+@pytest.mark.parametrize(
+    ("place", "peak", "is_claimed"),
+    [((302, 110), 0.4, False), ((302, 110), 0.6, True), ((150, 60), 0.6, False), ((150, 60), 0.95, True)],
+)
+def test_a_target_that_left_needs_stronger_evidence_and_more_so_away_from_that_edge(place, peak, is_claimed):
+    frames = [frame((x, 100)) for x in range(284, 308, 4)] + [frame()] * 3 + [frame(place)] * 12
+    results = [result for (result,) in tracked(frames, [(284, 100)], peak=peak)]
+    assert not any(result.lost for result in results[:6])
+    assert results[-1].lost != is_claimed
+
+
+def test_a_target_that_vanishes_far_from_an_edge_needs_no_stronger_evidence():
+    frames = [frame((x, 100)) for x in range(184, 208, 4)] + [frame()] * 3 + [frame((206, 100))]
+    assert not tracked(frames, [(184, 100)], peak=0.4)[-1][0].lost
+
+
 def test_two_ids_that_begin_on_one_object_both_follow_it():
     results = tracked([frame((100 + 3 * step, 100)) for step in range(10)], [(100, 100), (101, 101)])
     assert not any(result.lost for both in results for result in both)

@@ -15,6 +15,7 @@ _SAME_OBJECT = 0.4  # the least overlap between a candidate and where an object 
 _MEETING = 0.1  # the overlap from which two objects meet
 _JUMP = 0.15  # the overlap with the target's last place under which a candidate has jumped
 _DISTRACTOR_FRAMES = 30  # how long one is remembered without being seen
+_LEAVING_FRAMES = 3  # a lost target has left if its motion would take it over an edge within so many frames
 _SURE_VIEW_FRAMES = 5  # how often the copy of a sure frame is renewed
 
 
@@ -46,6 +47,28 @@ class SureView(NamedTuple):
     box: np.ndarray
 
 
+class Edge(NamedTuple):
+    """One of the frame's four edges."""
+
+    axis: int  # 0 for the left and the right one
+    position: float
+    outwards: int  # -1 or 1
+
+    def distance_to(self, box: np.ndarray) -> float:
+        """The pixels between this edge and a box's nearer side, which are negative if the box reaches over it."""
+        half_size = box[2 + self.axis] / 2
+        return self.outwards * (self.position - center_of(box)[self.axis]) - half_size
+
+    def is_near(self, box: np.ndarray) -> bool:
+        """Whether the box is within its own size of this edge."""
+        return self.distance_to(box) < box[2 + self.axis]
+
+    def is_crossed_by(self, motion: Motion) -> bool:
+        """Whether an object is heading out over this edge, and has all but reached it."""
+        speed = self.outwards * motion.velocity[self.axis]
+        return speed > 0 and self.distance_to(motion.box) <= _LEAVING_FRAMES * speed
+
+
 class Identity:
     """What one target knows of itself and of its rivals, which are other targets and distractors.
 
@@ -58,6 +81,9 @@ class Identity:
         self.other_targets: Sequence[np.ndarray] = ()  # their expected boxes
         self.sure_view: SureView | None = SureView(image.copy(), box)
         self._sure_view_age = 0
+        height, width = image.shape[:2]
+        self._edges = Edge(0, 0, -1), Edge(0, width, 1), Edge(1, 0, -1), Edge(1, height, 1)
+        self.exit: Edge | None = None  # where the target has left the frame, until it is found again
 
     @property
     def meets_a_target(self) -> bool:
@@ -85,6 +111,7 @@ class Identity:
 
     def see(self, image: np.ndarray, box: np.ndarray, is_sure: bool) -> None:
         """Ends a frame in which the target was found."""
+        self.exit = None
         if self.has_jumped(box):
             self.motion = Motion(box)
         elif self.meets_a_target:
@@ -105,6 +132,8 @@ class Identity:
 
     def miss(self, box: np.ndarray) -> None:
         """Ends a frame in which the target was not found, and its box stays about here."""
+        if self.exit is None:
+            self.exit = next((edge for edge in self._edges if edge.is_crossed_by(self.motion)), None)
         self.motion = Motion(box)
         self._end_frame()
 
@@ -113,6 +142,7 @@ class Identity:
         self.motion = Motion(box)
         self.distractors = []
         self.sure_view = None
+        self.exit = None
 
     def _end_frame(self) -> None:
         self._sure_view_age += 1

@@ -14,10 +14,11 @@ _AS_SURE = 0.7  # a look-alike in an earlier frame has at least this fraction of
 _HIDDEN_CONFIDENCE = 0.4  # of a box that is only predicted, behind another target
 _DOUBT_AFTER_CUT = 4  # the power to which the confidence is raised in another scene
 _FRAMES_TO_SETTLE = 5  # in a row with the target claimed, which end that doubt
+_SURE_FAR_FROM_EXIT = 0.92  # the confidence that a candidate needs away from the edge where the target left
 
 
 class IdentityPolicy(CautiousPolicy):
-    """Refuses a candidate that is another target, or that was in view beside this one. A cut raises the bar."""
+    """Refuses a candidate that is another target, or was in view beside this one. Cuts and exits raise the bar."""
 
     def __init__(self, test: Test, model: Model, image: np.ndarray, box: np.ndarray, channels: slice) -> None:
         super().__init__(test, model, image, box, channels)
@@ -65,6 +66,7 @@ class IdentityPolicy(CautiousPolicy):
         if not self.frames_in_doubt and self.camera.is_cut():
             self.frames_in_doubt = _FRAMES_TO_SETTLE
             self.scene = self.camera.before
+            identity.exit = None
         is_another = yield from self._is_another_object(candidate)
         self.is_hidden = meets_a_target
         if is_another and not meets_a_target:
@@ -110,8 +112,16 @@ class IdentityPolicy(CautiousPolicy):
 
     def _weighed(self, candidate: Candidate, is_another: bool) -> Candidate:
         """The candidate, with the confidence that it is this very target."""
-        if is_another:
+        if is_another or self._is_too_weak_after_exit(candidate):
             return candidate._replace(confidence=0)
         if self.frames_in_doubt and not self.camera.shares_colors(self.scene):
             return candidate._replace(confidence=candidate.confidence**_DOUBT_AFTER_CUT)
         return candidate
+
+    def _is_too_weak_after_exit(self, candidate: Candidate) -> bool:
+        """A target that has left the frame must be surely seen again, and more surely away from that edge."""
+        edge = self.identity.exit
+        if edge is None:
+            return False
+        needed = self.test.found_above if edge.is_near(candidate.box) else _SURE_FAR_FROM_EXIT
+        return candidate.confidence < needed
