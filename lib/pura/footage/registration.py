@@ -4,6 +4,7 @@ Brightness means different things in the two streams, but edges lie alike. So im
 in which an edge and its negative are equal. Where a scene has no edges, what moves in it may still tell.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ Images = Sequence[tuple[np.ndarray, np.ndarray]]  # visible and thermal, of the 
 _COARSE, _FINE = 128, 512  # the longer side
 _SCALES = np.geomspace(0.5, 2, 41)
 _DEGREES = (-2.5, 0, 2.5)
-_EDGE_IMAGES, _CANDIDATES = 3, 3
+_EDGE_IMAGES = 3, 8  # in each round. A dark scene has few edges, and needs the second
+_CANDIDATES = 3
 _LEAST_BLOCKS, _LEAST_SHARE, _LEAST_SPREAD = 16, 0.2, 0.1
 
 
@@ -54,15 +56,23 @@ def corner_error(first: np.ndarray, second: np.ndarray, visible: np.ndarray) -> 
 def find_mapping(images: Images) -> np.ndarray | None:
     """The 3 × 3 mapping from thermal to visible pixels, or None if no fit is sure."""
     grey = [(_grey(visible), _grey(thermal)) for visible, thermal in images]
-    few = grey[:: -(-len(grey) // _EDGE_IMAGES)]
-    fits = [_refined(few, mapping) for mapping in _candidates(few)]
-    best = max((fit for fit in fits if fit.is_sure), key=lambda fit: fit.agreeing, default=None)
-    return _from_motion(grey) if best is None else best.mapping
+    mappings = _candidates(_spread_over(grey, _EDGE_IMAGES[0]))
+    for count in _EDGE_IMAGES:
+        fits = [_refined(_spread_over(grey, count), mapping) for mapping in mappings]
+        if sure := [fit for fit in fits if fit.is_sure]:
+            return max(sure, key=lambda fit: fit.agreeing).mapping
+        mappings = [fit.mapping for fit in fits]
+    return _from_motion(grey)
 
 
 def fit_near(images: Images, mapping: np.ndarray) -> Fit:
     """The best fit close to a given mapping."""
     return _refined([(_grey(visible), _grey(thermal)) for visible, thermal in images], mapping)
+
+
+def _spread_over(images: Images, count: int) -> Images:
+    """At most `count` of the images, at even steps."""
+    return images[:: math.ceil(len(images) / count)]
 
 
 def _candidates(images: Images) -> list[np.ndarray]:
