@@ -19,7 +19,9 @@ def warped(images: Images, rng: np.random.Generator) -> tuple[Images, np.ndarray
     size = WIDTH, round(WIDTH * len(images[0][0]) / images[0][0].shape[1])
     warp = cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), rng.uniform(-3, 3), rng.uniform(0.6, 1.4))
     warp[:, 2] += rng.uniform(-0.15, 0.15, 2) * size
-    moved = [(cv2.resize(one, size), cv2.warpAffine(cv2.resize(other, size), warp, size)) for one, other in images]
+    moved = []
+    for visible, thermal in images:
+        moved.append((cv2.resize(visible, size), cv2.warpAffine(cv2.resize(thermal, size), warp, size)))
     return moved, np.linalg.inv(np.vstack([warp, [0, 0, 1]]))
 
 

@@ -48,8 +48,8 @@ def main() -> None:
         plain, adapted = (spec.with_method(parse_method(method)).build("cpu", 0) for method in ("none", "auto"))
         with plain.taken() as without, adapted.taken() as with_auto:
             runs = {
-                name: functools.partial(track, one, frames, box)
-                for name, one in (("none", without), ("auto", with_auto))
+                name: functools.partial(track, tracker, frames, box)
+                for name, tracker in (("none", without), ("auto", with_auto))
             }
             seconds = seconds_each(runs, rounds=9)
         alone = auto_alone([frame[..., :3].copy() for frame in frames], box)

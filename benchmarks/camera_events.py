@@ -72,11 +72,11 @@ def overlaps(targets: Targets, sequence: Sequence) -> dict[str, tuple[float, flo
     if len(sequence.streams) == 2:
         frozen = changed(thermal, lambda _: thermal[AT - 1])
         during = index >= AT
-        both, alone = (score(tracked(targets, visible, one, labels[0]), during) for one in (frozen, None))
+        both, alone = (score(tracked(targets, visible, stream, labels[0]), during) for stream in (frozen, None))
         return {"thermal frozen, against visible alone": (both, alone)}
     grey = [
-        cv2.cvtColor(cv2.cvtColor(one, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-        for one in (visible if sequence.visible else thermal)
+        cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+        for image in (visible if sequence.visible else thermal)
     ]
     plain = tracked(targets, None, grey, labels[0])
     size = np.array(grey[0].shape[1::-1])
@@ -124,7 +124,7 @@ def main() -> None:
     arguments = parser.parse_args()
     targets = OwnTracker(parameters("small")).build("cpu", 0)
     rows = defaultdict(list)
-    for sequence in (one for folder in arguments.folders for one in open_benchmark(open_data(folder), "custom")[0]):
+    for sequence in (found for folder in arguments.folders for found in open_benchmark(open_data(folder), "custom")[0]):
         if arguments.quiet:
             list_events(sequence)
             continue

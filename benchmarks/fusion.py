@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--ruins", nargs="+", choices=list(RUINS), default=list(RUINS))
     arguments = parser.parse_args()
     sets = (open_benchmark(open_data(arguments.data_dir, name), name)[0] for name in arguments.dataset_name)
-    sequences = [one for found in sets for one in found]
+    sequences = [sequence for found in sets for sequence in found]
     tracker = pura.load_tracker(arguments.config)
     rows = []
     cases = [("both", slice(0), np.copy)]
@@ -49,7 +49,7 @@ def main() -> None:
                 * sequence_curves(np.array(boxes), sequence.labels.boxes, BENCHMARKS["rgbt234"].rule)["success"].mean()
             )
         rows.append([title, *scores, np.mean(scores)])
-    print(tabulate(rows, ["streams", *(one.name for one in sequences), "mean"], "github", ".1f"))
+    print(tabulate(rows, ["streams", *(sequence.name for sequence in sequences), "mean"], "github", ".1f"))
 
 
 if __name__ == "__main__":

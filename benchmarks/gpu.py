@@ -71,7 +71,7 @@ def main() -> None:
         save_weights(Network(load_config("vitb_256", arguments.set).model), Path(name) / "weights.safetensors")
         sequence = street(Path(name) / "street", arguments.frames)
         for title, (overrides, batch) in ROWS.items():
-            usable = [one for one in overrides if device != "cpu" or "cuda" not in one]
+            usable = [override for override in overrides if device != "cpu" or "cuda" not in override]
             rows.append([title, rate(sequence, Path(name), device, [*arguments.set, *usable], batch)])
     hardware = "a CPU" if device == "cpu" else torch.cuda.get_device_name(device)
     print(tabulate(rows, [f"`vitb_256` with PURA on {hardware}", "frames/s"], "github", floatfmt=".0f"))

@@ -149,7 +149,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, heads: int, scale: float,
 
 def _score(head: Any, pooled: Tensor, template: Tensor) -> float:
     token = head.norm(head.token)
-    for one, memory in zip(head.rounds, (pooled, template), strict=True):
-        attended = _attend(one.query(token), one.key(memory), one.value(memory), one.heads, token.shape[2] ** -0.5)
-        token = one.norm(one.out(attended))
+    for step, memory in zip(head.rounds, (pooled, template), strict=True):
+        attended = _attend(step.query(token), step.key(memory), step.value(memory), step.heads, token.shape[2] ** -0.5)
+        token = step.norm(step.out(attended))
     return float(head.classify(token).sigmoid())

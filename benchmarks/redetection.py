@@ -24,7 +24,7 @@ def frames_until_found(tracker: Tracker, clip: Sequence, other: Sequence) -> int
     boxes = clip.labels.boxes[0]
     size = frames[0].shape[1::-1]
     tracker.initialize(frames[0], {"init_bbox": boxes[0]})
-    for frame in (*frames[1:BEFORE], *(cv2.resize(one, size) for one in islice(other.frames(), AWAY))):
+    for frame in (*frames[1:BEFORE], *(cv2.resize(image, size) for image in islice(other.frames(), AWAY))):
         tracker.track(frame)
     # To the middle of the quarter that lies opposite.
     center = center_of(boxes[BEFORE])
@@ -43,14 +43,14 @@ def main() -> None:
     arguments = parser.parse_args()
     tracker = pura.load_tracker("small", overrides=arguments.set)
     every = sorted(open_benchmark(open_data(arguments.data_dir), "custom")[0], key=lambda clip: clip.name)
-    usable = [one for one in every if len(one) >= AWAY and has_target(one.labels.boxes[0, : BEFORE + WITHIN]).all()]
+    long_enough = [clip for clip in every if len(clip) >= AWAY]
+    usable = [clip for clip in long_enough if has_target(clip.labels.boxes[0, : BEFORE + WITHIN]).all()]
     counts = {}
     for clip in (usable[index] for index in np.linspace(0, len(usable) - 1, CLIPS).round().astype(int)):
         # Another clip with the same streams, so that the stream does not go black.
-        alike = [one for one in usable if one.streams.keys() == clip.streams.keys()]
-        counts[clip.name] = frames_until_found(
-            tracker, clip, alike[[one.name for one in alike].index(clip.name) - len(alike) // 2]
-        )
+        alike = [sequence for sequence in usable if sequence.streams.keys() == clip.streams.keys()]
+        place = [sequence.name for sequence in alike].index(clip.name)
+        counts[clip.name] = frames_until_found(tracker, clip, alike[place - len(alike) // 2])
     print(counts)
     print(f"found within {WITHIN} frames in {sum(count is not None for count in counts.values())} of {len(counts)}")
 

@@ -55,7 +55,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_sequence(Path(folder), arguments.frames + 1)
         sequence = open_sequence(Path(folder), BENCHMARKS["rgbt234"].layout)
-        runs = {name: functools.partial(track, one, sequence, name != "baseline") for name, one in trackers.items()}
+        runs = {
+            name: functools.partial(track, tracker, sequence, name != "baseline") for name, tracker in trackers.items()
+        }
         gap = np.abs(runs["baseline"]() - runs["pura"]()).max()
         seconds = seconds_each(runs, rounds=3, warm_up=0)
     for name, taken in seconds.items():

@@ -80,5 +80,9 @@ def _from_timm(network: Network, name: str) -> dict[str, Tensor]:
 
 
 def _parts(keys: Iterable[str]) -> str:
-    counts = Counter(".".join(key.split(".")[: 2 if key.startswith("encoder") else 1]) for key in keys)
+    """How many of these tensors each head has, and each part of the encoder."""
+    counts: Counter[str] = Counter()
+    for key in keys:
+        depth = 2 if key.startswith("encoder") else 1
+        counts[".".join(key.split(".")[:depth])] += 1
     return ", ".join(f"{part} ({count} tensors)" for part, count in sorted(counts.items())) or "nothing"

@@ -22,10 +22,11 @@ _PLOTTED_WINDOWS = 25
 def errors(labels: np.ndarray, predictions: np.ndarray, domains: np.ndarray) -> dict[str, float]:
     """The fraction of wrong predictions; and each class's, averaged over a domain's classes and then the domains."""
     wrong = labels != predictions
-    by_domain = [
-        np.mean([wrong[inside & (labels == label)].mean() for label in np.unique(labels[inside])])
-        for inside in (domains == domain for domain in np.unique(domains))
-    ]
+    by_domain = []
+    for domain in np.unique(domains):
+        inside = domains == domain
+        by_class = [wrong[inside & (labels == label)].mean() for label in np.unique(labels[inside])]
+        by_domain.append(np.mean(by_class))
     return {"error": float(wrong.mean()), "class_error": float(np.mean(by_domain))}
 
 
@@ -44,17 +45,15 @@ class Report:
 
     def table(self) -> Table:
         entries = list(self.as_json().values())
-        groups = {name: [entry["domains"][name] for entry in entries] for name in entries[0]["domains"]} | {
-            "all": entries
-        }
-        cells = [
-            zip(*(ranked([100 * row[key] for row in rows], lowest_wins=True) for key in _KEYS), strict=True)
-            for rows in groups.values()
-        ]
-        body: list[list[Cell]] = [
-            [name, *scores, [Number(1000 * entry["seconds_per_batch"], ".0f")]]
-            for name, entry, *scores in zip(self.outcomes, entries, *cells, strict=True)
-        ]
+        groups = {name: [entry["domains"][name] for entry in entries] for name in entries[0]["domains"]}
+        groups["all"] = entries
+        body: list[list[Cell]] = [[name] for name in self.outcomes]
+        for of_methods in groups.values():
+            by_key = [ranked([100 * found[key] for found in of_methods], lowest_wins=True) for key in _KEYS]
+            for index, row in enumerate(body):
+                row.append([numbers[index] for numbers in by_key])
+        for row, entry in zip(body, entries, strict=True):
+            row.append([Number(1000 * entry["seconds_per_batch"], ".0f")])
         columns = [Column("method"), *(Column(name, _KEYS) for name in groups), Column("ms a batch")]
         return Table(f"{self.title}: error / mean class error, in %", columns, body, self.notes)
 
@@ -74,10 +73,15 @@ class Report:
         return write_report(folder, self.title, self.notes, parts)
 
     def _entry(self, outcome: Outcome) -> dict[str, Any]:
-        columns = np.stack([self.stream.labels, outcome.predictions, self.stream.domains])
+        labels = self.stream.labels
+        domains = self.stream.domains
+        by_domain = {}
+        for index in np.unique(domains):
+            inside = domains == index
+            by_domain[self.domains[index]] = errors(labels[inside], outcome.predictions[inside], domains[inside])
         return {
-            **errors(*columns),
-            "domains": {self.domains[at]: errors(*columns[:, columns[2] == at]) for at in np.unique(columns[2])},
+            **errors(labels, outcome.predictions, domains),
+            "domains": by_domain,
             "seconds_per_batch": outcome.seconds / len(self.stream),
             "updates": outcome.updates,
         }

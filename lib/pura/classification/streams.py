@@ -82,4 +82,7 @@ def _in_runs(
         chosen = rng.permutation(indices)[:count]
         cuts = len(chosen) * rng.dirichlet(np.full(slots, concentration)).cumsum()[:-1]
         pieces.append(np.split(chosen, cuts.astype(int)))
-    return np.concatenate([pieces[label][slot] for slot in range(slots) for label in rng.permutation(len(members))])
+    runs = []
+    for slot in range(slots):
+        runs += [pieces[label][slot] for label in rng.permutation(len(members))]
+    return np.concatenate(runs)

@@ -53,10 +53,7 @@ class Summary:
     def by_domain(self) -> dict[str, Table]:
         tables = {}
         for (protocol, imbalance), runs in self._groups().items():
-            groups = {
-                domain: [{method: entry["domains"][domain] for method, entry in run.items()} for run in runs]
-                for domain in next(iter(runs[0].values()))["domains"]
-            }
+            groups = {domain: [_in_domain(run, domain) for run in runs] for domain in _domains_of(runs[0])}
             title = f"GLI-TTA-{protocol}, imbalance {imbalance:g}: error by domain"
             tables[f"domains_{protocol}_{imbalance:g}"] = self._table(title, groups | {"all": runs}, _KEYS[:1])
         return tables
@@ -66,15 +63,7 @@ class Summary:
         scores = {}
         for (protocol, imbalance), runs in self._groups().items():
             errors = 100 * np.array([[run[spec.label]["error"] for run in runs] for spec in methods])
-            count = len(runs)
-            reach = (
-                stdtrit(count - 1, 0.975) * errors.std(1, ddof=1) / count**0.5
-                if count > 1
-                else np.full(len(errors), np.nan)
-            )
-            scores[f"{protocol}, IF {imbalance:g}"] = errors.mean(1)[:, None] + np.stack(
-                [np.zeros(len(errors)), -reach, reach], 1
-            )
+            scores[f"{protocol}, IF {imbalance:g}"] = _means_with_intervals(errors)
         return sweep_parts(methods, scores, "error (%)", None, lowest_wins=True)
 
     def write(self, folder: Path, streams: Mapping[Setting, Stream], more: Mapping[str, Table | Figure]) -> Path:
@@ -82,13 +71,7 @@ class Summary:
         titles = {group: f"GLI-TTA-{group[0]}, imbalance {group[1]:g}" for group in self._groups()}
         parts["proportions"] = class_proportions({titles[setting[:2]]: stream for setting, stream in streams.items()})
         for group, runs in self._groups().items():
-            errors = {
-                method: {
-                    domain: 100 * float(np.mean([run[method]["domains"][domain]["error"] for run in runs]))
-                    for domain in entry["domains"]
-                }
-                for method, entry in runs[0].items()
-            }
+            errors = {method: _mean_error_by_domain(runs, method) for method in runs[0]}
             parts[f"by_domain_{group[0]}_{group[1]:g}"] = errors_by_domain(f"{self.model} on {titles[group]}", errors)
         links = {setting.folder: f"{titles[setting[:2]]}, seed {setting.seed}" for setting in self.entries}
         return write_report(folder, f"{self.model} on GLI-TTA", self.notes, parts, links)
@@ -104,19 +87,53 @@ class Summary:
         methods = list(next(iter(self.entries.values())))
         rows: list[list[Cell]] = [[method] for method in methods]
         for runs in groups.values():
-            errors = 100 * np.array([[[run[method][key] for run in runs] for method in methods] for key in keys])
-            means = [ranked(values.tolist(), lowest_wins=True) for values in errors.mean(2)]
-            for place, row in enumerate(rows):
-                spreads = [[Number(values[place].std(ddof=1))] if len(seeds) > 1 else [] for values in errors]
-                row.append(
-                    [number for mean, spread in zip(means, spreads, strict=True) for number in (mean[place], *spread)]
-                )
-        suffixes, pattern = (["", " deviation"], "{} ± {}") if len(seeds) > 1 else ([""], "{}")
-        parts = [key + suffix for key in keys for suffix in suffixes]
-        columns = [Column("method"), *(Column(name, parts, " / ".join([pattern] * len(keys))) for name in groups)]
-        over = (
-            f"Mean ± sample deviation over the seeds {', '.join(map(str, seeds))}."
-            if seeds[1:]
-            else f"Seed {seeds[0]}."
-        )
+            by_key = [_ranked_errors(runs, methods, key) for key in keys]
+            for index, row in enumerate(rows):
+                row.append([number for cells in by_key for number in cells[index]])
+        if len(seeds) > 1:
+            parts = [part for key in keys for part in (key, f"{key} deviation")]
+            pattern = " / ".join(["{} ± {}"] * len(keys))
+            over = f"Mean ± sample deviation over the seeds {', '.join(map(str, seeds))}."
+        else:
+            parts = list(keys)
+            pattern = " / ".join(["{}"] * len(keys))
+            over = f"Seed {seeds[0]}."
+        columns = [Column("method"), *(Column(name, parts, pattern) for name in groups)]
         return Table(f"{self.model} on {title}, in %", columns, rows, [over, *self.notes])
+
+
+def _domains_of(run: dict[str, Any]) -> list[str]:
+    """The domains of a run, which holds each method's entry by name."""
+    first_entry = next(iter(run.values()))
+    return list(first_entry["domains"])
+
+
+def _in_domain(run: dict[str, Any], domain: str) -> dict[str, Any]:
+    """Each method's errors in one domain."""
+    return {method: entry["domains"][domain] for method, entry in run.items()}
+
+
+def _mean_error_by_domain(runs: list[dict[str, Any]], method: str) -> dict[str, float]:
+    """A method's error in each domain, in per cent and averaged over the runs."""
+    means = {}
+    for domain in _domains_of(runs[0]):
+        errors = [run[method]["domains"][domain]["error"] for run in runs]
+        means[domain] = 100 * float(np.mean(errors))
+    return means
+
+
+def _ranked_errors(runs: list[dict[str, Any]], methods: list[str], key: str) -> list[list[Number]]:
+    """For each method, its mean error in per cent. With several runs, their sample deviation follows."""
+    errors = 100 * np.array([[run[method][key] for run in runs] for method in methods])
+    means = ranked(errors.mean(1).tolist(), lowest_wins=True)
+    if len(runs) == 1:
+        return [[mean] for mean in means]
+    return [[mean, Number(deviation)] for mean, deviation in zip(means, errors.std(1, ddof=1), strict=True)]
+
+
+def _means_with_intervals(errors: np.ndarray) -> np.ndarray:
+    """From methods × seeds errors, methods × 3: the mean and the ends of its 95% interval. One seed gives NaN ends."""
+    seeds = errors.shape[1]
+    means = errors.mean(1)
+    reach = stdtrit(seeds - 1, 0.975) * errors.std(1, ddof=1) / seeds**0.5 if seeds > 1 else np.nan
+    return np.stack([means, means - reach, means + reach], 1)

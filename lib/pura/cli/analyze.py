@@ -59,9 +59,8 @@ def run(arguments: argparse.Namespace) -> None:
         analyze(found, truth, arguments.baseline, arguments.prefix, arguments.allow_partial, names)
         for found, truth in zip(served, truths, strict=True)
     ]
-    order = list(
-        dict.fromkeys([*names.values(), *(method.name for analysis in analyses for method in analysis.methods)])
-    )
+    scored = [method.name for analysis in analyses for method in analysis.methods]
+    order = list(dict.fromkeys([*names.values(), *scored]))
     speeds = _speeds(arguments.fps, order)
     costs = _costs(arguments.profiles, folders, analyses)
     tables = [with_costs(benchmarks_table(analyses), costs)] if several else []

@@ -66,17 +66,23 @@ def run(arguments: argparse.Namespace) -> None:
     from pura.devices import choose_device
     from pura.methods.syntax import parse_methods
 
-    typed = [name for word in arguments.method or ["tribe"] for name in _GROUPS.get(word.lower(), "").split() or [word]]
+    typed: list[str] = []
+    for word in arguments.method or ["tribe"]:
+        group = _GROUPS.get(word.lower())
+        typed += group.split() if group else [word]
     methods = parse_methods(typed)
     side = arguments.image_size or input_side(arguments.model)
     protocols = ["V"] if arguments.varying else arguments.protocol
+    network = load_classifier(arguments.model, arguments.checkpoint).to(choose_device(arguments.device))
+    clean = open_images(arguments.clean_data, [CLEAN], side) if arguments.clean_data else None
+    settings = [Setting(*values) for values in itertools.product(protocols, arguments.imbalance, arguments.seed)]
     grid = Grid(
         arguments.model,
-        load_classifier(arguments.model, arguments.checkpoint).to(choose_device(arguments.device)),
+        network,
         lambda seed: open_images(arguments.data, arguments.domains, side, seed, arguments.severity, arguments.subset),
-        open_images(arguments.clean_data, [CLEAN], side) if arguments.clean_data else None,
+        clean,
         methods,
-        [Setting(*values) for values in itertools.product(protocols, arguments.imbalance, arguments.seed)],
+        settings,
         arguments.batch_size,
         capped=arguments.subset is not None,
     )

@@ -85,16 +85,13 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.sequence and len(datasets) > 1:
         raise PuraError("--sequence chooses among one data set's sequences; give one --dataset_name")
     is_drawn = not (arguments.shifts or arguments.missing)
+    typed_seeds = arguments.seeds or ([0, 1, 2] if is_drawn else [0])
+    seeds = list(dict.fromkeys(typed_seeds))
+    test_sets = [TestSet.open(data, name, arguments.max_frames) for name in datasets]
+    folder = arguments.results_dir or save_folder(arguments.save_dir) / f"compare{flags.name_of_epoch(arguments)}"
+    names_by_label = {spec.label: name for spec, name in zip(methods, names or [], strict=False)}
     comparison = Comparison(
-        tracker,
-        methods,
-        [TestSet.open(data, name, arguments.max_frames) for name in datasets],
-        conditions,
-        list(dict.fromkeys(arguments.seeds or ([0, 1, 2] if is_drawn else [0]))),
-        arguments.results_dir or save_folder(arguments.save_dir) / f"compare{flags.name_of_epoch(arguments)}",
-        arguments.repeats,
-        arguments.continual,
-        dict(zip((spec.label for spec in methods), names or [], strict=False)),
+        tracker, methods, test_sets, conditions, seeds, folder, arguments.repeats, arguments.continual, names_by_label
     )
     if reported := run_comparison(comparison, flags.execution_of(arguments)):
         tables, page = reported

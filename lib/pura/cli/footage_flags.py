@@ -89,7 +89,9 @@ def seconds(text: str) -> float:
     """An argument type for a time, as seconds or with minutes and hours before them."""
     if not re.fullmatch(r"[+-]?(\d+:){0,2}(\d+\.?\d*|\.\d+)", text):
         raise argparse.ArgumentTypeError(f"{text!r} is no time; write seconds as 90.5, or as 1:30.5")
-    total = sum(float(part) * 60**place for place, part in enumerate(reversed(text.lstrip("+-").split(":"))))
+    total = 0.0
+    for part in text.lstrip("+-").split(":"):
+        total = 60 * total + float(part)
     return -total if text.startswith("-") else total
 
 

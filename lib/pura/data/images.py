@@ -124,7 +124,10 @@ def channels_of(image: np.ndarray, channels: slice) -> np.ndarray:
     if chosen == range(image.shape[2]):
         return image
     copy = np.empty((*image.shape[:2], len(chosen)), image.dtype)
-    cv2.mixChannels([image], [copy], [index for pair in zip(chosen, range(len(chosen)), strict=True) for index in pair])
+    from_and_to = []
+    for place, channel in enumerate(chosen):
+        from_and_to += [channel, place]
+    cv2.mixChannels([image], [copy], from_and_to)
     return copy
 
 

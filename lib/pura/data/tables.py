@@ -143,11 +143,10 @@ def _refuse_unclear_rows(path: Entry, written: list[str], lines: list[str], star
     has_decimal_commas = '"' in text or _has_decimal_commas(text)
     for number in range(first, last + 1):
         row = written[number].partition("#")[0]
+        with_points = row.replace(",", ".") if has_decimal_commas else row
         if (row.strip() or row.count("\t") > 2) and not lines[number].partition("#")[0].strip():
             problem = "its cells are empty; write 0,0,0,0 for an absent target, or remove the row"
-        elif "(" in row and (
-            bracketed := _BRACKETED_NUMBER.search(row.replace(",", ".") if has_decimal_commas else row)
-        ):
+        elif "(" in row and (bracketed := _BRACKETED_NUMBER.search(with_points)):
             shown = row[bracketed.start() : bracketed.end()]
             problem = f"{shown} may be negative; write it without brackets, and with a minus if so"
         else:

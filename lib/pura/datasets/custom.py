@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
@@ -161,11 +161,11 @@ def _refuse_misspelt_stream(target: Target, described: Description) -> None:
     """A sequence may lack a stream, but not while it holds something with nearly that stream's name."""
     used = {stream.name.lower() for stream in target.streams if stream}
     entries = children(target.folder)
-    others = {
-        PurePath(name).stem: entry.name
-        for name, entry in entries.items()
-        if name not in used and (name.endswith(VIDEO_SUFFIXES) or not PurePath(name).suffix and entry.is_dir())
-    }
+    others = {}
+    for name, entry in entries.items():
+        is_folder = not PurePath(name).suffix and entry.is_dir()
+        if name not in used and (is_folder or name.endswith(VIDEO_SUFFIXES)):
+            others[PurePath(name).stem] = entry.name
     wanted = ((described.visible, _VISIBLE), (described.thermal, _THERMAL))
     for stream, (given, usual) in zip(target.streams, wanted, strict=True):
         if stream is not None:
@@ -192,10 +192,11 @@ def _targets(folder: Entry, described: Description) -> list[Target]:
     entries = children(folder)
     names = [described.labels.lower()] if described.labels else _LABELS
     single = next((entries[name] for name in names if name in entries), None)
-    numbered = [
-        (match[1], entries[name]) for name in sorted(entries) if (match := _ONE_OF_SEVERAL_TARGETS.fullmatch(name))
-    ]
-    several = {f"{folder.name}.{number}": file for number, file in numbered if file.read_bytes().strip()}
+    several = {}
+    for name in sorted(entries):
+        numbered = _ONE_OF_SEVERAL_TARGETS.fullmatch(name)
+        if numbered and entries[name].read_bytes().strip():
+            several[f"{folder.name}.{numbered[1]}"] = entries[name]
     files = {folder.name: single} if single else several
     return [Target(folder, name, file, _streams(folder, entries, described)) for name, file in files.items()]
 
@@ -204,10 +205,13 @@ def _streams(folder: Entry, entries: dict[str, Entry], described: Description) -
     videos = {name: entry for name, entry in entries.items() if name.endswith(VIDEO_SUFFIXES)}
     sources = videos | {PurePath(name).stem: entry for name, entry in videos.items()}
     sources |= {name: entry for name, entry in entries.items() if not name.endswith(IMAGE_SUFFIXES) and entry.is_dir()}
-    visible, thermal = (
-        next((sources[name] for name in ([given.lower()] if given else usual) if name in sources), None)
-        for given, usual in ((described.visible, _VISIBLE), (described.thermal, _THERMAL))
-    )
+
+    def find(given: str | None, usual: Iterable[str]) -> Entry | None:
+        names = [given.lower()] if given else usual
+        return next((sources[name] for name in names if name in sources), None)
+
+    visible = find(described.visible, _VISIBLE)
+    thermal = find(described.thermal, _THERMAL)
     if visible or thermal or described.visible or described.thermal:
         return visible, thermal
     if image_names(folder):

@@ -129,13 +129,12 @@ def _differences(comparison: Comparison, analyses: dict[str, Analysis]) -> Table
 
 def _averaged(analyses: list[Analysis]) -> Analysis:
     """Every condition has as many runs, so the mean of all runs weighs the conditions alike."""
-    methods = {
-        same[0].name: Method(
-            same[0].name,
-            {f"{at}/{name}": run for at, analysis in enumerate(same) for name, run in analysis.runs.items()},
-        )
-        for same in zip(*(analysis.methods for analysis in analyses), strict=True)
-    }
+    methods = {}
+    for in_each_condition in zip(*(analysis.methods for analysis in analyses), strict=True):
+        together = Method(in_each_condition[0].name, {})
+        for condition, method in enumerate(in_each_condition):
+            together.runs.update({f"{condition}/{name}": run for name, run in method.runs.items()})
+        methods[together.name] = together
     first = analyses[0]
     return Analysis(first.truth, list(methods.values()), first.baseline and methods[first.baseline.name])
 

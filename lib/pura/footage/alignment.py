@@ -86,7 +86,8 @@ def alignment_if_needed(footage: Footage, first: Pair, folder: Path) -> Alignmen
 
 def _recorded(mapping: np.ndarray, images: Images, folder: Path) -> Alignment:
     """Writes the mapping, and a picture of the fit."""
-    write_text(folder / "homography.txt", "".join(" ".join(f"{value:.8g}" for value in row) + "\n" for row in mapping))
+    rows = [" ".join(f"{value:.8g}" for value in row) for row in mapping]
+    write_text(folder / "homography.txt", "\n".join(rows) + "\n")
     write_image(folder / "alignment.png", _picture(*images[0], mapping))
     log.info("aligned: see %s, and reuse it with --homography %s", folder / "alignment.png", folder / "homography.txt")
     return Alignment(mapping)

@@ -4,9 +4,10 @@ Brightness means different things in the two streams, but edges lie alike. So im
 in which an edge and its negative are equal. Where a scene has no edges, what moves in it may still tell.
 """
 
+import itertools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -90,7 +91,7 @@ def _candidates(images: Images) -> list[np.ndarray]:
         center = np.array(size) / 2
         bases.append(_scaling([ratio**-0.5, ratio**0.5], center) @ bases[0])
     scored = []
-    for base, scale, degrees in ((base, scale, degrees) for base in bases for scale in _SCALES for degrees in _DEGREES):
+    for base, scale, degrees in itertools.product(bases, _SCALES, _DEGREES):
         turn = np.vstack([cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), degrees, float(scale)), [0, 0, 1]]) @ base
         fields = [_directions(_warped(image, turn, size), _coverage(small[0], turn, size)) for image in small]
         product = sum(
@@ -108,9 +109,8 @@ def _candidates(images: Images) -> list[np.ndarray]:
         scored.append((peak / (response.std() + 1e-9), np.linalg.inv(shrink) @ turn @ reduce))
     chosen: list[np.ndarray] = []
     for _, mapping in sorted(scored, key=lambda entry: -entry[0]):
-        if len(chosen) < _CANDIDATES and all(
-            corner_error(mapping, other, visible) > 0.05 * max(visible.shape) for other in chosen
-        ):
+        is_new = all(corner_error(mapping, other, visible) > 0.05 * max(visible.shape) for other in chosen)
+        if is_new and len(chosen) < _CANDIDATES:
             chosen.append(mapping)
     return chosen
 
@@ -148,11 +148,7 @@ def _by_blocks(images: Images, mapping: np.ndarray, side: int, reach: int = 10) 
         return Fit(mapping, 0, 0, 0)
     origins = np.array(starts)[usable]
     targets = np.add(starts, shifts)[usable]
-    similar, affine = (
-        (estimator, *estimator(origins, targets, ransacReprojThreshold=1.5, confidence=0.999))
-        for estimator in (cv2.estimateAffinePartial2D, cv2.estimateAffine2D)
-    )
-    estimator, correction, agrees = affine if affine[2].sum() > 1.25 * similar[2].sum() else similar
+    estimator, correction, agrees = _simplest_fit(origins, targets)
     if correction is None:
         return Fit(mapping, 0, 0, 0)
     agreeing = origins[agrees.ravel() > 0] / size
@@ -163,6 +159,19 @@ def _by_blocks(images: Images, mapping: np.ndarray, side: int, reach: int = 10) 
         correction = estimator(origins[near], targets[near], ransacReprojThreshold=side)[0]
     corrected = np.linalg.inv(shrink) @ np.vstack([correction, [0, 0, 1]]) @ shrink @ mapping
     return Fit(corrected, len(agreeing), len(agreeing) / len(starts), spread)
+
+
+def _simplest_fit(origins: np.ndarray, targets: np.ndarray) -> tuple[Callable[..., Any], np.ndarray | None, np.ndarray]:
+    """A similarity between points, or an affine map if a quarter more of them agree with that.
+
+    Returns OpenCV's estimator for that kind, the 2 × 3 matrix if it found one, and which points agree.
+    """
+    options: dict[str, Any] = {"ransacReprojThreshold": 1.5, "confidence": 0.999}
+    similarity, fit_similarity = cv2.estimateAffinePartial2D(origins, targets, **options)
+    affine, fit_affine = cv2.estimateAffine2D(origins, targets, **options)
+    if fit_affine.sum() > 1.25 * fit_similarity.sum():
+        return cv2.estimateAffine2D, affine, fit_affine
+    return cv2.estimateAffinePartial2D, similarity, fit_similarity
 
 
 def _peak(response: np.ndarray) -> np.ndarray:
@@ -181,15 +190,12 @@ def _from_motion(images: Images) -> np.ndarray | None:
     visible, thermal = (_moving_places([pair[stream] for pair in images]) for stream in range(2))
     side = max(images[0][0].shape)
     mapping, agrees = cv2.estimateAffinePartial2D(thermal, visible, ransacReprojThreshold=0.015 * side)
-    if (
-        mapping is None
-        or agrees.sum() < max(8, len(agrees) / 3)
-        or visible[agrees.ravel() > 0].std(0).max() < 0.04 * side
-    ):
+    if mapping is None or agrees.sum() < max(8, len(agrees) / 3):
         return None
+    has_moved = visible[agrees.ravel() > 0].std(0).max() >= 0.04 * side
     relative = np.hypot(*mapping[:, 0]) * max(images[0][1].shape) / side
     is_plausible = _SCALES[0] < relative < _SCALES[-1] and abs(np.arctan2(mapping[1, 0], mapping[0, 0])) < 0.15
-    return np.vstack([mapping, [0, 0, 1]]) if is_plausible else None
+    return np.vstack([mapping, [0, 0, 1]]) if has_moved and is_plausible else None
 
 
 def _moving_places(images: list[np.ndarray]) -> np.ndarray:

@@ -36,8 +36,10 @@ class ThermalView:
         if image.dtype == np.uint8 and self.inverts is not None:
             return 255 - image if self.inverts else image
         views = [view for box in np.reshape(boxes, (-1, 4)) if (view := _target_and_surroundings(image, box))]
-        if self.inverts is None and (lead := sum(inside.mean() - np.median(around) for inside, around in views)):
-            self.inverts = bool(lead < 0)
+        if self.inverts is None:
+            brighter_by = sum(inside.mean() - np.median(around) for inside, around in views)
+            if brighter_by:
+                self.inverts = bool(brighter_by < 0)
         if image.dtype != np.uint8:
             low, high = self._follow(views or [(np.nan_to_num(image[::8, ::8]),) * 2])
             stretched = (image - np.float32(low)) * np.float32(255 / max(high - low, 1e-12))

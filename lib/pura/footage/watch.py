@@ -97,8 +97,10 @@ class CameraWatch:
         if len(live) < 2:
             return jumps[live[0]] if live else None
         known = [jump.mapping if jump else None for jump in jumps]
-        if any(jump and jump.mapping is None for jump in jumps) and any(mapping is not None for mapping in known):
-            return Jump("zoom", known[0] if known[0] is not None else known[1])  # both have, and one shows how
+        has_unmeasured_jump = any(jump and jump.mapping is None for jump in jumps)
+        measured = [mapping for mapping in known if mapping is not None]
+        if has_unmeasured_jump and measured:
+            return Jump("zoom", measured[0])  # both have jumped, and one shows how
         visible, thermal = (np.eye(3) if mapping is None else mapping for mapping in known)
         self.relative_zoom = visible @ self.relative_zoom @ np.linalg.inv(thermal)
         if abs(np.log(self.relative_zoom[0, 0])) < _SAME_ZOOM:

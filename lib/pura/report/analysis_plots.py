@@ -44,12 +44,11 @@ class Plots:
     def precision_recall(self, measure: Measure) -> Figure:
         axes = self._axes(2.35, xlim=(0, 1), ylim=(0, 1))
         self._label(axes, "Long-term recall", "Long-term precision")
-        lines = {
-            f"[{100 * method.score(measure):.1f}] {method.name}": self._plot(
-                axes, method, *np.split(method.curve(measure), 2)[::-1]
-            )
-            for method in sorted(self.analysis.methods, key=lambda method: -method.score(measure))
-        }
+        lines = {}
+        for method in sorted(self.analysis.methods, key=lambda method: -method.score(measure)):
+            precision, recall = np.split(method.curve(measure), 2)
+            label = f"[{100 * method.score(measure):.1f}] {method.name}"
+            lines[label] = self._plot(axes, method, recall, precision)
         return _with_legend(axes, lines)
 
     def radar(self, measure: Measure) -> Figure:

@@ -56,7 +56,8 @@ def _column_groups(widths: list[float]) -> list[list[int]]:
     for count in range(1, len(others) + 1):
         size = -(-len(others) // count)
         groups = [[0, *others[start : start + size]] for start in range(0, len(others), size)]
-        if size == 1 or all(sum(widths[column] for column in group) - _GAP <= _PAGE for group in groups):
+        widest = max(sum(widths[column] for column in group) for group in groups)
+        if size == 1 or widest - _GAP <= _PAGE:
             return groups
     return [[0]]
 

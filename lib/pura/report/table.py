@@ -116,9 +116,8 @@ def ranked(values: Sequence[float], lowest_wins: bool = False) -> list[Number]:
     """Numbers with the best two marked, ties at the shown precision included. The last is never marked."""
     shown = sorted((round(value, 1) for value in values if not math.isnan(value)), reverse=not lowest_wins)
     leading = list(dict.fromkeys(shown[:-1]))[:2]
-    return [
-        Number(value, place=leading.index(round(value, 1)) + 1 if round(value, 1) in leading else 0) for value in values
-    ]
+    places = {value: place for place, value in enumerate(leading, 1)}
+    return [Number(value, place=places.get(round(value, 1), 0)) for value in values]
 
 
 def _csv_entries(cell: Cell, column: Column) -> list[str]:

@@ -204,11 +204,11 @@ def tracker_titles(folders: Sequence[Path], dataset: str, names: Mapping[Path, s
     """Names that tell the folders apart, without the data set's where OSTrack's scheme ends in it."""
     ending = re.compile(f"/{dataset}$", re.IGNORECASE)
     given = {_absolute(folder): name for folder, name in (names or {}).items()}
-    return {
-        folder: given.get(folder)
-        or (tracker_name(folder, dataset) if name.lower() == dataset else ending.sub("", name))
-        for name, folder in folder_names(folders).items()
-    }
+    titles = {}
+    for name, folder in folder_names(folders).items():
+        own = tracker_name(folder, dataset) if name.lower() == dataset else ending.sub("", name)
+        titles[folder] = given.get(folder) or own
+    return titles
 
 
 def folders_by_benchmark(

@@ -169,9 +169,10 @@ def _sprite(item: PastedItem, modalities: list[int], rng: np.random.Generator, i
             raise PuraError("a pasted object is too thin")
         at = rng.integers(len(rows))
         reach = (np.sqrt(np.prod(size)) * rng.uniform(0.17, 0.3, 2)).astype(int)
-        window = tuple(
-            slice(max(mid - half, 0), mid + half) for mid, half in zip((rows[at], columns[at]), reach, strict=True)
-        )
+        middle = np.array([rows[at], columns[at]])
+        top, left = np.maximum(middle - reach, 0)
+        bottom, right = middle + reach
+        window = np.s_[top:bottom, left:right]
         part = np.zeros_like(mask)
         part[window] = mask[window]
     grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
@@ -199,13 +200,19 @@ def _compose(
     covers = rng.random(len(neighbours)) < in_front
     for index in np.flatnonzero(~covers):
         beside(neighbours[index], 0.6)
-    crop.box, masks = (
-        target.paste(crop, center, extent) if target else (np.array([*center - extent / 2, extent, extent]), None)
-    )
+    masks = None
+    if target:
+        crop.box, masks = target.paste(crop, center, extent)
+    else:
+        crop.box = np.array([*center - extent / 2, extent, extent])
     fronts = [beside(neighbours[index], 0.3) for index in np.flatnonzero(covers)]
     if masks is None:
         return 1.0
-    return float((np.maximum.reduce(fronts) > 127)[masks[..., 1] >= masks[..., 1].max() / 2].mean()) if fronts else 0.0
+    if not fronts:
+        return 0.0
+    is_covered = np.maximum.reduce(fronts) > 127
+    is_target = masks[..., 1] >= masks[..., 1].max() / 2
+    return float(is_covered[is_target].mean())
 
 
 def _part_of(crop: Crop, side: int, rng: np.random.Generator) -> Crop:

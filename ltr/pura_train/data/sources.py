@@ -71,7 +71,8 @@ def _test_sequences(root: Entry, dataset: str | None) -> list[Item]:
     tested = [folder for folder in benchmark.find(root, "test") if folder.name not in trained]
     if not tested:
         log.warning("%s has no test split, so there is no validation", root)
-    return [item for folder in tested if len((item := SequenceItem(benchmark.open(folder))).shown)]
+    items = [SequenceItem(benchmark.open(folder)) for folder in tested]
+    return [item for item in items if len(item.shown)]
 
 
 def sequences_in(pools: list[Pool]) -> list[Sequence]:

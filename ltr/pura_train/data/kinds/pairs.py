@@ -26,12 +26,13 @@ def _holds_stills(folder: Entry) -> bool:
     return children(folder).keys() >= set(_STILL_FOLDERS) and benchmark_of(folder) is None
 
 
+def _images_by_stem(folder: Entry) -> dict[str, Entry]:
+    return {Path(name).stem.lower(): folder / name for name in image_names(folder)}
+
+
 def _stills(folder: Entry, kind: str) -> list[Item]:
     entries = children(folder)
-    visible, thermal = (
-        {Path(name).stem.lower(): entries[modality] / name for name in image_names(entries[modality])}
-        for modality in _STILL_FOLDERS
-    )
+    visible, thermal = (_images_by_stem(entries[modality]) for modality in _STILL_FOLDERS)
     pairs = {stem: (path, thermal[stem]) for stem, path in visible.items() if stem in thermal}
     if kind == "patches":
         return [StillItem(paths) for paths in pairs.values()]

@@ -6,7 +6,7 @@ from typing import Any
 import timm
 from timm.models.efficientnet import EfficientNetFeatures
 from timm.models.mobilenetv3 import MobileNetV3Features
-from torch import Tensor
+from torch import Tensor, nn
 
 from pura.errors import PuraError, one_line
 from pura.models.encoders.parts.pyramid import STRIDES, Pyramid
@@ -25,10 +25,12 @@ class TimmStages(Pyramid):
     def __init__(self, name: str, pretrained: bool = False) -> None:
         super().__init__()
         logging.getLogger("timm.models._builder").setLevel(logging.ERROR)  # it lists the classifier that it leaves out
-        self.stages: Any = timm.create_model(name, pretrained, features_only=True, out_indices=_levels_of(name))
-        if isinstance(self.stages, EfficientNetFeatures | MobileNetV3Features):  # these would run their later stages
-            self.stages.blocks = self.stages.blocks[: self.stages.feature_info.get("stage")[-1]]
-        widths = self.stages.feature_info.channels()
+        stages: Any = timm.create_model(name, pretrained, features_only=True, out_indices=_levels_of(name))
+        levels = stages.feature_info
+        if isinstance(stages, EfficientNetFeatures | MobileNetV3Features):  # these would run their later stages
+            stages.blocks = stages.blocks[: levels.get("stage")[-1]]
+        self.stages: nn.Module = stages
+        widths = levels.channels()
         self.fine_channels = widths[0]
         self.channels = sum(widths)
         self.train()
