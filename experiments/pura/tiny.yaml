@@ -58,7 +58,7 @@ train:
   validation_samples: 0
   far_frames: 320
   checkpoint_steps: 200
-  stage1: {epochs: 12, samples_per_epoch: 8000, batch_size: 16, lr: 1.5e-3, schedule: cosine, absent: 0.1}
+  stage1: {epochs: 8, samples_per_epoch: 8000, batch_size: 16, lr: 1.5e-3, schedule: cosine, absent: 0.1}
   stage2: {epochs: 2, samples_per_epoch: 3200, batch_size: 8, lr: 1.0e-3, schedule: cosine, absent: 0.35}
 
 test:

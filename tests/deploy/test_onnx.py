@@ -103,7 +103,7 @@ def test_what_cannot_be_exported_or_run_is_named(exported, tmp_path, pura_comman
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("config", "flags"), [("small", ["--int8"]), ("base", []), ("vitt", [])])
+@pytest.mark.parametrize(("config", "flags"), [("small", ["--int8"]), ("tiny", []), ("base", []), ("vitt", [])])
 def test_an_export_follows_a_real_target_as_torch_does(real_data, pura_command, config, flags):
     if config == "base":
         require_backbone()

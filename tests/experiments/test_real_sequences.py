@@ -6,8 +6,9 @@ import rgbt
 from helpers import ROOT, close
 
 
-def test_the_shipped_weights_are_at_most_12_mb():
-    assert (ROOT / "pretrained" / "small.safetensors").stat().st_size <= 12e6
+@pytest.mark.parametrize(("name", "megabytes"), [("tiny", 5), ("small", 12), ("vitt", 15)])
+def test_the_shipped_weights_are_small(name, megabytes):
+    assert (ROOT / "pretrained" / f"{name}.safetensors").stat().st_size <= megabytes * 1e6
 
 
 @pytest.mark.parametrize(("dataset", "name"), [("RGBT234", "elecbike3"), ("GTOT", "Quarreling")])
