@@ -114,6 +114,14 @@ def test_a_target_that_left_needs_stronger_evidence_and_more_so_away_from_that_e
     assert results[-1].lost != is_claimed
 
 
+def test_the_box_follows_a_target_that_returns_too_faintly_to_be_claimed():
+    leaving = [frame((x, 100)) for x in range(284, 308, 4)]
+    returning = [frame((x, 100)) for x in range(304, 240, -4)]
+    (result,) = tracked(leaving + [frame()] * 3 + returning, [(284, 100)], peak=0.4)[-1]
+    assert result.lost
+    close(result.box[:2], [244, 100], 1)
+
+
 def test_a_target_that_vanishes_far_from_an_edge_needs_no_stronger_evidence():
     frames = [frame((x, 100)) for x in range(184, 208, 4)] + [frame()] * 3 + [frame((206, 100))]
     assert not tracked(frames, [(184, 100)], peak=0.4)[-1][0].lost

@@ -11,7 +11,7 @@ from pura.tracker.identity import Identity, without_object
 from pura.tracker.search_policy import Candidate, CautiousPolicy, Decision, SearchArea, Searching
 
 _AS_SURE = 0.7  # a look-alike in an earlier frame has at least this fraction of the candidate's confidence
-_HIDDEN_CONFIDENCE = 0.4  # of a box that is only predicted, behind another target
+_UNPROVEN_CONFIDENCE = 0.4  # of a box that is followed but not claimed: behind another target, or after an exit
 _DOUBT_AFTER_CUT = 4  # the power to which the confidence is raised in another scene
 _FRAMES_TO_SETTLE = 5  # in a row with the target claimed, which end that doubt
 _SURE_FAR_FROM_EXIT = 0.92  # the confidence that a candidate needs away from the edge where the target left
@@ -47,7 +47,7 @@ class IdentityPolicy(CautiousPolicy):
         decision = yield from super().decide(image, box)
         if decision.lost and self.is_hidden:
             self.identity.pass_behind()
-            predicted = decision.chosen._replace(confidence=_HIDDEN_CONFIDENCE)
+            predicted = decision.chosen._replace(confidence=_UNPROVEN_CONFIDENCE)
             return Decision(self.identity.motion.box, predicted, lost=True)
         self.is_lost = decision.lost
         if decision.lost:
@@ -112,8 +112,11 @@ class IdentityPolicy(CautiousPolicy):
 
     def _weighed(self, candidate: Candidate, is_another: bool) -> Candidate:
         """The candidate, with the confidence that it is this very target."""
-        if is_another or self._is_too_weak_after_exit(candidate):
+        if is_another:
             return candidate._replace(confidence=0)
+        if self._is_too_weak_after_exit(candidate):
+            # It may be the target after all, so the box still follows it.
+            return candidate._replace(confidence=min(candidate.confidence, _UNPROVEN_CONFIDENCE))
         if self.frames_in_doubt and not self.camera.shares_colors(self.scene):
             return candidate._replace(confidence=candidate.confidence**_DOUBT_AFTER_CUT)
         return candidate
