@@ -122,6 +122,13 @@ def test_the_box_follows_a_target_that_returns_too_faintly_to_be_claimed():
     close(result.box[:2], [244, 100], 1)
 
 
+def test_a_target_that_a_cut_hides_near_an_edge_has_not_left_there():
+    leaving = [frame((x, 100)) for x in range(284, 308, 4)]
+    elsewhere = [frame(background=scenery(1, low=120))] * 3
+    (result,) = tracked(leaving + elsewhere + [frame((150, 60))] * 12, [(284, 100)], peak=0.6)[-1]
+    assert not result.lost
+
+
 def test_a_target_that_vanishes_far_from_an_edge_needs_no_stronger_evidence():
     frames = [frame((x, 100)) for x in range(184, 208, 4)] + [frame()] * 3 + [frame((206, 100))]
     assert not tracked(frames, [(184, 100)], peak=0.4)[-1][0].lost

@@ -66,7 +66,8 @@ class IdentityPolicy(CautiousPolicy):
         if not self.frames_in_doubt and self.camera.is_cut():
             self.frames_in_doubt = _FRAMES_TO_SETTLE
             self.scene = self.camera.before
-            identity.exit = None
+        if self.frames_in_doubt:
+            identity.exit = None  # a target that a cut has hidden may come back anywhere
         is_another = yield from self._is_another_object(candidate)
         self.is_hidden = meets_a_target
         if is_another and not meets_a_target:
