@@ -129,6 +129,14 @@ def test_a_target_that_a_cut_hides_near_an_edge_has_not_left_there():
     assert not result.lost
 
 
+def test_a_cut_back_to_the_first_scene_needs_no_stronger_evidence():
+    elsewhere = [frame((100, 100), background=scenery(1, low=120))] * 8
+    frames = [frame((100, 100))] * 3 + elsewhere + [frame((100, 100))] * 2
+    confidences = [result.confidence for (result,) in tracked(frames, [(100, 100)], peak=0.8)]
+    assert confidences[3] < confidences[2]
+    assert confidences[-1] == confidences[2]
+
+
 def test_a_target_that_vanishes_far_from_an_edge_needs_no_stronger_evidence():
     frames = [frame((x, 100)) for x in range(184, 208, 4)] + [frame()] * 3 + [frame((206, 100))]
     assert not tracked(frames, [(184, 100)], peak=0.4)[-1][0].lost

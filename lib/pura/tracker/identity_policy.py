@@ -27,6 +27,7 @@ class IdentityPolicy(CautiousPolicy):
         self.is_hidden = False
         self.frames_in_doubt = 0  # after a cut
         self.scene = self.camera.now  # a thumbnail from before that cut
+        self.first_scene = self.camera.now  # where the target was shown to the tracker
 
     @property
     def expected_box(self) -> np.ndarray | None:
@@ -118,7 +119,7 @@ class IdentityPolicy(CautiousPolicy):
         if self._is_too_weak_after_exit(candidate):
             # It may be the target after all, so the box still follows it.
             return candidate._replace(confidence=min(candidate.confidence, _UNPROVEN_CONFIDENCE))
-        if self.frames_in_doubt and not self.camera.shares_colors(self.scene):
+        if self.frames_in_doubt and not any(map(self.camera.shares_colors, (self.scene, self.first_scene))):
             return candidate._replace(confidence=candidate.confidence**_DOUBT_AFTER_CUT)
         return candidate
 
