@@ -21,13 +21,16 @@ def seconds(data_dir: str, more: list[str], checkout: Path | None = None) -> flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_dir")
+    parser.add_argument("--config", default="small")
     parser.add_argument("--earlier", type=Path, metavar="CHECKOUT", help="default: this one at --batch 1")
     parser.add_argument("--flags", nargs="+", default=[""], help="each a quoted set of flags, such as ' --batch 16'")
     arguments = parser.parse_args()
-    baseline = seconds(arguments.data_dir, [] if arguments.earlier else ["--batch", "1"], arguments.earlier)
+    tracker = ["pura", arguments.config]
+    baseline_flags = [] if arguments.earlier else ["--batch", "1"]
+    baseline = seconds(arguments.data_dir, tracker + baseline_flags, arguments.earlier)
     print(f"baseline: {baseline:.0f} s", flush=True)
     for flags in arguments.flags:
-        taken = seconds(arguments.data_dir, flags.split())
+        taken = seconds(arguments.data_dir, tracker + flags.split())
         print(f"{flags.strip() or 'defaults'}: {taken:.0f} s, {baseline / taken:.2f} x the baseline's rate", flush=True)
 
 
