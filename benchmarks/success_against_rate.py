@@ -28,7 +28,7 @@ def main() -> None:
         (line,) = axes.plot(rates, [success] * len(rates), "o-", markerfacecolor="white")
         if cells[ONNX_RATE]:
             axes.plot(rates[-1], success, "o", color=line.get_color())
-        axes.annotate(name, (rates[-1], success), (0, 7), textcoords="offset points", ha="center")
+        axes.annotate(name, (rates[-1], success), (0, -15), textcoords="offset points", ha="center")
     ticks = [0.02, 0.05, 0.1, 0.2, 0.5, 1]
     axes.set(xscale="log", ylabel="success on the 50 clips (%)")
     axes.set_xlabel("rate on one stream, as a multiple of NanoTrack v2's\n(hollow: in torch; filled: exported to ONNX)")
