@@ -9,11 +9,18 @@ ROOT = Path(__file__).resolve().parents[1]
 SUCCESS, ONNX_RATE, TORCH_RATE = "success, 50 clips", "rate on ONNX Runtime", "rate in torch"
 
 
+def cells_of(line: str) -> list[str]:
+    """The cells in one line of a Markdown table."""
+    return [cell.strip(" `") for cell in line.split("|")[1:-1]]
+
+
 def score_table(page: Path) -> dict[str, dict[str, str]]:
     """The cells of the Markdown table that has the success rates, by column and then by row."""
-    table = next(block for block in page.read_text("utf-8").split("\n\n") if f"| {SUCCESS} |" in block)
-    header, _, *rows = ([cell.strip(" `") for cell in line.split("|")[1:-1]] for line in table.splitlines())
-    return {name: {row[0]: row[column] for row in rows} for column, name in enumerate(header) if column}
+    blocks = page.read_text("utf-8").split("\n\n")
+    table = next(block for block in blocks if f"| {SUCCESS} |" in block)
+    header, _rule, *rows = map(cells_of, table.splitlines())
+    trackers = enumerate(header[1:], start=1)
+    return {name: {row[0]: row[column] for row in rows} for column, name in trackers}
 
 
 def main() -> None:

@@ -119,9 +119,13 @@ class IdentityPolicy(CautiousPolicy):
         if self._is_too_weak_after_exit(candidate):
             # It may be the target after all, so the box still follows it.
             return candidate._replace(confidence=min(candidate.confidence, _UNPROVEN_CONFIDENCE))
-        if self.frames_in_doubt and not any(map(self.camera.shares_colors, (self.scene, self.first_scene))):
+        if self.frames_in_doubt and not self._shows_known_scene():
             return candidate._replace(confidence=candidate.confidence**_DOUBT_AFTER_CUT)
         return candidate
+
+    def _shows_known_scene(self) -> bool:
+        """Whether the frame has the colours of the scene before the cut, or of the first frame."""
+        return self.camera.shares_colors(self.scene) or self.camera.shares_colors(self.first_scene)
 
     def _is_too_weak_after_exit(self, candidate: Candidate) -> bool:
         """A target that has left the frame must be surely seen again, and more surely away from that edge."""
