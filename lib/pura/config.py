@@ -67,6 +67,9 @@ class Augmentation(Section):
     modality_loss: Fraction = 0
     stale_template: Fraction = 0
     pose: Fraction = 0
+    turn: Fraction = 0
+    drift: Fraction = 0
+    low_resolution: Fraction = 0
     transpose: Fraction = 0
     one_stream: Fraction = 0
     elsewhere: Fraction = 0

@@ -21,6 +21,7 @@ from pura.records import Record
 from pura_train.actors.base import Actor, Outcome
 from pura_train.best_weights import BestWeights
 from pura_train.board import Board, LogPaths
+from pura_train.cpu_speed import strided_depthwise_in_float32
 from pura_train.data.sampler import Sample, Sampler
 from pura_train.distributed import World
 from pura_train.epoch_weights import EpochWeights
@@ -189,7 +190,9 @@ class Trainer:
 
     def _act(self, model: nn.Module, batch: Sample) -> Outcome:
         precision = self.config.precision
-        with torch.autocast(self.world.device.type, getattr(torch, precision), enabled=precision != "float32"):
+        if precision == "float32":
+            return model(batch)
+        with torch.autocast(self.world.device.type, getattr(torch, precision)), strided_depthwise_in_float32(model):
             return model(batch)
 
     def _seed(self, step: int, part: int) -> None:

@@ -45,7 +45,14 @@ class Augmenter:
             self._change_pose(sample)
         if self._draw(self.odds.stale_template):
             sample.online = [sample.first.copy()]
+        elif self._draw_unless_off(self.odds.drift):
+            for crop in sample.online:
+                scene.drift(crop, self.rng)
+        if self._draw_unless_off(self.odds.turn):
+            self._turn_far(sample)
         self._crowd(sample, want_absent)
+        if self._draw_unless_off(self.odds.low_resolution):
+            lower_resolution(sample, self.rng)
         if self._draw(self.odds.flip):
             for crop in sample.crops:
                 crop.flip()
@@ -66,6 +73,14 @@ class Augmenter:
         scene.rotate(sample.search, 0, np.exp(common))
         if self._draw(0.2):
             sample.first.flip()
+
+    def _turn_far(self, sample: SampleCrops) -> None:
+        """Turns the templates by up to half a turn. The online template has turned less than the first."""
+        angle = self.rng.uniform(-np.pi, np.pi)
+        scene.rotate(sample.first, angle, 1)
+        online_share = min(self.rng.uniform(0, 1.4), 1)
+        for crop in sample.online:
+            scene.rotate(crop, online_share * angle, 1)
 
     def _let_time_pass(self, sample: SampleCrops) -> None:
         """Make frames out of one image. The online template stays nearer the search frame than the first does."""
@@ -144,3 +159,17 @@ class Augmenter:
 
     def _draw(self, probability: float) -> bool:
         return self.rng.random() < probability
+
+    def _draw_unless_off(self, probability: float) -> bool:
+        """Like `_draw`, but a change that is off takes no random number, and so leaves the other changes as they are."""
+        return probability > 0 and self._draw(probability)
+
+
+def lower_resolution(sample: SampleCrops, rng: np.random.Generator) -> None:
+    """Blurs a sample's crops as those of a target of 5 to 20 pixels look, once they are scaled up."""
+    factor = rng.uniform(1.5, 6)
+    for crop in sample.crops:
+        side = crop.side
+        few = round(side / (factor * np.exp(rng.normal(0, 0.15))))
+        coarse = [cv2.resize(image, (few, few), interpolation=cv2.INTER_AREA) for image in crop.images]
+        crop.images = [cv2.resize(image, (side, side)) for image in coarse]

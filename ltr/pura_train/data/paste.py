@@ -12,7 +12,7 @@ from pura.config import Config
 from pura.data.images import read_image, resized
 from pura.errors import PuraError
 from pura_train.data import camera
-from pura_train.data.augment import CLEAR_BELOW, HIDDEN_ABOVE, SampleCrops
+from pura_train.data.augment import CLEAR_BELOW, HIDDEN_ABOVE, SampleCrops, lower_resolution
 from pura_train.data.crop import Crop
 from pura_train.data.kinds.pasted import PastedItem
 
@@ -119,9 +119,7 @@ class Paster:
         )
         sample.clear = hidden < CLEAR_BELOW
         if rng.random() < _TINY:
-            factor = rng.uniform(1.5, 6)
-            for crop in sample.crops:
-                _coarsen(crop, factor * np.exp(rng.normal(0, 0.15)))
+            lower_resolution(sample, rng)
         return sample
 
     def _neighbour(
@@ -220,12 +218,3 @@ def _part_of(crop: Crop, side: int, rng: np.random.Generator) -> Crop:
     return Crop(
         [resized(image[top : top + side, left : left + side], side, side).copy() for image in crop.images], crop.box
     )
-
-
-def _coarsen(crop: Crop, factor: float) -> None:
-    """Blurs a crop as a tiny target looks, once its crop is scaled up."""
-    side = crop.side
-    few = round(crop.side / factor)
-    crop.images = [
-        cv2.resize(cv2.resize(image, (few, few), interpolation=cv2.INTER_AREA), (side, side)) for image in crop.images
-    ]

@@ -91,7 +91,7 @@ class Sampler(Dataset[Sample]):
         other_crop = functools.partial(self._other_crop, modalities)
         sample = self.paster.compose(item, modalities, functools.partial(other_crop, on_target=False), rng, want_absent)
         odds = self.config.data.augment
-        rest = odds.model_copy(update={"pose": 0, "distractor": 0, "occlusion": odds.occlusion / 2})
+        rest = odds.model_copy(update={"pose": 0, "distractor": 0, "low_resolution": 0, "occlusion": odds.occlusion / 2})
         Augmenter(rest, rng, other_crop).apply(sample, False, False)
         return sample
 

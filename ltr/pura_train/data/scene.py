@@ -38,6 +38,19 @@ def rotate(crop: Crop, angle: float, stretch: float) -> None:
     crop.box = np.concatenate([center - zoom * size / 2, zoom * size])
 
 
+def drift(crop: Crop, rng: np.random.Generator) -> None:
+    """Cuts a template anew around a wrong box, as a tracker that has slipped does. The crop gets that box."""
+    size = crop.box[2:] * np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.2, 2))
+    center = crop.center + rng.normal(0, 0.2, 2) * crop.box[2:]
+    zoom = np.sqrt(crop.box[2:].prod() / size.prod())
+    middle = np.full(2, crop.side / 2)
+    matrix = np.column_stack([zoom * np.eye(2), middle - 0.5 - zoom * (center - 0.5)])
+    crop.images = [
+        cv2.warpAffine(image, matrix, image.shape[:2], borderMode=cv2.BORDER_REFLECT) for image in crop.images
+    ]
+    crop.box = np.concatenate([middle - zoom * size / 2, zoom * size])
+
+
 def replace_background(crop: Crop, background: Crop, rng: np.random.Generator) -> None:
     """Puts the crop's target in front of other scenery, in place."""
     _blend(crop, background.images, 1 - silhouette(crop, rng))

@@ -22,7 +22,8 @@ class Pyramid(nn.Module):
         """All levels joined by channel at stride 8, and the finest as it is."""
         images = images.contiguous(memory_format=torch.channels_last)
         chunk = max(2, _CPU_CHUNK_PIXELS // (images.shape[2] * images.shape[3]))
-        if images.is_cuda or images.shape[0] <= chunk:
+        is_training = torch.is_grad_enabled() and next(self.parameters()).requires_grad
+        if images.is_cuda or is_training or images.shape[0] <= chunk:
             return self._joined(images)
         # A few images at a time stay in the processor's cache.
         all_joined, all_fine = zip(*map(self._joined, images.split(chunk)), strict=True)
