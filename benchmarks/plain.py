@@ -81,7 +81,7 @@ class PlainEngine:
         self.network = network.eval().to(device, memory_format=torch.contiguous_format)
         self.device = device
         with_plain_pura(network.box_head)
-        self.normalize = Normalize().to(device)
+        self.normalize = Normalize(network.config).to(device)
         self.side = network.map_side
         hann = torch.hann_window(self.side + 2, periodic=False, device=device)[1:-1]
         self.window = torch.outer(hann, hann)

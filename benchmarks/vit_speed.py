@@ -48,7 +48,6 @@ def main() -> None:
     for method in ("pura", "none"):
         engine = TorchEngine(
             prepare(copy.deepcopy(network), config.test, parse_method(method), device, seed=0),
-            config.test.precision,
             is_static=config.test.cuda_graph,
         )
         trackers[method] = Tracker(Target(Slot(engine, 0), config.model, config.test))

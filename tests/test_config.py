@@ -5,6 +5,8 @@ from helpers import ROOT
 
 from pura import PuraError, config
 from pura.config import load_config
+from pura.models.network import Network
+from pura.parameter.sweep import variants
 
 
 def test_vitb_256_is_the_papers_setting():
@@ -62,3 +64,38 @@ def test_every_key_is_in_the_manual():
         if section.__module__ == config.__name__
         for key in section.model_fields
     } <= documented
+
+
+def test_a_config_extends_another_key_by_key(tmp_path):
+    (tmp_path / "base").mkdir()
+    (tmp_path / "base" / "w.safetensors").touch()
+    (tmp_path / "base" / "one.yaml").write_text("extends: vitt\ntest: {checkpoint: w.safetensors, window: 0.5}")
+    (tmp_path / "two.yaml").write_text("extends: base/one.yaml\ntrain: {stage1: {lr: 0.5}}")
+    config = load_config("two.yaml")
+    assert (config.model.width, config.test.window, config.test.size_rate) == (192, 0.5, 0.6)
+    assert (config.train.stage1.lr, config.train.stage1.epochs) == (0.5, 10)
+    assert config.test.checkpoint == str(tmp_path / "base" / "w.safetensors")
+    assert config.finetune["train.stage1"]["lr"] == 0.5
+
+
+@pytest.mark.parametrize(("parent", "message"), [("mine.yaml", "extends itself"), ("vit", "did you mean 'vitt'")])
+def test_a_wrong_parent_is_named(tmp_path, parent, message):
+    (tmp_path / "mine.yaml").write_text(f"extends: {parent}")
+    with pytest.raises(PuraError, match=message):
+        load_config("mine.yaml")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [("prompt_widht=4", "did you mean 'prompt_width'"), ("prompt_width=0", "prompt_width: Input should be greater")],
+)
+def test_an_encoders_options_are_checked(override, message):
+    with pytest.raises(PuraError, match=message):
+        Network(load_config("vipt", [f"model.options.{override}"]).model)
+
+
+def test_only_a_list_for_a_single_value_is_a_sweep():
+    overrides = ["model.head_widths=[8,4]", "model.options.eliminate_at=[1,2]", "model.options.keep_ratio=[0.5,1]"]
+    found = variants("vipt", [*overrides, "test.window=[0,1]"])
+    assert [variant.name for variant in found[:2]] == ["vipt_keep_ratio=0.5_window=0", "vipt_keep_ratio=0.5_window=1"]
+    assert [variant.trained_name for variant in found] == ["vipt_keep_ratio=0.5"] * 2 + ["vipt_keep_ratio=1"] * 2

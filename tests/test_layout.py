@@ -4,15 +4,18 @@ import ast
 import json
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import yaml
 from helpers import ROOT, TINY, close
 
 import pura
 import pura_train.cli
 from pura.data.synthetic import generate
+from pura.models.checkpoint import read_weights
 from pura.plugins import load_plugins
 
 SHARED = {"errors", "files", "config", "devices", "records", "progress", "yaml_text", "plugins", "migrations"}
@@ -22,7 +25,7 @@ MAY_IMPORT = {
     "preprocessing": {"data"},
     "methods": SHARED | {"tta", "preprocessing"},
     "data": SHARED,
-    "models": SHARED,
+    "models": SHARED | set(pura.__all__),  # some encoders are written on the public names alone
     "parameter": SHARED | {"methods", "models"},
     "datasets": SHARED | {"data"},
     "scoring": SHARED | {"data", "datasets"},
@@ -102,6 +105,32 @@ def test_a_new_method_benchmark_and_encoder_run_end_to_end(recipes, dataset, tmp
     assert "Harbour, 3 sequences" in pura_command("analyze", "out", *data).out
     pura_command("export", "out", *data, "--output_dir", "kit")
     assert (tmp_path / "kit" / "BBresults" / "out_alley.txt").exists()
+
+
+def test_the_manuals_fusion_module_trains_on_a_frozen_vitt_and_its_option_is_swept(recipes, generated, pura_command):
+    page = (ROOT / "docs" / "extending.md").read_text()
+    Path("exchange.yaml").write_text(re.search(r"```yaml\n(# exchange.yaml.*?)```", page, re.S)[1])
+    common = ["--plugin", "exchange.py", "--config", "exchange.yaml", "--data_dir", str(generated)]
+    common += ["--set", "model.options.hidden=[4,16]"]
+    briefly = [
+        "train.tracked_frames=0",
+        "train.far_frames=0",
+        "train.stage1={epochs: 1, samples_per_epoch: 4, batch_size: 2}",
+    ]
+    assert pura_train.cli.main([*common, *briefly]) == 0
+    frozen = read_weights(ROOT / "pretrained" / "vitt.safetensors")
+    for hidden in (4, 16):
+        trained = read_weights(Path(f"output/checkpoints/train/pura/exchange_hidden={hidden}/stage1.safetensors"))
+        torch.testing.assert_close({key: trained[key] for key in frozen}, frozen, rtol=0, atol=0, check_dtype=False)
+        assert trained["encoder.mixers.0.3.weight"].shape == (192, hidden)
+        assert trained["encoder.mixers.0.3.weight"].any()
+    assert f"trains {6 * (384 + 193 * 4 + 4 * 192):,} of" in Path("output/logs/pura-exchange_hidden=4.log").read_text()
+
+    conditions = "--methods", "none", "pura", "--severities", 0, "--dataset_name", "custom", "--max_frames", 3
+    pura_command("compare", *common, *conditions)
+    costs = json.loads(Path("output/compare/scores.json").read_text())["costs"]
+    assert list(costs) == [f"exchange_hidden={hidden} + {method}" for hidden in (4, 16) for method in ("none", "pura")]
+    assert Path("output/compare/report/sweep_exchange+pura_hidden.png").exists()
 
 
 def test_the_manuals_methods_change_what_they_should(recipes, tiny):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pura.errors import PuraError
 
 if TYPE_CHECKING:
+    from pura.config import Model
     from pura.data.images import join_modalities
     from pura.data.layouts import Layout
     from pura.datasets.benchmark import Benchmark
@@ -19,8 +20,12 @@ if TYPE_CHECKING:
     from pura.footage.watch import CameraWatch
     from pura.methods.on_module import adapt
     from pura.methods.registry import register_method
+    from pura.models.encoders.ostrack import SeparateStreamsVit
     from pura.models.encoders.registry import register_encoder
+    from pura.models.encoders.vit import VitEncoder
+    from pura.models.encoders.vit_any import AnyStreamVitEncoder
     from pura.models.features import Encoder, Features, Template, split_modalities
+    from pura.models.tokens import Tokens, as_map
     from pura.naming import load_tracker
     from pura.preprocessing.auto import Auto
     from pura.preprocessing.levels import Levels
@@ -39,6 +44,7 @@ if TYPE_CHECKING:
     from pura.tta.tracked_frame import TrackedFrame
 
 _MODULES = {
+    "config": "Model",
     "data.images": "join_modalities",
     "data.layouts": "Layout",
     "datasets.benchmark": "Benchmark",
@@ -47,7 +53,11 @@ _MODULES = {
     "deploy.runtime": "load_onnx_tracker",
     "footage.thermal": "ThermalView",
     "footage.watch": "CameraWatch",
+    "models.encoders.ostrack": "SeparateStreamsVit",
     "models.encoders.registry": "register_encoder",
+    "models.encoders.vit": "VitEncoder",
+    "models.encoders.vit_any": "AnyStreamVitEncoder",
+    "models.tokens": "Tokens as_map",
     "models.features": "Encoder Features Template split_modalities",
     "methods.on_module": "adapt",
     "methods.registry": "register_method",

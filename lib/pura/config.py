@@ -102,6 +102,8 @@ class Model(Section):
     search_size: CropSize = 256
     search_factor: CropFactor = 4
     smooth_crops: bool = False
+    black_last_line: bool = False
+    thermal_statistics: Literal["thermal", "visible"] = "thermal"
     patch_size: Annotated[int, Field(ge=2, le=64)] = 16
     layer_scale: bool = False
     registers: Annotated[int, Field(ge=0, le=64)] = 0
@@ -110,11 +112,7 @@ class Model(Section):
     heads: Count = 12
     head_widths: Annotated[list[Width], Field(min_length=1, max_length=16)] = [256, 128, 64, 32]
     drop_path: Fraction = 0.1
-
-    @property
-    def is_vit(self) -> bool:
-        """Whether the encoder is the paper's, whose shape follows the ViT that it starts from."""
-        return self.encoder in ("vit", "vit_any")
+    options: dict[str, Any] = {}  # the encoder's own
 
     @model_validator(mode="after")
     def heads_divide_width(self) -> "Model":
@@ -151,11 +149,24 @@ class ScoreStage(Stage):
     one_box: bool = False
 
 
+class ParameterGroup(Section):
+    """Parameters that train, by a shell pattern for their names. A bare pattern stands for a group too."""
+
+    pattern: str
+    lr_factor: NonNegative | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def from_bare_pattern(cls, value: Any) -> Any:
+        return {"pattern": value} if isinstance(value, str) else value
+
+
 class Train(Section):
     """The optimiser, the starting weights and both stages."""
 
     init: str | None = "vit_base_patch16_224.mae"
     lora_rank: Annotated[int, Field(ge=0, le=1024)] = 0
+    parameters: list[ParameterGroup] = []
     loaded_lr_factor: Fraction = 0.1
     seed: Annotated[int, Field(ge=0)] = 0
     optimizer: Literal["adamw", "muon"] = "adamw"
@@ -186,6 +197,9 @@ class Test(Section):
     update_interval: Count = 30
     update_threshold: Fraction = 0.9
     score_decay: Fraction = 0.999
+    update_from: Literal["best", "latest"] = "best"
+    smooth_below: Fraction = 0
+    repeat_lone_stream: bool = False
     cautious: bool = False
     calibration: tuple[Fraction, NonNegative] = (0.5, 8)
     lost_below: Fraction = 0.75
@@ -194,7 +208,7 @@ class Test(Section):
     camera_motion: NonNegative = 0.5
     redetect: bool = True
     identity: bool = True
-    precision: Precision = "float32"
+    precision: Literal[Precision, "int8"] = "float32"
     fast_backbone: bool = False
     pack_weights: bool = True
     cuda_graph: bool = False
@@ -207,6 +221,14 @@ class Tta(Section):
     options: dict[str, dict[str, Any]] = {}
 
 
+class Published(Section):
+    """Where a published tracker's authors keep its weights: on a web page, or in a Hugging Face repository."""
+
+    file: str  # its name on the page, or a shell pattern for its path in the repository
+    page: str | None = None
+    repository: str | None = None
+
+
 class Config(Section):
     """A whole experiment. docs/configuration.md explains every key."""
 
@@ -216,6 +238,7 @@ class Config(Section):
     train: Train = Train()
     test: Test = Test()
     tta: Tta = Tta()
+    published: Published | None = None
     finetune: dict[str, Any] = {}  # values by dotted name, for training that starts from a trained tracker
 
     @model_validator(mode="after")
@@ -247,6 +270,19 @@ def config_path(name: str | Path) -> Path:
 def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
     """Read an experiment and apply `section.key=value` overrides."""
     path = config_path(name)
+    values = _read_values(path)
+    for override in overrides:
+        _override(values, override)
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise PuraError(f"{path}: {_explain(error)}") from None
+
+
+def _read_values(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A file's values, over those of the experiment that it `extends`. `children` are the files that extend it."""
+    if path.resolve() in children:
+        raise PuraError(f"{path}: it extends itself; name another experiment in extends")
     values = parse_yaml(read_text(path, MAX_YAML_BYTES), path)
     if not isinstance(values, dict):
         raise PuraError(f"{path}: expected the sections data, model, train, test and tta")
@@ -254,12 +290,44 @@ def load_config(name: str | Path, overrides: Iterable[str] = ()) -> Config:
         check_format(values["format"], FORMAT, path)
     values = {key: value for key, value in values.items() if value is not None}  # a section left empty
     values = migrations.experiment(values)
-    for override in overrides:
-        _override(values, override)
+    if children:
+        _anchor_checkpoint(values, path.parent)
+    if "extends" not in values:
+        return values
+    name = str(values.pop("extends"))
+    beside = path.parent / name
     try:
-        return Config.model_validate(values)
-    except ValidationError as error:
-        raise PuraError(f"{path}: {_explain(error)}") from None
+        parent = beside if beside.is_file() else config_path(name)
+    except PuraError as error:
+        raise PuraError(f"{path}: extends: {error}") from None
+    inherited = _read_values(parent, (*children, path.resolve()))
+    _put_before_finetune(values, inherited.get("finetune"))
+    return _merged(inherited, values)
+
+
+def _anchor_checkpoint(values: dict[str, Any], folder: Path) -> None:
+    """Makes a checkpoint that lies beside its file absolute, so that a file in another folder can inherit it."""
+    test = values.get("test")
+    named = test.get("checkpoint") if isinstance(test, dict) else None
+    if isinstance(named, str) and (folder / named).is_file():
+        values["test"]["checkpoint"] = str((folder / named).resolve())
+
+
+def _put_before_finetune(values: dict[str, Any], finetune: Any) -> None:
+    """Writes a file's own values into an inherited `finetune` section, which would otherwise replace them."""
+    for dotted in finetune if isinstance(finetune, dict) else ():
+        own: Any = values
+        for key in dotted.split("."):
+            own = own.get(key) if isinstance(own, dict) else None
+        if own is not None:
+            finetune[dotted] = _merged(finetune[dotted], own)
+
+
+def _merged(inherited: Any, own: Any) -> Any:
+    """Mappings are merged key by key. Any other value, and an empty mapping, replaces the inherited one."""
+    if not (isinstance(inherited, dict) and isinstance(own, dict) and own):
+        return own
+    return inherited | {key: _merged(inherited.get(key), value) for key, value in own.items()}
 
 
 def _override(values: dict[str, Any], override: str) -> None:
@@ -281,5 +349,7 @@ def _explain(error: ValidationError) -> str:
         return explain(first)
     section: Any = Config
     for part in first["loc"][:-1]:
-        section = get_args(section)[0] if isinstance(part, int) else section.model_fields[part].annotation
+        if isinstance(part, str):
+            annotation = section.model_fields[part].annotation
+            section = next(iter(get_args(annotation)), annotation)  # of a list's items, or of an optional section
     return f"{dotted}: {unknown('option', str(first['loc'][-1]), section.model_fields)}"

@@ -1,5 +1,6 @@
 """The record of what made a result, and the one comparison of two records."""
 
+import functools
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field, fields
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 _DEFAULT = "the default"
+_LARGE_FILE = 2**25  # bytes
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,19 @@ def _changed_setting(earlier: dict[str, Any], now: dict[str, Any], prefix: str =
 
 
 def file_digest(path: Path) -> str:
-    """The first 16 digits of a file's SHA-256."""
+    """The first 16 digits of a file's SHA-256. A large file is read again only once it has changed."""
+    status = path.stat()
+    if status.st_size < _LARGE_FILE:
+        return _digest_of(path)
+    return _digest_of_version(path.resolve(), status.st_size, status.st_ctime_ns)
+
+
+@functools.cache
+def _digest_of_version(path: Path, size: int, changed: int) -> str:
+    return _digest_of(path)
+
+
+def _digest_of(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(2**20):

@@ -41,7 +41,7 @@ class BestWeights:
         method = parse_method(self.config.tta.method).with_defaults(self.config.tta.options)
         test = self.config.test
         prepared = prepare(copy.deepcopy(self.network), test, method, self.device, seed=0)
-        targets = OwnTargets(lambda: TorchEngine(prepared, test.precision, _BATCH), self.config.model, test)
+        targets = OwnTargets(lambda: TorchEngine(prepared, _BATCH), self.config.model, test)
         scores = schedule((_success(targets, sequence) for sequence in self.sequences), targets.batch)
         success = float(np.mean(list(progress(scores, "tracking", len(self.sequences), leave=False))))
         margin = _MARGIN if self.kept.get("epoch") == 0 else 0

@@ -19,10 +19,11 @@ _STREAM_CHANNELS = slice(0, 3), slice(3, 6)
 
 
 class LogPaths(NamedTuple):
-    """Where a stage logs: TensorBoard's folder, and the text file that both stages share."""
+    """Where a stage logs: TensorBoard's folder, and the text file that both stages share, with its first line."""
 
     tensorboard: Path
     text: Path
+    heading: str
 
 
 class Board:
@@ -34,6 +35,8 @@ class Board:
         self.writer = SummaryWriter(str(paths.tensorboard), purge_step=steps_done + 1)
         paths.text.parent.mkdir(parents=True, exist_ok=True)
         self.text = paths.text.open("a", encoding="utf-8")
+        if not steps_done:
+            print(paths.heading, file=self.text, flush=True)
 
     def scalars(self, group: str, values: dict[str, float], step: int) -> None:
         for name, value in values.items():

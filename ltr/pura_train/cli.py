@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -27,7 +28,10 @@ from pura.parameter.trained import TrainedWeights
 from pura.plugins import import_users_module
 
 if TYPE_CHECKING:
+    from pura.parameter.sweep import Variant
     from pura_train.train_settings.pura import Settings
+
+log = logging.getLogger(__name__)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -84,13 +88,34 @@ def _train(arguments: argparse.Namespace, argv: list[str]) -> int | None:
     _refuse_unsupported(arguments)
     run = _script(arguments.script)
 
-    from pura_train.experiment import load_experiment
+    from pura.parameter.sweep import variants
+    from pura_train.experiment import experiment_name
 
     save_dir = save_folder(arguments.save_dir)
     init = arguments.init
     if arguments.config_prv:
         init = str(TrainedWeights(Path(arguments.config_prv).stem, save_dir).find())
-    experiment, config = load_experiment(arguments.config, init, arguments.set)
+    for variant in variants(experiment_name(arguments.config, init), arguments.set):
+        if variant.swept:
+            log.info("training %s", variant.trained_name)
+        exit_code = _train_variant(variant, init, run, arguments, argv)
+        if exit_code is not None:
+            return exit_code
+    return None
+
+
+def _train_variant(
+    variant: "Variant",
+    init: str | None,
+    run: Callable[["Settings"], object],
+    arguments: argparse.Namespace,
+    argv: list[str],
+) -> int | None:
+    """Trains one experiment. Returns an exit code if the command ends with it."""
+    from pura_train.experiment import load_experiment
+
+    save_dir = save_folder(arguments.save_dir)
+    experiment, config = load_experiment(variant.experiment, init, variant.overrides)
     usual = None if any(source.path for source in config.data.sources) else folder_of_dataset("lasher")
     folder = arguments.data_dir or (None if arguments.dataset_name else usual)
     data = open_data(folder, arguments.dataset_name, bool(arguments.use_lmdb))
@@ -98,7 +123,7 @@ def _train(arguments: argparse.Namespace, argv: list[str]) -> int | None:
         from pura_train.preview import write_preview
 
         write_preview(arguments.preview, config, data, arguments.dataset_name)
-        return None
+        return 0
     if arguments.mode == "single" and (arguments.nproc_per_node or 1) > 1:
         raise PuraError("--nproc_per_node has no effect on its own; add --mode multiple")
     if arguments.mode == "multiple" and "WORLD_SIZE" not in os.environ:
@@ -107,7 +132,7 @@ def _train(arguments: argparse.Namespace, argv: list[str]) -> int | None:
     from pura_train.distributed import join_world
     from pura_train.train_settings.pura import Settings
 
-    name = Path(experiment).stem
+    name = variant.trained_name
     filed_model = load_config(experiment).model
     stages = (arguments.stage,) if arguments.stage else (1, 2)
     with one_writer(TrainedWeights(name, save_dir).folder), join_world() as world:

@@ -9,10 +9,18 @@ from pura.models.checkpoint import read_record_of
 from pura.models.encoders.parts.matching_base import MatchingBase
 from pura.models.encoders.parts.resnet_stages import FROZEN_CNN
 from pura.models.encoders.registry import encoder_named
+from pura.models.encoders.vit_base import VitBase
 from pura.models.pretrained_vit import is_hub_name, load_vit, shape_of
 from pura.parameter.pura import parameters
 
 log = logging.getLogger(__name__)
+
+
+def experiment_name(name: str | None, init: str | None) -> str:
+    """The experiment to train: the named one, or else that of the starting weights, or else the paper's."""
+    if init and init.lower() in shipped_experiments():
+        return name or init.lower()
+    return name or _experiment_of(init) or "vitb_256"
 
 
 def load_experiment(name: str | None, init: str | None, overrides: list[str]) -> tuple[str, Config]:
@@ -20,19 +28,18 @@ def load_experiment(name: str | None, init: str | None, overrides: list[str]) ->
 
     `init` may name an experiment, which stands for its weights and, without a `name`, for its settings too.
     """
+    name = experiment_name(name, init)
     if init and init.lower() in shipped_experiments():
-        name = name or init.lower()
         init = str(parameters(init).checkpoint)
     if init:
         overrides = [*overrides, f"train.init={json.dumps(None if init == 'none' else init)}"]
-    name = name or _experiment_of(init) or "vitb_256"
     config = load_config(name, overrides)
     if (config.train.init or "").lower() in shipped_experiments():
         return load_experiment(name, config.train.init, overrides)
     if config.train.init != load_config(name).train.init and (shape := _shape_of_backbone(config)):
         log.info("as %s needs: %s", config.train.init, ", ".join(shape))
         config = load_config(name, [*shape, *overrides])
-    if config.finetune and _is_same(_model_of(config.train.init), config.model):
+    if config.finetune and _builds_on(config.model, _model_of(config.train.init)):
         log.info("fine-tuning; --set finetune={} trains at the rates for a new network")
         config = load_config(
             name, [*(f"{key}={json.dumps(value)}" for key, value in config.finetune.items()), *overrides]
@@ -52,7 +59,7 @@ def _shape_of_backbone(config: Config) -> list[str]:
     init = config.train.init
     if not init or not is_hub_name(init):
         return []
-    if not model.is_vit:
+    if not issubclass(encoder_named(model.encoder), VitBase):
         cnn = init.removeprefix("timm/")
         is_frozen_resnet = model.cnn is None and cnn.partition(".")[0] == FROZEN_CNN
         takes_cnn = issubclass(encoder_named(model.encoder), MatchingBase)
@@ -67,6 +74,13 @@ def _shape_of_backbone(config: Config) -> list[str]:
 def _is_same(first: Model | None, second: Model) -> bool:
     """Wherever their frozen backbones lie."""
     return first is not None and first.model_dump(exclude={"backbone"}) == second.model_dump(exclude={"backbone"})
+
+
+def _builds_on(model: Model, trained: Model | None) -> bool:
+    """Whether a model is the trained one, or that with a subclass of its encoder."""
+    if trained is None or not issubclass(encoder_named(model.encoder), encoder_named(trained.encoder)):
+        return False
+    return _is_same(trained, model.model_copy(update={"encoder": trained.encoder, "options": trained.options}))
 
 
 def _experiment_of(weights: str | None) -> str | None:

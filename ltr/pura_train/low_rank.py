@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from pura.errors import PuraError
-from pura.models.encoders.vit import VitEncoder
+from pura.models.encoders.vit_base import VitBase
 from pura.models.network import Network
 
 
@@ -24,8 +24,8 @@ class LowRank(nn.Module):
 
 def add_low_rank(network: Network, rank: int) -> None:
     """Adds low-rank updates to the ViT. Of the backbone, only they and the position embeddings then train."""
-    if not isinstance(network.encoder, VitEncoder):
-        raise PuraError("train.lora_rank needs the encoder vit; set it to 0")
+    if not isinstance(network.encoder, VitBase):
+        raise PuraError("train.lora_rank needs an encoder that is a ViT; set it to 0")
     for name, value in network.encoder.backbone.named_parameters():
         value.requires_grad_(name.startswith("pos_embed"))
     for parent in list(network.encoder.backbone.blocks.modules()):

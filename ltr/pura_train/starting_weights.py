@@ -8,8 +8,8 @@ from pathlib import Path
 from torch import Tensor
 
 from pura.errors import PuraError
-from pura.models.checkpoint import check_shapes, read_record_of, read_weights
-from pura.models.encoders.vit import POSITION_EMBEDDINGS, resized_positions
+from pura.models.checkpoint import check_shapes, read_record_of, read_weights, weights_for
+from pura.models.encoders.vit_base import POSITION_EMBEDDINGS, resized_positions
 from pura.models.network import Network
 from pura.models.pretrained_vit import is_hub_name
 
@@ -29,7 +29,8 @@ def load_starting_weights(network: Network, source: str) -> set[str]:
     weights |= _positions_at_our_crop_sizes(network, weights)
     check_shapes(network, weights, source)
     expected = network.state_dict().keys()
-    lacking = [key for key in expected if key.startswith(_BACKBONE) and key not in weights]
+    needed = {_BACKBONE + key for key in network.encoder.pretrained_keys()}
+    lacking = [key for key in expected if key in needed and key not in weights]
     if lacking:
         raise PuraError(f"{source}: another architecture (it lacks {lacking[0]}); start from one that fits the config")
     # A tracker's file may hold parts that ours lacks, such as TBSI's. But its blocks must be whole.
@@ -54,7 +55,7 @@ def _positions_at_our_crop_sizes(network: Network, weights: dict[str, Tensor]) -
 
 def _from_tracker(network: Network, path: Path) -> dict[str, Tensor]:
     """A tracker's weights. If `model.cnn` names another backbone than that tracker had, timm's weights replace it."""
-    weights = read_weights(path)
+    weights = weights_for(network, path, read_weights(path))
     cnn = network.config.cnn
     if cnn is None or cnn == read_record_of(path).get("model", {}).get("cnn"):
         return weights

@@ -16,6 +16,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from pura.config import Stage, Train
 from pura.errors import PuraError
+from pura.models.trainable import is_trained
 from pura.progress import progress
 from pura.records import Record
 from pura_train.actors.base import Actor, Outcome
@@ -129,8 +130,9 @@ class Trainer:
 
     def _start_training(self) -> None:
         self.actor.train()
-        for layer in self.actor.modules():
-            if self.config.frozen_statistics and isinstance(layer, nn.BatchNorm2d):
+        for name, layer in self.actor.network.named_modules():
+            is_frozen = self.config.frozen_statistics or not is_trained(f"{name}.weight", self.config.parameters)
+            if is_frozen and isinstance(layer, nn.BatchNorm2d):
                 layer.eval()
 
     def _schedule(self, done: int) -> LambdaLR:
@@ -152,6 +154,7 @@ class Trainer:
             value.requires_grad_(True)
 
     def _step(self, model: nn.Module, batches: Iterator[Sample], step: int) -> tuple[Sample, Outcome]:
+        self.actor.network.encoder.begin_epoch(step // self.steps_per_epoch + 1)
         for part in range(self.batching.passes):
             batch = next(batches)
             self._seed(step, part)

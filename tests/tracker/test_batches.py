@@ -83,7 +83,7 @@ def test_a_static_batch_gives_the_same_tracks(tiny, clips, method):
     def static():
         load_weights(network := Network(params.config.model), params.checkpoint)
         prepared = prepare(network, params.config.test, params.method, torch.device("cpu"), 0)
-        return TorchEngine(prepared, "float32", 3, is_static=True)
+        return TorchEngine(prepared, 3, is_static=True)
 
     params = parameters(tiny, tta=method, overrides=EAGER)
     same(

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pura.cli import flags
 from pura.cli.common import add_data_dir, add_overrides, at_least
@@ -10,6 +11,9 @@ from pura.data.missing import Missing
 from pura.data.shifts import Shift
 from pura.errors import PuraError
 from pura.local_paths import save_folder
+
+if TYPE_CHECKING:
+    from pura.experiments.comparison_rows import Contender
 
 _METHODS = [
     "none",
@@ -30,7 +34,7 @@ _METHODS = [
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_own_tracker(parser)
-    flags.add_config(parser)
+    parser.add_argument("--config", nargs="+", help=f"one or more of {flags.CONFIGS}; or your tracker's argument")
     flags.add_module(parser)
     flags.add_datasets(parser)
     add_data_dir(parser)
@@ -54,14 +58,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_corrupted_modality(parser)
     parser.add_argument("--shifts", nargs="+", default=[], metavar=flags.SHIFT_SYNTAX, help="camera faults")
     parser.add_argument("--missing", nargs="+", default=[], metavar=flags.MISSING_SYNTAX, help="missing modalities")
-    parser.add_argument("--names", nargs="+", metavar="NAME", help="what to call the methods: one for each")
+    parser.add_argument("--names", nargs="+", metavar="NAME", help="what to call the rows: one for each")
     flags.add_sequences(parser)
     parser.add_argument("--seeds", type=flags.seed, nargs="+", help="default: 0 1 2; with --shifts, 0")
     parser.add_argument(
         "--repeats", type=at_least(1), default=1, help="runs to average, all but one from a jittered first box"
     )
-    parser.add_argument("--max_frames", type=at_least(2), metavar="N", help="only the start of each sequence")
-    parser.add_argument("--checkpoint", type=Path, help="ours, or a published .pth.tar (default: the config's)")
+    parser.add_argument(
+        "--checkpoint", type=Path, nargs="+", help="weights, one file for each config (default: the config's)"
+    )
     flags.add_trained(parser)
     add_overrides(parser)
     flags.add_workers(parser)
@@ -73,14 +78,15 @@ def run(arguments: argparse.Namespace) -> None:
 
     from pura.experiments.comparison import Comparison
     from pura.experiments.comparison_report import run_comparison
+    from pura.experiments.comparison_rows import Row
     from pura.experiments.test_sets import DataSelection, TestSet
     from pura.methods.syntax import parse_methods
 
-    tracker = flags.tracker_spec_of(arguments, datasets[0])
     methods = parse_methods(arguments.methods)
+    rows = [Row(contender, method) for contender in _contenders(arguments, datasets[0]) for method in methods]
     names = arguments.names
-    if names and not len(set(names)) == len(names) == len(methods):
-        raise PuraError(f"--names needs {len(methods)} different names, one for each method; quote one that has spaces")
+    if names and not len(set(names)) == len(names) == len(rows):
+        raise PuraError(f"--names needs {len(rows)} different names, one for each row; quote one that has spaces")
     data = DataSelection(arguments.data_dir, arguments.use_lmdb, arguments.sequence)
     if arguments.sequence and len(datasets) > 1:
         raise PuraError("--sequence chooses among one data set's sequences; give one --dataset_name")
@@ -89,13 +95,39 @@ def run(arguments: argparse.Namespace) -> None:
     seeds = list(dict.fromkeys(typed_seeds))
     test_sets = [TestSet.open(data, name, arguments.max_frames) for name in datasets]
     folder = arguments.results_dir or save_folder(arguments.save_dir) / f"compare{flags.name_of_epoch(arguments)}"
-    names_by_label = {spec.label: name for spec, name in zip(methods, names or [], strict=False)}
+    names_by_label = {row.label: name for row, name in zip(rows, names or [], strict=False)}
     comparison = Comparison(
-        tracker, methods, test_sets, conditions, seeds, folder, arguments.repeats, arguments.continual, names_by_label
+        rows, test_sets, conditions, seeds, folder, arguments.repeats, arguments.continual, names_by_label
     )
     if reported := run_comparison(comparison, flags.execution_of(arguments)):
         tables, page = reported
         print("\n\n".join(table.text() for table in tables), f"report in {page}", sep="\n")
+
+
+def _contenders(arguments: argparse.Namespace, dataset: str) -> "list[Contender]":
+    """A tracker for each config, and for each variant that `--set` sweeps."""
+    from pura.experiments.comparison_rows import Contender
+    from pura.naming import is_external, parse_tracker
+    from pura.parameter.sweep import variants
+
+    configs = arguments.config or [None]
+    checkpoints = arguments.checkpoint or [None] * len(configs)
+    if len(checkpoints) != len(configs):
+        raise PuraError(f"--checkpoint has {len(checkpoints)} files for {len(configs)} configs; give one for each")
+    contenders = []
+    for config, checkpoint in zip(configs, checkpoints, strict=True):
+        own = argparse.Namespace(**vars(arguments) | {"config": config, "checkpoint": checkpoint})
+        if is_external(arguments.tracker):
+            name = Path(config or "").stem
+            contenders.append(Contender(flags.tracker_spec_of(own, dataset), name, name))
+            continue
+        for variant in variants(config or "small", arguments.set):
+            weights = flags.checkpoint_of(own, variant)
+            tracker = parse_tracker(own.tracker, config, None, weights, variant.overrides, own.module)
+            contenders.append(Contender(tracker, variant.name, tracker.name, variant.options))
+    if len({contender.name for contender in contenders}) < len(contenders):
+        raise PuraError("two configs have one name; name each once, or rename one of the files")
+    return contenders if len(contenders) > 1 else [Contender(contenders[0].tracker)]
 
 
 def _conditions(arguments: argparse.Namespace) -> list[Corruption]:

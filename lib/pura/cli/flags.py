@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from pura.data.corruption import Corruption
     from pura.experiments.jobs import Execution
     from pura.parameter.pura import TrackerParams
+    from pura.parameter.sweep import Variant
     from pura.tracker.spec import TrackerSpec
 
 METHOD_SYNTAX = "a name such as pura or auto+pura, or name:option=value,option=value"
 SHIFT_SYNTAX = "NAME[:STRENGTH][@FRAME]"
 MISSING_SYNTAX = "long|switch|random[:RATIO]|FILE"
-CONFIGS = "small (default), tiny, base, vitt, vitb_256 or a YAML file"
+CONFIGS = "small (default), tiny, base, vitt, vitb_256, a published tracker such as vipt, or a YAML file"
 _TRAINED_FLAGS = "save_dir", "epoch", "stage"
 _LARGEST_BATCH = 256
 _DATASET_FLAGS = "--dataset_name", "--dataset"
@@ -87,8 +88,8 @@ def add_trained(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def checkpoint_of(arguments: argparse.Namespace) -> Path | None:
-    """The weights that the flags choose; None for the config's own."""
+def checkpoint_of(arguments: argparse.Namespace, variant: "Variant | None" = None) -> Path | None:
+    """The weights that the flags choose, or that were trained for a sweep's `variant`. None means the config's own."""
     from pura.config import config_path
     from pura.parameter.trained import TrainedWeights
 
@@ -96,6 +97,8 @@ def checkpoint_of(arguments: argparse.Namespace) -> Path | None:
     if arguments.checkpoint:
         refuse(arguments, ("epoch", "stage"), "the file that --checkpoint names; leave one of them out")
         return arguments.checkpoint
+    if variant and variant.changes_training:
+        return TrainedWeights(variant.trained_name, save_folder(save_dir)).find(stage, epoch)
     if not (save_dir or epoch or stage):
         return None
     name = config_path(arguments.config or "small").stem
@@ -142,6 +145,7 @@ def execution_of(arguments: argparse.Namespace) -> "Execution":
 
 def add_sequences(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sequence", nargs="+", action="extend", metavar="NAME", help="only these")
+    parser.add_argument("--max_frames", type=at_least(2), metavar="N", help="only the start of each sequence")
 
 
 def add_corruption(parser: argparse.ArgumentParser) -> None:

@@ -57,6 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
     made_with = provenance(device, config.test.precision) | {"threads": torch.get_num_threads()}
     title = f"One frame at batch 1, on {made_with['device']}; threads: {made_with['threads']}"
     print(cost_table(title, costs).text())
+    print(f"\n{plain.trainable_parameters:,} of {plain.parameters:,} parameters are trainable.")
     print("\nFor LaTeX:", *(latex_row(name, cost) for name, cost in costs.items()), sep="\n")
     if arguments.json:
         about = {"format": PROFILE_FORMAT, "config": params.name, "method": params.method.label, "made_with": made_with}

@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     corruption = flags.corruption_of(arguments)
     tracker = flags.tracker_spec_of(arguments, arguments.dataset_name)
     data = DataSelection(arguments.data_dir, arguments.use_lmdb, arguments.sequence)
-    asked = Run(tracker, arguments.dataset_name, corruption, arguments.seed, arguments.jitter)
+    asked = Run(tracker, arguments.dataset_name, corruption, arguments.seed, arguments.jitter, arguments.max_frames)
     variant = flags.name_of_epoch(arguments)
     destination = Destination(arguments.results_dir, save_folder(arguments.save_dir), variant, arguments.runid)
     folder = run_benchmark(asked, data, flags.execution_of(arguments), destination, arguments.continual)

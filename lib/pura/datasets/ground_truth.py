@@ -1,7 +1,7 @@
 """A benchmark's labels and attributes, from a data folder or from the `rgbt` package."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -25,6 +25,11 @@ class GroundTruth:
     attributes: dict[str, np.ndarray]  # for each, which of the sequences have it
     mixture: str | None = None  # the title, where sequences of several benchmarks are scored by this one's rule
     max_frames: int | None = None  # where each sequence is cut short
+
+    def shortened(self, count: int) -> "GroundTruth":
+        """The labels of each sequence's first `count` frames, from the first labelled one."""
+        labels = {name: rows.before(int(rows.frames[0]) + count) for name, rows in self.labels.items()}
+        return replace(self, labels=labels, max_frames=count)
 
     @property
     def benchmark(self) -> Benchmark:

@@ -40,6 +40,8 @@ def run_benchmark(
     """Tracks the sequences, and returns the folder of their results."""
     root = data.root(run.dataset)
     sequences, failed = open_benchmark(root, run.dataset, data.only)
+    if run.max_frames:
+        sequences = [sequence.shortened(run.max_frames) for sequence in sequences]
     warn_if_trained_on(run.tracker.own_weights, sequences)
     if run.corruption.missing and sequences:
         check_can_go_missing(run.corruption.missing, sequences, list(benchmark_named(run.dataset).folders(root)))

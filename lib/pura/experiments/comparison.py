@@ -1,4 +1,4 @@
-"""Methods × data sets × conditions × seeds × first boxes: which runs that takes, and their scores."""
+"""Trackers × methods × data sets × conditions × seeds × first boxes: which runs that takes, and their scores."""
 
 import dataclasses
 import itertools
@@ -11,24 +11,22 @@ import numpy as np
 
 from pura.data.corruption import Corruption
 from pura.datasets.ground_truth import GroundTruth
+from pura.experiments.comparison_rows import Row
 from pura.experiments.run import Run
 from pura.experiments.run_folder import RunFolder
 from pura.experiments.test_sets import TestSet
 from pura.experiments.worker import Job
-from pura.methods.spec import MethodSpec
 from pura.scoring.analysis import Analysis, Method
 from pura.scoring.results import Results, load_results, score_results
-from pura.tracker.spec import TrackerSpec
 
 _POOLED_RULE = "rgbt234"
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Methods to compare on one tracker, and where their results go."""
+    """Trackers and methods to compare, and where their results go."""
 
-    tracker: TrackerSpec
-    methods: list[MethodSpec]
+    rows: list[Row]
     benchmarks: list[TestSet]
     conditions: list[Corruption]
     seeds: list[int]
@@ -37,55 +35,55 @@ class Comparison:
     continual: bool = False
     names: Mapping[str, str] = field(default_factory=dict)  # for readers, by label
 
-    def name_of(self, spec: MethodSpec) -> str:
-        return self.names.get(spec.label, spec.label)
+    def name_of(self, row: Row) -> str:
+        return self.names.get(row.label, row.label)
 
     @property
-    def baseline(self) -> MethodSpec:
-        return next((spec for spec in self.methods if spec.label == "none"), self.methods[0])
+    def baseline(self) -> Row:
+        return next((row for row in self.rows if row.spec.label == "none"), self.rows[0])
 
     def jobs(self) -> list[Job]:
-        for spec in self.methods:
-            spec.for_tracker()  # raises for a method that suits classifiers only
-        folders = self._folders(self.methods, self.conditions)
+        for row in self.rows:
+            row.spec.for_tracker()  # raises for a method that suits classifiers only
+        folders = self._folders(self.rows, self.conditions)
         return [Job(folder, sequence) for benchmark, folder in folders for sequence in benchmark.sequences]
 
     def analysis(self, condition: Corruption, benchmarks: list[TestSet]) -> Analysis:
         """One benchmark by its own rule, or the sequences of several together by RGBT234's."""
         truth = benchmarks[0].truth if len(benchmarks) == 1 else _pooled_ground_truth(benchmarks)
         methods = []
-        for spec in self.methods:
+        for row in self.rows:
             runs = {}
-            for seed, jitter in self.draws(spec, condition):
-                folders = [self.run_folder(spec, condition, seed, benchmark, jitter) for benchmark in benchmarks]
+            for seed, jitter in self.draws(row, condition):
+                folders = [self.run_folder(row, condition, seed, benchmark, jitter) for benchmark in benchmarks]
                 parts = [
                     load_results(folder.path, benchmark.truth, prefix="")
                     for folder, benchmark in zip(folders, benchmarks, strict=True)
                 ]
                 results = parts[0] if len(parts) == 1 else _pooled_results(parts, benchmarks)
-                runs[f"{spec.label}{_ending(seed, jitter)}"] = score_results(results, truth)
-            methods.append(Method(self.name_of(spec), runs))
-        return Analysis(truth, methods, methods[self.methods.index(self.baseline)])
+                runs[f"{row.label}{_ending(seed, jitter)}"] = score_results(results, truth)
+            methods.append(Method(self.name_of(row), runs))
+        return Analysis(truth, methods, methods[self.rows.index(self.baseline)])
 
-    def cost(self, spec: MethodSpec) -> tuple[float, float]:
+    def cost(self, row: Row) -> tuple[float, float]:
         """Frames a second, and the fraction of frames on which the method updated."""
-        details = self.details(spec, self.conditions)
-        frames, seconds, updates = (np.sum([row[key] for row in details]) for key in ("frames", "seconds", "updates"))
+        details = self.details(row, self.conditions)
+        frames, seconds, updates = (
+            np.sum([entry[key] for entry in details]) for key in ("frames", "seconds", "updates")
+        )
         return float(frames / max(seconds, 1e-9)), float(updates / max(frames, 1))
 
-    def details(self, spec: MethodSpec, conditions: list[Corruption]) -> list[dict[str, Any]]:
+    def details(self, row: Row, conditions: list[Corruption]) -> list[dict[str, Any]]:
         return [
             folder.details(sequence.name)
-            for among, folder in self._folders([spec], conditions)
+            for among, folder in self._folders([row], conditions)
             for sequence in among.sequences
         ]
 
-    def run_folder(
-        self, spec: MethodSpec, condition: Corruption, seed: int, benchmark: TestSet, jitter: int = 0
-    ) -> RunFolder:
+    def run_folder(self, row: Row, condition: Corruption, seed: int, benchmark: TestSet, jitter: int = 0) -> RunFolder:
         dataset = benchmark.truth.dataset
         run = Run(
-            self.tracker.with_method(spec),
+            row.tracker,
             dataset,
             dataclasses.replace(condition, seed=seed),
             seed,
@@ -94,15 +92,15 @@ class Comparison:
             tuple(benchmark.truth.labels) if self.continual else (),
         )
         runs = self.folder / ("continual" if self.continual else "runs")
-        return RunFolder(runs / condition.label / f"{spec.file_name}{_ending(seed, jitter)}" / dataset, run)
+        return RunFolder(runs / condition.label / f"{row.file_name}{_ending(seed, jitter)}" / dataset, run)
 
-    def _folders(self, methods: list[MethodSpec], conditions: list[Corruption]) -> Iterator[tuple[TestSet, RunFolder]]:
-        for condition, spec, benchmark in itertools.product(conditions, methods, self.benchmarks):
-            for seed, jitter in self.draws(spec, condition):
-                yield benchmark, self.run_folder(spec, condition, seed, benchmark, jitter)
+    def _folders(self, rows: list[Row], conditions: list[Corruption]) -> Iterator[tuple[TestSet, RunFolder]]:
+        for condition, row, benchmark in itertools.product(conditions, rows, self.benchmarks):
+            for seed, jitter in self.draws(row, condition):
+                yield benchmark, self.run_folder(row, condition, seed, benchmark, jitter)
 
-    def draws(self, spec: MethodSpec, condition: Corruption) -> list[tuple[int, int]]:
-        is_random = self.continual or not condition.is_clean or spec.is_random
+    def draws(self, row: Row, condition: Corruption) -> list[tuple[int, int]]:
+        is_random = self.continual or not condition.is_clean or row.spec.is_random
         return list(itertools.product(self.seeds if is_random else self.seeds[:1], range(self.repeats)))
 
 

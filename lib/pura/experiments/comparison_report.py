@@ -32,7 +32,8 @@ FORMAT = 1
 def run_comparison(comparison: Comparison, execution: Execution) -> tuple[list[Table], Path] | None:
     """Returns the summary tables and the page. Under torchrun, only the first process does."""
     sequences = [sequence for among in comparison.benchmarks for sequence in among.sequences]
-    warn_if_trained_on(comparison.tracker.own_weights, sequences)
+    for weights in dict.fromkeys(row.tracker.own_weights for row in comparison.rows):
+        warn_if_trained_on(weights, sequences)
     for missing in filter(None, (condition.missing for condition in comparison.conditions)):
         check_can_go_missing(missing, sequences, [name for among in comparison.benchmarks for name in among.all_names])
     with one_writer(comparison.folder):
@@ -50,7 +51,7 @@ def write_comparison(comparison: Comparison, device: str | None) -> tuple[list[T
     summary = _summary(comparison, analyses)
     differences = _differences(comparison, analyses)
     parts: dict[str, Part] = {"summary": summary, "differences": differences, **_sweep(comparison, analyses)}
-    if comparison.continual and len(comparison.methods) > 1:
+    if comparison.continual and len(comparison.rows) > 1:
         parts["continual"] = continual_plot(comparison)
     if shifts := _shift_plot(comparison):
         parts["shift"] = shifts
@@ -70,16 +71,17 @@ def write_comparison(comparison: Comparison, device: str | None) -> tuple[list[T
             scores[condition.label][benchmark.truth.dataset] = analysis.as_json()
             write_analysis(analysis, folder / name)
             links[name] = f"{title}: curves, attributes and every sequence's score"
-            if len(comparison.methods) > 1:
+            if len(comparison.rows) > 1:
                 links[f"{name}_why"] = f"{title}: where each sequence is won or lost"
                 write_report(folder / f"{name}_why", title, [], timelines(comparison, condition, benchmark, analysis))
     costs = {
-        spec.label: dict(zip(("frames_per_second", "updated_share"), comparison.cost(spec), strict=True))
-        for spec in comparison.methods
+        row.label: dict(zip(("frames_per_second", "updated_share"), comparison.cost(row), strict=True))
+        for row in comparison.rows
     }
     write_json(comparison.folder / "scores.json", {"format": FORMAT, "scores": scores, "costs": costs})
-    page = write_report(folder, f"Adaptation methods on {comparison.tracker.name}", list(summary.notes), parts, links)
-    tables = [summary, differences][: len(comparison.methods)]
+    trackers = ", ".join(dict.fromkeys(row.tracker.name for row in comparison.rows))
+    page = write_report(folder, f"Adaptation methods on {trackers}", list(summary.notes), parts, links)
+    tables = [summary, differences][: len(comparison.rows)]
     return tables + [part for part in [parts.get("ablation")] if isinstance(part, Table)], page
 
 
@@ -89,9 +91,9 @@ def _sweep(comparison: Comparison, analyses: dict[str, Analysis]) -> dict[str, T
     for title, analysis in analyses.items():
         assert analysis.baseline is not None
         differences = [method.difference(analysis.baseline, analysis.success) for method in analysis.methods]
-        scores[title] = 100 * (analysis.baseline.score(analysis.success) + np.array([row[:3] for row in differences]))
+        scores[title] = 100 * (analysis.baseline.score(analysis.success) + np.array([each[:3] for each in differences]))
     first = next(iter(analyses.values()))
-    return sweep_parts(comparison.methods, scores, first.success.name, comparison.methods.index(comparison.baseline))
+    return sweep_parts(comparison.rows, scores, first.success.name, comparison.rows.index(comparison.baseline))
 
 
 def _summary(comparison: Comparison, analyses: dict[str, Analysis]) -> Table:
@@ -105,10 +107,10 @@ def _summary(comparison: Comparison, analyses: dict[str, Analysis]) -> Table:
         columns["mean shifted"] = np.mean(shifted, 0).tolist()
     rows: list[list[Cell]] = []
     ranked_rows = zip(*map(ranked, columns.values()), strict=True)
-    for spec, method, scores in zip(comparison.methods, first.methods, ranked_rows, strict=True):
-        speed, updated = comparison.cost(spec)
+    for row, method, scores in zip(comparison.rows, first.methods, ranked_rows, strict=True):
+        speed, updated = comparison.cost(row)
         costs = [Number(speed), Number(method.batch, ".0f"), Number(100 * updated, ".0f")]
-        rows.append([comparison.name_of(spec), *([number] for number in (*scores, *costs))])
+        rows.append([comparison.name_of(row), *([number] for number in (*scores, *costs))])
     header = [Column(name) for name in ("method", *columns, "frames/s", "at batch", "updated %")]
     return Table(f"{success.name} on {first.title}", header, rows, first.notes, explained([success]))
 
@@ -141,9 +143,9 @@ def _averaged(analyses: list[Analysis]) -> Analysis:
 
 def _shift_plot(comparison: Comparison) -> Figure | None:
     """The plot of the first method that reports how far its input has shifted."""
-    for spec in comparison.methods:
+    for row in comparison.rows:
         signals = {
-            condition.title: [row["shift"] for row in comparison.details(spec, [condition]) if "shift" in row]
+            condition.title: [each["shift"] for each in comparison.details(row, [condition]) if "shift" in each]
             for condition in comparison.conditions
         }
         if all(signals.values()):
@@ -151,5 +153,5 @@ def _shift_plot(comparison: Comparison) -> Figure | None:
                 label: np.nanmedian(np.array(list(zip_longest(*rows, fillvalue=np.nan)), float), 1)
                 for label, rows in signals.items()
             }
-            return shift_plot(medians, f"What {spec.label} measures: the median over the sequences")
+            return shift_plot(medians, f"What {row.label} measures: the median over the sequences")
     return None

@@ -28,15 +28,15 @@ def timelines(
     assert baseline is not None
     before = next(iter(baseline.runs.values()))
     parts = {}
-    for spec, method in zip(comparison.methods, analysis.methods, strict=True):
+    for row, method in zip(comparison.rows, analysis.methods, strict=True):
         if method is baseline:
             continue
         after = next(iter(method.runs.values()))
-        folder = comparison.run_folder(spec, condition, comparison.seeds[0], benchmark)
+        folder = comparison.run_folder(row, condition, comparison.seeds[0], benchmark)
         gains = 100 * (after.by_sequence(analysis.success) - before.by_sequence(analysis.success))
         runs = {baseline.name: before.results, method.name: after.results}
         ordered = sorted(zip(gains.tolist(), analysis.truth.labels, strict=True), key=lambda pair: -pair[0])
-        parts[spec.label] = render(
+        parts[row.file_name] = render(
             "timelines.html",
             heading=f"{method.name} against {baseline.name}, by the gain in {analysis.success.name}",
             sequences=(_sequence(sequences[name], gain, runs, folder) for gain, name in ordered),
@@ -93,9 +93,9 @@ def _success_by_place(comparison: Comparison, condition: Corruption, analysis: A
     """For each method, its mean success at each place in the stream, in per cent."""
     names = list(analysis.truth.labels)
     by_place = {}
-    for spec, method in zip(comparison.methods, analysis.methods, strict=True):
+    for row, method in zip(comparison.rows, analysis.methods, strict=True):
         rows = []
-        for (seed, _), run in zip(comparison.draws(spec, condition), method.runs.values(), strict=True):
+        for (seed, _), run in zip(comparison.draws(row, condition), method.runs.values(), strict=True):
             order = [names.index(name) for name in stream_order(names, seed)]
             rows.append(run.by_sequence(analysis.success)[order])
         by_place[method.name] = 100 * np.mean(rows, 0)

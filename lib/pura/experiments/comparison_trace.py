@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pura.experiments.comparison import Comparison
+from pura.experiments.comparison_rows import Row
 from pura.files import read_record, write_json
-from pura.methods.spec import MethodSpec
 from pura.tracker.loop import follow, from_first_boxes
 from pura.tracker.scheduler import run_alone
 
@@ -18,18 +18,18 @@ _TRACED_FRAMES = 400
 
 def trace_plot(comparison: Comparison, device: str | None) -> Figure | None:
     """The plot of the drift of `pura`, or else of the first method of its family."""
-    family = [spec for spec in comparison.methods if hasattr(spec.adapter_class, "trace")]
+    family = [row for row in comparison.rows if hasattr(row.spec.adapter_class, "trace")]
     if not family:
         return None
-    traced = next((spec for spec in family if spec.label == "pura"), family[0])
+    traced = next((row for row in family if row.spec.label == "pura"), family[0])
     return _plot(_trace(comparison, traced, device))
 
 
-def _trace(comparison: Comparison, spec: MethodSpec, device: str | None) -> dict[str, Any]:
+def _trace(comparison: Comparison, row: Row, device: str | None) -> dict[str, Any]:
     """The adapter's trace over the start of one sequence, kept so that a rerun need not track it again."""
     sequence = comparison.benchmarks[0].sequences[0].shortened(_TRACED_FRAMES + 1)
     corruption = dataclasses.replace(comparison.conditions[-1], seed=comparison.seeds[0])
-    folder = comparison.run_folder(spec, corruption, corruption.seed, comparison.benchmarks[0])
+    folder = comparison.run_folder(row, corruption, corruption.seed, comparison.benchmarks[0])
     first_box = folder.run.first_box(sequence)
     path = folder.path / "trace.json"
     key = [sequence.name, sequence.fingerprint(), first_box.tolist(), folder.run.record.digest()]
@@ -40,7 +40,7 @@ def _trace(comparison: Comparison, spec: MethodSpec, device: str | None) -> dict
     with folder.run.tracker.build(device, corruption.seed).taken() as target:
         prompted = from_first_boxes(frames, {target: first_box})
         run_alone(follow(prompted, lambda results: rows.append(target.adapter.trace())))
-    title = f"{spec.label} on {sequence.name}, {corruption.title}: mean over the adapted layers"
+    title = f"{row.label} on {sequence.name}, {corruption.title}: mean over the adapted layers"
     record = {"format": FORMAT, "key": key, "title": title, "course": rows}
     write_json(path, record)
     return record

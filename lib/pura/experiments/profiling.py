@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ from pura.data.synthetic import generate
 from pura.methods.spec import MethodSpec
 from pura.models.checkpoint import save_weights
 from pura.models.network import Network
+from pura.models.trainable import count_trainable, freeze_others
 from pura.parameter.pura import TrackerParams
 from pura.progress import progress
 from pura.report.costs import Cost
@@ -34,7 +36,7 @@ _GENERATED_FRAMES = 20  # in the first half of them, the target is in plain view
 # One search a frame, and no new templates, whatever the weights make of the frames.
 _ONE_SEARCH: dict[str, float] = {"redetect": False, "camera_motion": 0, "identity": False, "update_threshold": 1}
 # Packed layers and CUDA graphs hide their operations from torch's counter.
-_COUNTABLE: dict[str, float] = {"pack_weights": False, "cuda_graph": False}
+_COUNTABLE: dict[str, Any] = {"pack_weights": False, "cuda_graph": False, "precision": "float32"}
 
 
 @contextlib.contextmanager
@@ -59,9 +61,11 @@ class Profiler:
         network = Network(self.params.config.model)
         stored = itertools.chain(network.parameters(), network.buffers())
         weight_bytes = sum(tensor.nbytes for tensor in stored)
+        freeze_others(network, self.params.config.train.parameters)
         track_countably = self._tracking(method, _ONE_SEARCH | _COUNTABLE)
         return Cost(
             parameters=sum(parameter.numel() for parameter in network.parameters()),
+            trainable_parameters=count_trainable(network),
             macs=_multiply_accumulates(track_countably),
             seconds=self._latency(self._tracking(method, _ONE_SEARCH)),
             peak_bytes=weight_bytes + self._working_memory(track_countably),

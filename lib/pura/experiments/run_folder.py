@@ -53,6 +53,8 @@ class RunFolder:
             name += f"_{run.corruption.label}"
         if run.continual:
             name += "_continual"
+        if run.max_frames:
+            name += f"_first{run.max_frames}"
         ending = f"_seed{run.seed}" if run.seed else ""
         if run.jitter:
             ending += f"_jitter{run.jitter}"

@@ -1,7 +1,7 @@
 """Opening a benchmark's test sequences."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from pura.data.layouts import sequence_named
@@ -47,8 +47,7 @@ class TestSet:
         truth = ground_truth_in(root, dataset, only={sequence.name for sequence in sequences})
         if max_frames:
             sequences = [sequence.shortened(max_frames) for sequence in sequences]
-            labels = {sequence.name: sequence.labels for sequence in sequences}
-            truth = replace(truth, labels={name: labels[name] for name in truth.labels}, max_frames=max_frames)
+            truth = truth.shortened(max_frames)
         return cls(truth, sequences, list(benchmark_named(dataset).folders(root)))
 
 

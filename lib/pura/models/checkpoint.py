@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from pura.errors import PuraError, check_format, some
 from pura.files import write_bytes
 from pura.models.network import Network
-from pura.models.published import read_published
+from pura.models.published import owner_of, read_pickled_weights
 
 FORMAT = 1
 
@@ -25,10 +25,24 @@ def save_weights(network: Network, path: Path, **history: Any) -> None:
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
-    """The tensors of one of our files or of a published one, under our names."""
+    """The tensors of one of our files or of a published one, under the names that they have there."""
     if not path.is_file():
         raise PuraError(f"{path}: no such checkpoint; train one, or give --checkpoint")
-    return read_safetensors(path) if path.suffix.lower() == ".safetensors" else read_published(path)
+    return read_safetensors(path) if _is_ours(path) else read_pickled_weights(path)
+
+
+def weights_for(network: Network, path: Path, stored: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The `stored` tensors of a file, under the network's names. A published 1 × 1 convolution may be linear here."""
+    if _is_ours(path):
+        return stored
+    try:
+        weights = network.encoder.from_published(stored)
+    except KeyError as error:
+        raise PuraError(f"{path}: it lacks {error.args[0]}; download the authors' whole checkpoint") from None
+    for key, own in network.state_dict().items():
+        if key in weights and weights[key].shape == (*own.shape, 1, 1):
+            weights[key] = weights[key].flatten(1)
+    return weights
 
 
 def read_safetensors(path: Path) -> dict[str, Tensor]:
@@ -39,7 +53,7 @@ def read_safetensors(path: Path) -> dict[str, Tensor]:
 
 def read_record_of(path: Path) -> dict[str, Any]:
     """What our weights say about themselves: their `model`, what they were `made_with` and `trained_on`."""
-    if path.suffix.lower() != ".safetensors":
+    if not _is_ours(path):
         return {}
     try:
         with safetensors.safe_open(path, "pt") as stored:
@@ -50,9 +64,18 @@ def read_record_of(path: Path) -> dict[str, Any]:
     return record
 
 
-def load_weights(network: nn.Module, path: Path) -> None:
-    """Loads a checkpoint that must fit the network exactly."""
-    load_exactly(network, read_weights(path), path)
+def load_weights(network: Network, path: Path) -> None:
+    """Loads a checkpoint that must fit the network exactly. The error for another tracker's file names that one."""
+    stored = read_weights(path)
+    weights = weights_for(network, path, stored)
+    try:
+        load_exactly(network, weights, path)
+    except PuraError as error:
+        if owner := owner_of(stored):
+            tracker, config = owner
+            problem = str(error).removeprefix(f"{path}: ").rpartition(";")[0]
+            raise PuraError(f"{path}: a checkpoint of {tracker}, {problem}; use the config {config}") from None
+        raise
 
 
 def load_exactly(network: nn.Module, weights: dict[str, Tensor], source: object) -> None:
@@ -73,6 +96,10 @@ def check_shapes(network: nn.Module, weights: dict[str, Tensor], source: object)
         if key in weights and weights[key].shape != value.shape:
             shapes = f"{key} is {list(weights[key].shape)}, not {list(value.shape)}"
             raise PuraError(f"{source}: another architecture ({shapes}); use the config that it was trained with")
+
+
+def _is_ours(path: Path) -> bool:
+    return path.suffix.lower() == ".safetensors"
 
 
 def _narrowest(value: Tensor) -> Tensor:

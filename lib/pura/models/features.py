@@ -1,10 +1,12 @@
 """What every encoder gives the heads. The axis of length 2 is visible, then thermal."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
 from pura.config import Model
+from pura.models.options import checked_options
+from pura.models.published import renamed
 
 
 class Template(NamedTuple):
@@ -25,7 +27,10 @@ class Features(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """Crops in, features out. A template is embedded once and serves many frames."""
+    """Turns crops into features. A template is embedded once and serves many frames.
+
+    A subclass's annotated attributes that have a value are its options, which `model.options` sets.
+    """
 
     stride: int
     backbone: nn.Module
@@ -33,9 +38,29 @@ class Encoder(nn.Module):
     takes_any_streams = False  # whether it takes one stream too, and needs no telling which it is
     normalizes_contrast = False  # of each crop, which leaves `auto` less to do
     frozen_backbones: tuple[str, ...] = ()  # the parts that `test.fast_backbone` runs in bfloat16
+    has_score_heads = True  # without them, the score map's peak is the confidence
+    published_names: tuple[tuple[str, str], ...] = ()  # patterns and replacements, from its authors' keys to ours
 
     def __init__(self, config: Model) -> None:
         super().__init__()
+        for name, value in self.options_in(config).items():
+            setattr(self, name, value)
+
+    @classmethod
+    def options_in(cls, config: Model) -> dict[str, Any]:
+        """The values of `model.options`. Raises `PuraError` for an unknown name or a wrong type."""
+        return checked_options(cls, Encoder, config.options)
+
+    def begin_epoch(self, epoch: int) -> None:
+        """Is told which epoch of training comes next, counted from 1."""
+
+    def pretrained_keys(self) -> set[str]:
+        """The backbone's tensors that starting weights must hold. Those that a subclass adds may be new."""
+        return set(self.backbone.state_dict())
+
+    def from_published(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Returns the tensors of its authors' checkpoint under the names that they have in our network."""
+        return renamed(weights, self.published_names)
 
     @classmethod
     def outside_weights(cls, config: Model) -> dict[str, str]:

@@ -18,7 +18,8 @@ class Network(nn.Module):
         self.config = config
         self.encoder = encoder_named(config.encoder)(config)
         self.box_head = BoxHead(config.width, config.head_widths)
-        self.score_heads = nn.ModuleList(ScoreHead(config.width, config.heads) for _ in range(2))
+        streams = 2 if self.encoder.has_score_heads else 0
+        self.score_heads = nn.ModuleList(ScoreHead(config.width, config.heads) for _ in range(streams))
         self.to(memory_format=torch.channels_last)
 
     @property

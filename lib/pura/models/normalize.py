@@ -2,8 +2,10 @@
 
 import torch
 
-_MEAN = (0.485, 0.456, 0.406, 0.449, 0.449, 0.449)
-_STD = (0.229, 0.224, 0.225, 0.226, 0.226, 0.226)
+from pura.config import Model
+
+_MEAN = {"visible": (0.485, 0.456, 0.406), "thermal": (0.449, 0.449, 0.449)}
+_STD = {"visible": (0.229, 0.224, 0.225), "thermal": (0.226, 0.226, 0.226)}
 
 
 class Normalize(torch.nn.Module):
@@ -12,10 +14,11 @@ class Normalize(torch.nn.Module):
     mean: torch.Tensor
     std: torch.Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, config: Model) -> None:
         super().__init__()
-        self.register_buffer("mean", 255 * torch.tensor(_MEAN)[:, None, None], persistent=False)
-        self.register_buffer("std", 255 * torch.tensor(_STD)[:, None, None], persistent=False)
+        for name, values in (("mean", _MEAN), ("std", _STD)):
+            by_channel = torch.tensor(values["visible"] + values[config.thermal_statistics])
+            self.register_buffer(name, 255 * by_channel[:, None, None], persistent=False)
 
     def forward(self, crops: torch.Tensor) -> torch.Tensor:
         channels = crops.shape[3]

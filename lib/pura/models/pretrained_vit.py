@@ -1,6 +1,5 @@
 """Public vision transformers as timm modules: by a timm or Hugging Face id, or from a folder of their files."""
 
-import functools
 import json
 import re
 from pathlib import Path
@@ -92,7 +91,7 @@ def _files(name: str, setting: str) -> list[Path]:
             f"{name}: cannot be downloaded ({type(error).__name__}); put {' and '.join(_FILES)} from "
             f"huggingface.co/{repository} into a folder, and give {setting} that folder"
         ) from None
-    if repository in _PINNED and _digest(files[1]) != _PINNED[repository].digest:
+    if repository in _PINNED and file_digest(files[1]) != _PINNED[repository].digest:
         problem = f"{files[1]}: these are not the weights of {repository} that our trackers were trained on"
         raise PuraError(f"{problem}; delete the folder {files[1].parents[2]}, and they are downloaded again")
     return files
@@ -100,17 +99,7 @@ def _files(name: str, setting: str) -> list[Path]:
 
 def vit_digest(name: str, setting: str) -> str:
     """The digest of the weights that `load_vit` reads."""
-    return _digest(_files(name, setting)[1])
-
-
-def _digest(path: Path) -> str:
-    status = path.stat()
-    return _digest_of_version(path, status.st_size, status.st_mtime_ns)
-
-
-@functools.cache
-def _digest_of_version(path: Path, size: int, modified: int) -> str:
-    return file_digest(path)
+    return file_digest(_files(name, setting)[1])
 
 
 def _from_hub(repository: str, file: str, revision: str | None) -> Path:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pura import migrations
-from pura.config import Config, Model, config_path, load_config
+from pura.config import Config, Model, config_path, load_config, shipped_experiments
 from pura.errors import PuraError
 from pura.files import bundled
 from pura.local_paths import save_folder
@@ -40,11 +40,12 @@ def parameters(
 ) -> TrackerParams:
     """Reads an experiment by name or from a file. `checkpoint` and `tta` replace its weights and its method."""
     from pura.models.checkpoint import read_record_of  # imports torch, which an exported tracker does without
+    from pura.models.encoders.registry import encoder_named
 
     overrides = list(overrides)
     path = config_path(yaml_name)
     config = load_config(path, overrides)
-    weights = Path(checkpoint) if checkpoint is not None else _weights_named_by(config, path)
+    weights = Path(checkpoint) if checkpoint is not None else default_weights(config, path)
     if not weights.is_file():
         raise PuraError(f"{weights}: no such checkpoint; train one, or give --checkpoint")
 
@@ -53,26 +54,51 @@ def parameters(
     architecture = _architecture_of(trained, load_config(path_for_weights).model)
     config = load_config(path_for_weights, architecture + overrides)
 
+    encoder_named(config.model.encoder).options_in(config.model)
     for name, options in config.tta.options.items():
         MethodSpec.named(name, options).checked()
     method = parse_method(tta or config.tta.method).with_defaults(config.tta.options)
     return TrackerParams(path.stem, config, weights, method)
 
 
-def _weights_named_by(config: Config, path: Path) -> Path:
+def default_weights(config: Config, path: Path) -> Path:
+    """The weights of the experiment in `path`, where no flag names any.
+
+    Weights that were trained under a user's own experiment come before those that it took over from a shipped one.
+    """
+    trained = TrainedWeights(path.stem, save_folder())
+    is_users = path not in shipped_experiments().values()
+    published = config.published
+    if config.test.checkpoint is not None:
+        named = _located(config.test.checkpoint, path.parent)
+        is_shipped = named.resolve().is_relative_to(bundled("pretrained"))
+        return trained.find() if is_users and is_shipped and trained.exist else named
+    if published is None or (trained.exist and (is_users or not published.repository)):
+        return trained.find()
+    if published.repository:
+        from pura.parameter.download import downloaded
+
+        return downloaded(published.repository, published.file)
+    raise PuraError(
+        f"{path.stem} needs its authors' weights; download {published.file} from {published.page}, "
+        "and give it with --checkpoint (to train from it, with --init)"
+    )
+
+
+def _located(named: str, folder: Path) -> Path:
     """A relative name counts from the experiment file's folder, from the package, or from the current folder."""
-    named = config.test.checkpoint
-    if named is None:
-        return TrainedWeights(path.stem, save_folder()).find()
-    return next((found for found in (path.parent / named, bundled(named)) if found.exists()), Path(named))
+    return next((found for found in (folder / named, bundled(named)) if found.exists()), Path(named))
 
 
 def _architecture_of(trained: dict[str, Any], model: Model) -> list[str]:
     """The overrides that turn an experiment's `model` into the one that some weights were `trained` with."""
+    from pura.models.encoders.registry import encoder_named
+    from pura.models.encoders.vit_base import VitBase
+
     stored = trained.get("model", {})
     keys = list(trained.get("model_overrides", []))
     if "encoder" in keys or stored.get("encoder") == model.encoder:
         keys += _SHAPE_KEYS
-        if Model.model_validate(stored).is_vit:  # its position embeddings fit one size of each crop
+        if issubclass(encoder_named(stored["encoder"]), VitBase):  # its position embeddings fit one size of each crop
             keys += ["template_size", "search_size"]
     return [f"model.{key}={json.dumps(stored[key])}" for key in keys if key in stored]

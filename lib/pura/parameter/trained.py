@@ -17,6 +17,11 @@ class TrainedWeights:
     def folder(self) -> Path:
         return self.save_dir / "checkpoints" / "train" / "pura" / self.name
 
+    @property
+    def exist(self) -> bool:
+        """Whether training has written any weights here."""
+        return any(self.folder.glob("stage*.safetensors"))
+
     def final(self, stage: int) -> Path:
         """The file that a stage writes when it ends."""
         return self.folder / f"stage{stage}.safetensors"

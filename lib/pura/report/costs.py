@@ -22,10 +22,12 @@ class Cost:
     macs: int  # multiply-accumulates, which papers in this field print as FLOPs
     seconds: float
     peak_bytes: int
+    trainable_parameters: int | None = None  # a stored profile need not have them
 
     def as_json(self) -> dict[str, Any]:
         return {
             "parameters": self.parameters,
+            "trainable_parameters": self.trainable_parameters,
             "macs": self.macs,
             "fps": 1 / self.seconds,
             "latency_ms": 1000 * self.seconds,

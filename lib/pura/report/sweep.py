@@ -2,20 +2,40 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from pura.methods.spec import MethodSpec, as_text
+from pura.methods.spec import as_text
 from pura.report.styles import line_style, marker_of
 from pura.report.table import Cell, Column, Number, Table, ranked
 
 _WIDTH, _FONT = 3.25, 8  # of one panel, as wide as a paper's column
 
 
+class Setting(Protocol):
+    """One point of a grid: a method, or a tracker under a method, with its options."""
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def method(self) -> str:
+        """The name that it shares with the other points of its grid."""
+
+    @property
+    def options(self) -> dict[str, Any]: ...
+
+    @property
+    def swept(self) -> tuple[str, ...]:
+        """The options in which it differs from those points."""
+
+    def value_of(self, option: str) -> str | None: ...
+
+
 def sweep_parts(
-    methods: Sequence[MethodSpec],
+    methods: Sequence[Setting],
     scores: Mapping[str, np.ndarray],
     measure: str,
     baseline: int | None,
@@ -32,12 +52,12 @@ def sweep_parts(
     return {"ablation": _table(methods, scores, measure, baseline, lowest_wins), **plots}
 
 
-def _value(spec: MethodSpec, option: str) -> str:
+def _value(spec: Setting, option: str) -> str:
     return spec.value_of(option) or "-"
 
 
 def _table(
-    methods: Sequence[MethodSpec],
+    methods: Sequence[Setting],
     scores: Mapping[str, np.ndarray],
     measure: str,
     baseline: int | None,
@@ -63,7 +83,7 @@ def _table(
 
 
 def _plot(
-    methods: Sequence[MethodSpec],
+    methods: Sequence[Setting],
     method: str,
     option: str,
     scores: Mapping[str, np.ndarray],

@@ -174,6 +174,7 @@ def analyze(
     names: Mapping[Path, str] | None = None,
 ) -> Analysis:
     """Score `folders`. With several `prefixes`, each folder is that many trackers. `names` are for display."""
+    truth = _as_far_as_tracked(folders, truth)
     groups: dict[tuple[str, str], dict[str, Scores]] = defaultdict(dict)
     titles = {}
     by_folder = tracker_titles(folders, truth.dataset, names)
@@ -191,6 +192,16 @@ def analyze(
         is_clear = len(runs) > 1 and group_names.count(name) == 1
         methods.append(Method(name if is_clear else " + ".join(titles[run] for run in runs), runs))
     return Analysis(truth, methods, _baseline(baseline, methods) if baseline else None)
+
+
+def _as_far_as_tracked(folders: Sequence[Path], truth: GroundTruth) -> GroundTruth:
+    """The labels, cut short if all folders were made with one `--max_frames`."""
+    records = (read_run_record(results_folder(folder, truth.dataset)) for folder in folders)
+    limits = {record.get("settings", {}).get("max_frames") for record in records}
+    if len(limits) > 1:
+        raise PuraError("these folders cover different frames; track them all with the same --max_frames")
+    limit = next(iter(limits), None)
+    return truth.shortened(limit) if limit else truth
 
 
 def _what_repeats_share(folder: Path) -> str:

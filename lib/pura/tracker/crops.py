@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pura.config import Model
+
 MAX_CROP_SIDE = 16384
 
 
@@ -23,6 +25,12 @@ class Region:
         x, y, w, h = np.asarray(box, float).tolist()
         side = min(max(math.ceil(factor * math.sqrt(w * h)), 1), MAX_CROP_SIDE)
         return cls(round(x + w / 2 - side / 2), round(y + h / 2 - side / 2), side)
+
+    def cut_for(self, model: Model, image: np.ndarray, size: int) -> np.ndarray:
+        """The region at `size` pixels, cut in the way that a network expects."""
+        if model.black_last_line:
+            image = image[:-1, :-1]
+        return self.cut_smoothly(image, size) if model.smooth_crops else self.cut(image, size)
 
     def cut(self, image: np.ndarray, size: int) -> np.ndarray:
         """The region at `size` pixels, black outside the image."""

@@ -32,7 +32,8 @@ class FrameMaps:
         box: The box found, as x, y, w, h in the crop's pixels.
         modality_scores: Each modality's score head's answer, from 0 to 1.
         gates: Each modality's share of each cell, H × W. Only `tiny`, `small` and `base` have gates.
-        attention: A ViT's attention from the target in the first template to each modality's search cells, H × W.
+        attention: The paper's ViT's attention from the target in the first template to each modality's search
+            cells, H × W.
         features: The encoder's output, for a batch of one.
     """
 
@@ -104,7 +105,7 @@ class Inspector:
         if isinstance(encoder, GatedEncoder):
             watched.append(encoder.gate)
         if isinstance(encoder, VitEncoder):
-            watched += encoder.backbone.blocks
+            watched += [block.attn.qkv for block in encoder.backbone.blocks]
         calls: dict[nn.Module, _Call] = {}
         with contextlib.ExitStack() as hooks:
             for module in watched:
@@ -127,8 +128,8 @@ class Inspector:
         if isinstance(encoder, GatedEncoder):
             gates = by_modality(stream_weights(calls[encoder.gate].output, batch=1, present=None)[0, ..., 0])
         if isinstance(encoder, VitEncoder):
-            block_inputs = [calls[block].inputs[0][0] for block in encoder.backbone.blocks]
-            attention = by_modality(encoder.attention_to_search(block_inputs, sizes[0]))
+            projections = [calls[block.attn.qkv].output for block in encoder.backbone.blocks]
+            attention = by_modality(encoder.attention_to_search(projections, sizes[0]))
         return FrameMaps(
             crops=dict(zip(modalities, crops, strict=True)),
             score=_array(located.maps.score[0, 0]),

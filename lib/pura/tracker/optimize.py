@@ -1,10 +1,10 @@
-"""Making a frozen network fast: folding, packing and bfloat16. Every private torch call lives here."""
+"""Making a frozen network fast: folding, packing and narrow types. Every private torch call lives here."""
 
 from itertools import pairwise
 from typing import Any
 
 import torch
-from timm.layers import BatchNormAct2d, ConvNormAct, Mlp
+from timm.layers import BatchNormAct2d, ConvNormAct, Mlp, SwiGLU
 from timm.models._efficientnet_blocks import ConvBnAct, DepthwiseSeparableConv, EdgeResidual, InvertedResidual
 from timm.models.efficientnet import EfficientNetFeatures
 from timm.models.mobilenetv3 import MobileNetV3Features
@@ -61,32 +61,69 @@ class PackedConvolution(nn.Module):
 
 
 class PackedLinear(nn.Module):
-    """A linear layer run by oneDNN. torch's own float32 product takes over twice as long on AMD's processors."""
+    """A linear layer run by oneDNN. torch's own float32 product takes over twice as long on AMD's processors.
 
-    def __init__(self, plain: nn.Linear) -> None:
+    In bfloat16, its output has that type too, until it is added to the float32 tokens.
+    """
+
+    def __init__(self, plain: nn.Linear, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
-        self.plain = plain
+        self.plain = plain.to(dtype)
         self.packed: list[Tensor] = []
 
     def forward(self, x: Tensor) -> Tensor:
+        weight = self.plain.weight
         if not self.packed:
-            self.packed.append(torch.ops.mkldnn._reorder_linear_weight(self.plain.weight, x.shape[:-1].numel()))
-        return torch.ops.mkldnn._linear_pointwise(x, self.packed[0], self.plain.bias, "none", [], "")
+            self.packed.append(torch.ops.mkldnn._reorder_linear_weight(weight, x.shape[:-1].numel()))
+        return torch.ops.mkldnn._linear_pointwise(x.to(weight.dtype), self.packed[0], self.plain.bias, "none", [], "")
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"packed": []}
 
 
-def pack_weights(module: nn.Module) -> None:
-    """Packs the layers of a frozen module on the CPU, in place. Only x86 builds of torch gain from it."""
-    if not _can_pack():
+class Int8Linear(nn.Module):
+    """A linear layer that multiplies in int8, with a scale for each output channel and one for each token."""
+
+    def __init__(self, plain: nn.Linear) -> None:
+        super().__init__()
+        # With 7-bit weights, sums cannot overflow on processors that lack VNNI.
+        levels = 127 if _cpu_has("_is_vnni_supported") else 63
+        self.scales = plain.weight.abs().amax(1).clamp_min(1e-12) / levels
+        self.zero_points = torch.zeros_like(self.scales, dtype=torch.int64)
+        self.integers = (plain.weight / self.scales[:, None]).round().to(torch.int8)
+        self.bias = torch.zeros_like(self.scales) if plain.bias is None else plain.bias.detach()
+        self.packed: list[Tensor] = []
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.flatten(0, -2)
+        if not self.packed:
+            self.packed.append(torch.ops.onednn.qlinear_prepack(self.integers, list(rows.shape)))
+        token_scales = rows.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
+        integers = (rows / token_scales).add_(128.5).to(torch.uint8)  # the cast cuts off, so the half rounds
+        weight = self.packed[0], self.scales, self.zero_points
+        product = torch.ops.onednn.qlinear_pointwise(
+            integers, 1.0, 128, *weight, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcmul(self.bias, product, token_scales, out=product).unflatten(0, x.shape[:-1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"packed": []}
+
+
+def pack_weights(module: nn.Module, precision: str = "float32") -> None:
+    """Packs the layers of a frozen module on the CPU, in place. Only x86 builds of torch gain from it.
+
+    The linear layers of a transformer's attention and MLP get the `precision`: float32, bfloat16 or int8.
+    """
+    if not can_pack():
         return
     for parent in list(module.modules()):
         for name, child in list(parent.named_children()):
             if type(child) is nn.Conv2d:  # timm's subclasses pad or scale in their own way
                 setattr(parent, name, PackedConvolution(child))
-            elif isinstance(child, nn.Linear) and isinstance(parent, Mlp | Attention):
-                setattr(parent, name, PackedLinear(child))
+            elif isinstance(child, nn.Linear) and isinstance(parent, Mlp | SwiGLU | Attention):
+                packed = Int8Linear(child) if precision == "int8" else PackedLinear(child, getattr(torch, precision))
+                setattr(parent, name, packed)
         # A ReLU right after a convolution is done in the same pass.
         in_order = [(name, child) for name, child in parent.named_children() if not isinstance(child, nn.Identity)]
         for (_, first), (name, second) in pairwise(in_order if isinstance(parent, (*_CHAINS, BasicBlock)) else []):
@@ -119,14 +156,16 @@ class InFloat64(nn.Module):
 
 def cpu_has_bfloat16() -> bool:
     """Whether the CPU has bfloat16 instructions. Without them it is emulated, and slower than float32."""
-    try:
-        return bool(torch.cpu._is_avx512_bf16_supported())
-    except AttributeError:
-        return False
+    return _cpu_has("_is_avx512_bf16_supported")
 
 
-def _can_pack() -> bool:
-    """Where this torch lacks the private operators, or has changed them, the plain convolutions serve."""
+def _cpu_has(check: str) -> bool:
+    """The answer of one of torch's private checks of the CPU, or False where this torch lacks it."""
+    return bool(getattr(torch.cpu, check, bool)())
+
+
+def can_pack() -> bool:
+    """Whether this is an x86 CPU, and torch has its private operators for oneDNN in the form that we call."""
     try:
         PackedConvolution(nn.Conv2d(1, 1, 1, device="meta").to_empty(device="cpu"))(torch.zeros(1, 1, 1, 1))
         PackedLinear(nn.Linear(1, 1, device="meta").to_empty(device="cpu"))(torch.zeros(1, 1))

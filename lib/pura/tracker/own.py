@@ -58,9 +58,11 @@ class OwnTracker(TrackerSpec):
     def precision(self, device: str) -> str:
         import torch
 
-        from pura.tracker.preparation import uses_bfloat16_backbone
+        from pura.tracker.preparation import has_narrow_blocks, uses_bfloat16_backbone
 
         test = self.params.config.test
+        if has_narrow_blocks(self.params.config.model, test, torch.device(device)):
+            return f"float32, the ViT's linear layers in {test.precision}"
         return "float32, backbone in bfloat16" if uses_bfloat16_backbone(test, torch.device(device)) else test.precision
 
     def record(self) -> Record:
@@ -102,7 +104,7 @@ class OwnTracker(TrackerSpec):
             network = Network(config.model)
         load_weights(network, self.params.checkpoint)
         prepared = prepare(network, config.test, self.params.method, chosen_device, seed)
-        return TorchEngine(prepared, config.test.precision, slots, config.test.cuda_graph)
+        return TorchEngine(prepared, slots, config.test.cuda_graph)
 
 
 def loop_revisions(test: Test) -> dict[str, int]:

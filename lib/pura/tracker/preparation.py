@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pura.config import Test
+from pura.config import Model, Test
 from pura.devices import keep_freed_memory
 from pura.errors import PuraError
 from pura.methods.spec import MethodSpec
 from pura.models.box_head import BoxMaps
+from pura.models.encoders.registry import encoder_named
 from pura.models.encoders.vit import VitEncoder
+from pura.models.encoders.vit_base import VitBase
 from pura.models.network import Network
-from pura.tracker.optimize import InBfloat16, InFloat64, cpu_has_bfloat16, fold_batch_norm, pack_weights
+from pura.tracker.optimize import InBfloat16, InFloat64, can_pack, cpu_has_bfloat16, fold_batch_norm, pack_weights
 from pura.tracker.step import FrameStep, Located
 from pura.tta.adapter import Adapter
 from pura.tta.parts.augment import photometric
@@ -25,6 +27,7 @@ class Prepared(NamedTuple):
     adapter: Adapter
     method: MethodSpec
     takes_slots: bool  # whether several targets can share a forward pass
+    autocast: torch.dtype  # the type that the step runs under; float32 stands for no autocast
 
 
 def prepare(network: Network, test: Test, method: MethodSpec, device: torch.device, seed: int) -> Prepared:
@@ -39,10 +42,17 @@ def prepare(network: Network, test: Test, method: MethodSpec, device: torch.devi
         raise PuraError("test.cuda_graph needs a GPU and a method that pura onnx could export; turn it off")
 
     names_encoder = _names_whole_network(method)
-    if kind.traits.adapts_backbone or not names_encoder:
+    is_frozen = kind.traits.adapts_backbone or not names_encoder
+    narrows_blocks = is_frozen and has_narrow_blocks(network.config, test, device)
+    if test.precision == "int8" and not narrows_blocks:
+        raise PuraError(
+            "test.precision=int8 needs a ViT on an x86 CPU, test.pack_weights, and a method that leaves the "
+            "encoder alone; choose another precision, or export with pura onnx --int8"
+        )
+    if is_frozen:
         fold_batch_norm(network.encoder if _adapts_head(method, network) else network)
-        if device.type == "cpu" and test.pack_weights and test.precision == "float32":
-            _lay_out_for_cpu(network, uses_bfloat16_backbone(test, device), trains_head=not kind.takes_slots)
+        if narrows_blocks or (device.type == "cpu" and test.pack_weights and test.precision == "float32"):
+            _lay_out_for_cpu(network, test, trains_head=not kind.takes_slots)
     step = FrameStep(network, test.cautious).to(device)
 
     gets_whole_network = kind.traits.adapts_backbone or names_encoder
@@ -51,13 +61,21 @@ def prepare(network: Network, test: Test, method: MethodSpec, device: torch.devi
         relight = _Relight(step)
         offered["augment"] = relight.search if gets_whole_network else relight.fused
     adapter = method.attach(step.locator if gets_whole_network else network.box_head, **offered)
-    return Prepared(step, adapter, method, takes_slots)
+    autocast = torch.float32 if narrows_blocks else getattr(torch, test.precision)
+    return Prepared(step, adapter, method, takes_slots, autocast)
 
 
 def can_batch(method: MethodSpec) -> bool:
     """Whether several targets can share a forward pass under this method."""
     kind = method.adapter_class
     return kind.takes_slots and not kind.watches_frames() and not _names_whole_network(method)
+
+
+def has_narrow_blocks(model: Model, test: Test, device: torch.device) -> bool:
+    """Whether `test.precision` is met by packing a ViT's linear layers in that type. All else then stays float32."""
+    is_offered = test.precision == "int8" or (test.precision == "bfloat16" and cpu_has_bfloat16())
+    is_vit = issubclass(encoder_named(model.encoder), VitBase)
+    return is_offered and is_vit and device.type == "cpu" and test.pack_weights and can_pack()
 
 
 def uses_bfloat16_backbone(test: Test, device: torch.device) -> bool:
@@ -77,12 +95,12 @@ def _adapts_head(method: MethodSpec, network: Network) -> bool:
     return kind.adapts_layers() and not finds_layers_in_backbone
 
 
-def _lay_out_for_cpu(network: Any, in_bfloat16: bool, trains_head: bool) -> None:
-    if in_bfloat16:
+def _lay_out_for_cpu(network: Any, test: Test, trains_head: bool) -> None:
+    if uses_bfloat16_backbone(test, torch.device("cpu")):
         for name in network.encoder.frozen_backbones:
             setattr(network.encoder, name, InBfloat16(getattr(network.encoder, name)))
     keep_freed_memory()
-    pack_weights(network.encoder if trains_head else network)
+    pack_weights(network.encoder if trains_head else network, test.precision)
     network.score_heads = nn.ModuleList(map(InFloat64, network.score_heads))
 
 

@@ -43,7 +43,7 @@ class FrameStep(nn.Module):
         super().__init__()
         self.network = network
         self.locator = Locator(network)
-        self.normalize = Normalize()
+        self.normalize = Normalize(network.config)
         self.cautious = cautious
         hann = torch.hann_window(network.map_side + 2, periodic=False)[1:-1]
         self.register_buffer("hann", torch.outer(hann, hann), persistent=False)
@@ -64,14 +64,17 @@ class FrameStep(nn.Module):
         score = maps.score
         boxes = maps.boxes()
         window = window.view(-1, 1, 1, 1)
-        chosen = at_highest(
-            torch.cat([boxes, score.flatten(1)[..., None]], 2), score * (1 - window + window * self.hann)
-        )
+        windowed = score * (1 - window + window * self.hann)
+        # Published trackers without score heads take the windowed score for their confidence.
+        peaks = score if self.cautious or self.network.score_heads else windowed
+        chosen = at_highest(torch.cat([boxes, peaks.flatten(1)[..., None]], 2), windowed)
         if self.cautious:
             asked = _consensus(boxes, score.flatten(1), chosen[:, :4], self.network.map_side)
             chosen = torch.cat([asked, chosen[:, 4:]], 1)
         else:
             asked = at_highest(boxes, score)
+        if not self.network.score_heads:
+            return torch.cat([chosen, chosen[:, 4:].expand(-1, search.shape[3] // 3)], 1)
         logits = self.network.score(features, asked)
         return torch.cat([chosen, logits.to(torch.promote_types(logits.dtype, torch.float32)).sigmoid().float()], 1)
 

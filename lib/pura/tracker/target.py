@@ -18,6 +18,7 @@ from pura.tracker.identity_policy import IdentityPolicy
 from pura.tracker.inputs import check_frame, checked_first_box
 from pura.tracker.scheduler import Request, Slot, Steps, Work
 from pura.tracker.search_policy import CautiousPolicy, Decision, SearchPolicy
+from pura.tracker.smoothing import CornerSmoother
 
 _CHANNELS = {"visible": slice(0, 3), "thermal": slice(3, 6)}
 _THIN, _WIDENED_TO = 9, 3  # length over width
@@ -104,6 +105,7 @@ class Target:
         first_box = checked_first_box(box, width, height)
         self.frame_size = width, height
         self.frame_number = 0
+        self.smoother = CornerSmoother(self.test.smooth_below)
         self.widening = _widening_for(first_box) if self.test.cautious else np.ones(2)
         self.box = _scaled(first_box, self.widening)
         self.earlier_updates = 0 if resets else self.slot.engine.updates(self.slot.index)
@@ -124,9 +126,9 @@ class Target:
         if decision is None:
             return self._result(confidence=0, lost=True)
 
-        self.box = self._clipped(decision.box)
-        self.preprocessor.follow(self.box)
         chosen = decision.chosen
+        self.box = self.smoother(self._clipped(decision.box), chosen.confidence)
+        self.preprocessor.follow(self.box)
         if chosen.estimate.forward_pass is not None:
             box = _within(chosen.region, self.box)
             report = Report(self.slot.index, self.frame_number, box, chosen.confidence, chosen.estimate.forward_pass)
@@ -135,7 +137,8 @@ class Target:
         if not decision.lost:
             template_scores[list(streams)] = chosen.estimate.scores
         yield from self._update_templates(image, template_scores)
-        if len(self.modalities) == 1 and chosen.confidence > self.test.found_above and all(_lit_streams(image)):
+        lacks_a_stream = len(self.modalities) == 1 or self.repeated
+        if lacks_a_stream and chosen.confidence > self.test.found_above and all(_lit_streams(image)):
             yield from self._take_templates(image, resets=False)  # the missing stream has come
         return self._result(chosen.confidence, decision.lost)
 
@@ -147,7 +150,10 @@ class Target:
             self.policy.move_to(self.box)
 
     def _take_templates(self, image: np.ndarray, resets: bool) -> Steps[None]:
-        self.modalities = self._modalities_in(image)
+        present = _modalities_in(image)
+        self.modalities = present if self.slot.engine.takes_any_streams else tuple(_CHANNELS)
+        fills_in = self.test.repeat_lone_stream and len(present) < len(self.modalities)
+        self.repeated = present[0] if fills_in else None
         self.channels = _channels_of(self.modalities)
         self.templates_taken_at = self.frame_number
         self.next_templates = [NextTemplate() for _ in self.modalities]
@@ -156,15 +162,6 @@ class Target:
         search = self._crop(image, region, self.model.search_size, self.channels)
         box = _within(region, self.box)
         yield from self._ask(Start(self.slot.index, self._template(image), search, box, self.modalities, resets))
-
-    def _modalities_in(self, image: np.ndarray) -> tuple[str, ...]:
-        """A stream that is black in the first frame is taken to be missing."""
-        if self.slot.engine.takes_any_streams:
-            if not image[..., _CHANNELS["thermal"]].any():
-                return ("visible",)
-            if not image[..., _CHANNELS["visible"]].any():
-                return ("thermal",)
-        return "visible", "thermal"
 
     def _streams_to_search(self, image: np.ndarray) -> tuple[int, ...]:
         """All of the target's streams, except one of two that has gone black."""
@@ -196,6 +193,8 @@ class Target:
 
     def _update_templates(self, image: np.ndarray, scores: np.ndarray) -> Steps[None]:
         is_due = (self.frame_number - self.templates_taken_at) % self.test.update_interval == 0
+        if self.test.update_from == "latest" and not is_due:
+            return
         for stream, best in enumerate(self.next_templates):
             best.score *= self.test.score_decay
             if scores[stream] > max(self.test.update_threshold, best.score):
@@ -230,8 +229,10 @@ class Target:
         return TemplateCrop(pixels, self.box[2:] / region.side)
 
     def _crop(self, image: np.ndarray, region: Region, size: int, channels: slice) -> np.ndarray:
-        cut = region.cut_smoothly if self.model.smooth_crops else region.cut
-        return channels_of(cut(image, size), channels)
+        crop = region.cut_for(self.model, image, size)
+        if self.repeated:
+            return np.tile(crop[..., _CHANNELS[self.repeated]], 2)
+        return channels_of(crop, channels)
 
     def _clipped(self, box: np.ndarray) -> np.ndarray:
         """The box within the frame, and at least `test.min_size` wide and high."""
@@ -264,6 +265,15 @@ def _within(region: Region, box: np.ndarray) -> np.ndarray:
     """A box in the frame as cx, cy, w, h, in fractions of the region."""
     relative = region.relative(box)
     return np.concatenate([center_of(relative), relative[2:]])
+
+
+def _modalities_in(image: np.ndarray) -> tuple[str, ...]:
+    """A stream that is black in the first frame is taken to be missing."""
+    if not image[..., _CHANNELS["thermal"]].any():
+        return ("visible",)
+    if not image[..., _CHANNELS["visible"]].any():
+        return ("thermal",)
+    return "visible", "thermal"
 
 
 def _channels_of(modalities: tuple[str, ...]) -> slice:

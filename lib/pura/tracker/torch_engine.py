@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pura.config import Precision
 from pura.preprocessing.preprocessor import Preprocessor
 from pura.tracker.engine import Estimate, Report, Search, SetOnline, Start, TemplateCrop
 from pura.tracker.preparation import Prepared
@@ -25,13 +24,13 @@ _BOTH_TEMPLATES, _ONLINE_TEMPLATE = slice(None), 1
 class TorchEngine:
     """Runs a network for up to `slots` targets. With `is_static`, a GPU replays every batch as one CUDA graph."""
 
-    def __init__(self, prepared: Prepared, precision: Precision, slots: int = 1, is_static: bool = False) -> None:
+    def __init__(self, prepared: Prepared, slots: int = 1, is_static: bool = False) -> None:
         self.step = prepared.step
         self.adapter = prepared.adapter
         self.method = prepared.method
         self.network = self.step.network
         self.device = self.step.hann.device
-        self.precision = precision
+        self.dtype = prepared.autocast
         self.takes_any_streams = self.network.encoder.takes_any_streams
         self.slots = slots if prepared.takes_slots else 1
         self.static: dict[int, StaticBatch] | None = {} if is_static else None  # by the number of streams
@@ -149,6 +148,5 @@ class TorchEngine:
         return torch.from_numpy(np.zeros((1, side, side, 6), np.uint8)).to(self.device)
 
     def _autocast(self) -> torch.autocast:
-        dtype = getattr(torch, self.precision)
         # A captured graph must not point into autocast's cache of weights, which is freed on exit.
-        return torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False)

@@ -26,7 +26,7 @@ class Actor(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
-        self.normalize = Normalize()
+        self.normalize = Normalize(network.config)
 
     @classmethod
     def from_config(cls, network: Network, config: Train) -> "Actor":

@@ -10,6 +10,7 @@ from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from pura.config import Train
 from pura.models.box_head import BoxMaps, to_corners
+from pura.models.features import Features
 from pura.models.network import Network
 from pura_train.actors.base import Actor, Outcome
 from pura_train.data.sampler import Sample
@@ -20,7 +21,8 @@ _MIN_OVERLAP = 0.7
 class BoxActor(Actor):
     """The actor of stage 1. `dense_boxes` also trains the boxes of the cells around the peak.
 
-    A subclass adds a loss by overriding `losses`. One that `loss_weights` does not name has the weight 1.
+    A subclass adds a loss by overriding `losses` or `feature_losses`. One that `loss_weights` does not name has the
+    weight 1.
     """
 
     loss_weights: Mapping[str, float] = {"focal": 1, "giou": 2, "l1": 5}
@@ -39,8 +41,8 @@ class BoxActor(Actor):
 
     def forward(self, batch: Sample) -> Outcome:
         with self._some_on_own_statistics(batch.box):
-            maps, _ = self.predict(batch)
-        losses = self.losses(maps, batch)
+            maps, features = self.predict(batch)
+        losses = self.losses(maps, batch) | self.feature_losses(features, batch)
         loss = torch.stack([self.loss_weights.get(name, 1) * value for name, value in losses.items()]).sum()
 
         best = maps.best_box()
@@ -69,6 +71,10 @@ class BoxActor(Actor):
         giou = (weight * generalized_box_iou_loss(corners, truth[:, None].expand_as(corners))).sum()
         l1 = (weight * (corners - truth[:, None]).abs().mean(-1)).sum()
         return {"focal": focal, "giou": giou, "l1": l1}
+
+    def feature_losses(self, features: Features, batch: Sample) -> dict[str, Tensor]:
+        """Further losses on the encoder's output, as `losses` returns them. By default there are none."""
+        return {}
 
     @contextlib.contextmanager
     def _some_on_own_statistics(self, like: Tensor) -> Iterator[None]:

@@ -161,7 +161,7 @@ class Augmenter:
         return self.rng.random() < probability
 
     def _draw_unless_off(self, probability: float) -> bool:
-        """Like `_draw`, but a change that is off takes no random number, and so leaves the other changes as they are."""
+        """Like `_draw`, but a change that is off takes no random number, and so leaves the others as they are."""
         return probability > 0 and self._draw(probability)
 
 

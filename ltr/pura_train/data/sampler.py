@@ -91,7 +91,9 @@ class Sampler(Dataset[Sample]):
         other_crop = functools.partial(self._other_crop, modalities)
         sample = self.paster.compose(item, modalities, functools.partial(other_crop, on_target=False), rng, want_absent)
         odds = self.config.data.augment
-        rest = odds.model_copy(update={"pose": 0, "distractor": 0, "low_resolution": 0, "occlusion": odds.occlusion / 2})
+        rest = odds.model_copy(
+            update={"pose": 0, "distractor": 0, "low_resolution": 0, "occlusion": odds.occlusion / 2}
+        )
         Augmenter(rest, rng, other_crop).apply(sample, False, False)
         return sample
 
@@ -168,7 +170,7 @@ class Sampler(Dataset[Sample]):
         extent = box[2:] * np.exp(rng.normal(0, jitter[0], 2))
         center = box[:2] + box[2:] / 2 + rng.uniform(-jitter[1], jitter[1], 2) * np.sqrt(extent.prod())
         region = Region.around([*(center - extent / 2), *extent], factor)
-        cut = region.cut_smoothly if self.config.model.smooth_crops else region.cut
+        cut = functools.partial(region.cut_for, self.config.model)
         shown = [images[modality] for modality in modalities]
         crops = [np.zeros((size, size, 3), np.uint8) if image is None else cut(image, size) for image in shown]
         return Crop(crops, region.relative(box) * size)

@@ -3,6 +3,7 @@
 import functools
 import logging
 import sys
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from pura.errors import PuraError
 from pura.models.checkpoint import load_weights, read_record_of, save_weights
 from pura.models.encoders.registry import encoder_named
 from pura.models.network import Network
+from pura.models.trainable import freeze_others, group_of, is_trained
 from pura.parameter.trained import TrainedWeights
 from pura.plugins import code_digest
 from pura.records import Record, file_digest
@@ -102,9 +104,24 @@ def run(settings: Settings) -> Network:
         if number == 1 and not settings.progress_of(1).exists() and _stage_two_began_from_stage_one(settings):
             log.info("stage 1 is finished: stage 2 began from %s", settings.weights_of(1))
             continue
+        if number == 2 and 1 in settings.stages and not _trains_score_heads(network, settings.config):
+            log.info("there is no stage 2, since no score head trains")
+            return trained_network(settings, stage=1)
         _train_stage(number, network, settings, data)
         settings.world.wait()
     return network
+
+
+def trained_network(settings: Settings, stage: int) -> Network:
+    """The network with the weights that a finished stage wrote."""
+    network = Network(settings.config.model)
+    load_weights(network, settings.weights_of(stage))
+    return network
+
+
+def _trains_score_heads(network: Network, config: Config) -> bool:
+    names = (name for name, _ in network.score_heads.named_parameters("score_heads"))
+    return bool(config.train.stage2.actor) or any(is_trained(name, config.train.parameters) for name in names)
 
 
 def _train_stage(number: int, network: Network, settings: Settings, data: TrainingData) -> None:
@@ -123,7 +140,14 @@ def _train_stage(number: int, network: Network, settings: Settings, data: Traini
         start = _stage_one_weights(settings)
         load_weights(network, start)
         record |= Record(weights={_STAGE_ONE: file_digest(start)})
+    freeze_others(network, config.train.parameters)
     actor = _actor_class(config, number).from_config(network, config.train)
+    trainable = sum(value.numel() for value in actor.trained_parameters().values())
+    if not trainable:
+        raise PuraError(f"stage {number} has nothing to train here; choose the other with --stage")
+    total = sum(value.numel() for value in network.parameters())
+    size = f"stage {number} trains {trainable:,} of {total:,} parameters"
+    log.info("%s", size)
     if not type(actor).__module__.startswith("pura_train."):
         record |= Record(code={"actor": code_digest(sys.modules[type(actor).__module__])})
     history = _history(start, settings, data)
@@ -146,6 +170,7 @@ def _train_stage(number: int, network: Network, settings: Settings, data: Traini
     logs = LogPaths(
         tensorboard=settings.save_dir / "tensorboard" / "pura" / settings.name / f"stage{number}",
         text=settings.save_dir / "logs" / f"pura-{settings.name}.log",
+        heading=size,
     )
     has_trained = trainer.run(settings.progress_of(number), logs, record)
     merge_low_rank(network)
@@ -218,16 +243,16 @@ def _stage_one_weights(settings: Settings) -> Path:
 
 
 def _optimizer(actor: Actor, config: Config, stage: Stage, loaded: set[str]) -> torch.optim.Optimizer:
-    """New parameters train at the stage's rate, and `loaded` ones at a fraction of it."""
-    trained = actor.trained_parameters()
-    new = [value for name, value in trained.items() if name not in loaded]
-    old = [value for name, value in trained.items() if name in loaded]
-    groups: list[dict[str, Any]] = [
-        {"params": new, "lr": stage.lr},
-        {"params": old, "lr": stage.lr * config.train.loaded_lr_factor},
-    ]
+    """New parameters train at the stage's rate and `loaded` ones at a fraction of it, unless their group has one."""
+    members = defaultdict(list)
+    for name, value in actor.trained_parameters().items():
+        group = group_of(name, config.train.parameters)
+        usual_factor = config.train.loaded_lr_factor if name in loaded else 1
+        factor = usual_factor if group is None or group.lr_factor is None else group.lr_factor
+        members[name in loaded, factor].append(value)
+    groups = [{"params": members[is_loaded, factor], "lr": stage.lr * factor} for is_loaded, factor in sorted(members)]
     kind = Muon if config.train.optimizer == "muon" else torch.optim.AdamW
-    return kind([group for group in groups if group["params"]], weight_decay=config.train.weight_decay)
+    return kind(groups, weight_decay=config.train.weight_decay)
 
 
 def _record(config: Config, stage: Stage, data: TrainingData) -> Record:

@@ -4,9 +4,15 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from pura.errors import PuraError, check_name_is_free, unknown
+from pura.models.encoders.bat import BatEncoder
 from pura.models.encoders.dual import DualEncoder
 from pura.models.encoders.gated import GatedEncoder
 from pura.models.encoders.matching import MatchingEncoder
+from pura.models.encoders.mplt import MpltEncoder
+from pura.models.encoders.ostrack import OSTrackEncoder
+from pura.models.encoders.sutrack import SuTrackEncoder
+from pura.models.encoders.tbsi import TbsiEncoder
+from pura.models.encoders.vipt import ViptEncoder
 from pura.models.encoders.vit import VitEncoder
 from pura.models.encoders.vit_any import AnyStreamVitEncoder
 from pura.models.features import Encoder
@@ -18,6 +24,12 @@ ENCODERS: dict[str, type[Encoder]] = {
     "matching": MatchingEncoder,
     "gated": GatedEncoder,
     "dual": DualEncoder,
+    "ostrack": OSTrackEncoder,
+    "vipt": ViptEncoder,
+    "bat": BatEncoder,
+    "tbsi": TbsiEncoder,
+    "mplt": MpltEncoder,
+    "sutrack": SuTrackEncoder,
 }
 
 
@@ -37,5 +49,5 @@ def register_encoder(name: str) -> Callable[[Kind], Kind]:
 def encoder_named(name: str) -> type[Encoder]:
     """The class of a `model.encoder`. Raises `PuraError` for an unknown one."""
     if name not in ENCODERS:
-        raise unknown("model.encoder", name, ENCODERS)
+        raise PuraError(f"{unknown('model.encoder', name, ENCODERS)} (for your own, name its file with --plugin)")
     return ENCODERS[name]

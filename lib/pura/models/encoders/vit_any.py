@@ -22,8 +22,7 @@ class AnyStreamVitEncoder(VitEncoder):
     def forward(self, first: Template, online: Template, search: Tensor) -> Features:
         if first.present is not None:
             return self._forward_mixed(first, online, search, is_pair=first.present[:, 1])
-        templates, maps = self.encode(first.tokens, online.tokens, search)
-        return Features(self.fuse(maps[:, 0], maps[:, -1]), maps, templates, None)
+        return super().forward(first, online, search)
 
     def _forward_mixed(self, first: Template, online: Template, search: Tensor, is_pair: Tensor) -> Features:
         """Encodes a training batch of pairs and lone streams. A lone stream lies first, and zeros follow it."""
@@ -31,16 +30,16 @@ class AnyStreamVitEncoder(VitEncoder):
         for streams, chosen in ((1, ~is_pair), (2, is_pair)):
             if not chosen.any():
                 continue
-            group_templates, group_maps = self.encode(
-                first.tokens[chosen, :streams], online.tokens[chosen, :streams], search[chosen, : 3 * streams]
-            )
+            own = [Template(each.tokens[chosen, :streams], each.size[chosen, :streams]) for each in (first, online)]
+            group_templates, group_maps = self.encode(own[0], own[1], search[chosen, : 3 * streams])
             rows.append(chosen.nonzero()[:, 0])
             templates.append(_as_two_streams(group_templates))
             maps.append(_as_two_streams(group_maps))
         order = torch.cat(rows).argsort()
         all_maps = torch.cat(maps)[order]
         second = torch.where(is_pair[:, None, None, None], all_maps[:, 1], all_maps[:, 0])
-        return Features(self.fuse(all_maps[:, 0], second), all_maps, torch.cat(templates)[order], None)
+        fused = self.fuse(torch.stack([all_maps[:, 0], second], 1))
+        return Features(fused, all_maps, torch.cat(templates)[order], None)
 
 
 def _as_two_streams(features: Tensor) -> Tensor:
