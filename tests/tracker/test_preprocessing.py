@@ -11,6 +11,7 @@ from PIL import Image
 from torch import nn
 
 import pura
+from pura.data.corruption import Corruption
 from pura.data.shifts import Shift
 from pura.data.synthetic import generate
 from pura.methods.syntax import parse_method
@@ -42,13 +43,11 @@ def test_usual_video_passes_untouched(kind):
         assert corrected(image, kind) is image
 
 
-def test_a_hot_target_in_a_cold_sky_is_left_alone_by_levels_and_stays_the_brightest_under_auto():
+@pytest.mark.parametrize("kind", ["levels", "auto"])
+def test_a_hot_target_in_a_cold_sky_is_left_alone(kind):
     sky = np.random.default_rng(0).normal(22, 2, (240, 320, 1)).repeat(3, 2).astype(np.uint8)
-    target, box = np.s_[100:106, 200:210], np.array([199, 99, 12, 8])
-    sky[target] = 190
-    assert corrected(sky, "levels", box) is sky
-    shown = corrected(sky, "auto", box)
-    assert shown[target].min() > shown[:100].max() + 100
+    sky[100:106, 200:210] = 190
+    assert corrected(sky, kind, np.array([199, 99, 12, 8])) is sky
 
 
 @pytest.mark.parametrize("span", [20, 60, 115])
@@ -74,7 +73,7 @@ def test_dark_colour_video_with_a_bright_target_is_no_cold_sky():
     image[100:130, 100:120] = 120
     box = np.array([100, 100, 20, 30])
     assert corrected(image, "levels", box) is not image
-    assert corrected(image, "auto", box).mean() > 3 * image.mean()
+    assert corrected(image, "auto", BOX).mean() > 3 * image.mean()
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -175,3 +174,60 @@ def test_a_box_that_moves_to_other_scenery_is_no_change_of_light():
     halves = USUAL.copy()
     halves[:, 160:] = 255 - halves[:, 160:]
     assert after(halves, halves, halves, boxes=[np.array([40.0, 130, 20, 60])] * 2) is halves
+
+
+def distance_after(fault, clean=USUAL):
+    """How far from the clean frame a sudden fault leaves the picture under `auto`, as a fraction of its effect."""
+    changed = np.clip(fault(clean.astype(float)), 0, 255).astype(np.uint8)
+    shown = after(clean, clean, changed, changed)
+    return np.abs(shown.astype(int) - clean).mean() / np.abs(changed.astype(int) - clean).mean()
+
+
+ACROSS = np.linspace(0, 1, USUAL.shape[1])[:, None]
+SUDDEN_FAULTS = {
+    "mixed channels": lambda image: image @ np.array([[0.1, 0.5, 0], [0.1, 0, 0.6], [0.5, 0.1, 0.1]]),
+    "polarity": lambda image: 255 - image,
+    "a lamp at one side": lambda image: image * (1 - 0.8 * ACROSS),
+    "a veil at one side": lambda image: image + (240 - image) * 0.7 * ACROSS,
+    "clipping": lambda image: 1.5 * image,
+}
+
+
+@pytest.mark.parametrize("name", SUDDEN_FAULTS)
+def test_a_sudden_fault_is_mostly_undone(name):
+    assert distance_after(SUDDEN_FAULTS[name]) < 0.3
+
+
+def test_a_fault_is_undone_while_the_camera_pans():
+    moved = np.roll(USUAL, 25, 1)
+    shown = after(USUAL, (moved * [0.3, 0.6, 0.45]).astype(np.uint8))
+    assert np.abs(shown.astype(int) - moved).mean() < 5
+
+
+def test_errors_do_not_add_up_over_many_jumps():
+    flickering = [Corruption(1).draw("a", frame, "visible")(USUAL) for frame in range(200)]
+    shown = after(USUAL, *flickering, USUAL // 2)
+    assert np.abs(shown.astype(int) - USUAL).mean() < 4
+
+
+def test_a_cut_is_no_change_of_the_camera():
+    other = np.ascontiguousarray(USUAL[::-1, ::-1] // 2 + 20)
+    assert after(USUAL, other, other, other) is other
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_grey_picture_stays_grey(seed):
+    grey = [cv2.cvtColor(USUAL, cv2.COLOR_RGB2GRAY)[..., None].repeat(3, 2) // divisor for divisor in (1, 2 + seed)]
+    for first in (USUAL, grey[0]):
+        assert np.ptp(after(first, grey[1], grey[1]), axis=2).max() <= 1
+
+
+def test_noise_alone_gets_no_contrast():
+    noise = np.random.default_rng(0).normal(30, 3, (240, 320, 3)).astype(np.uint8)
+    assert corrected(noise) is noise
+
+
+def test_a_box_that_slips_onto_plain_ground_calls_for_no_correction():
+    scene = USUAL.copy()
+    scene[:110, :150] = 90
+    assert after(scene, scene, scene, boxes=[np.array([30.0, 30, 10, 10])] * 2) is scene

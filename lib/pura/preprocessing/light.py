@@ -10,6 +10,8 @@ from pura.data.images import channels_of
 from pura.preprocessing.preprocessor import stream_channels
 
 GREY_LEVELS = np.arange(256, dtype=np.float32)[:, None]
+MOST_GAIN = 16  # beyond it there is only noise
+_RANKS = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])
 _THUMBNAIL = 64, 48
 _CLIPPED = 0.005  # the fraction of pixels below the black point, and above the white point
 _USUAL_MEAN, _USUAL_VARIANCE = 114, 58**2  # ImageNet's
@@ -43,6 +45,12 @@ class Light(NamedTuple):
 def thumbnail_of(frame: np.ndarray) -> np.ndarray:
     """A 48 × 64 × C grid of the frame's pixels."""
     return np.atleast_3d(cv2.resize(frame, _THUMBNAIL, interpolation=cv2.INTER_NEAREST))
+
+
+def quantiles_of(picture: np.ndarray) -> np.ndarray:
+    """Seven quantiles of each channel of a small H × W × C picture in uint8, from 2% to 98%, as 7 × C."""
+    ordered = np.sort(picture.reshape(-1, picture.shape[2]).T, kind="stable")
+    return ordered[:, (_RANKS * ordered.shape[1]).astype(int)].T.astype(np.float32)
 
 
 def fade(value: float, start: float, full: float) -> float:
