@@ -1,4 +1,4 @@
-"""Whether a tracker keeps its target's identity: twins, exits, cuts and crossings, made from labelled clips.
+"""Whether a tracker keeps its target's identity: twins, exits, cuts, crossings and turns, made from labelled clips.
 
 A claim is a frame in which the target is not reported lost. Each case runs with and without `test.identity`.
 """
@@ -29,6 +29,7 @@ from pura.tracker.targets import Targets
 
 BEFORE, AFTER = 12, 12  # frames with the target, and then without it
 CROSSING_FRAMES = 30
+TURNING_FRAMES, DEGREES_A_FRAME = 31, 6
 TWIN_DISTANCE = 3  # target sizes
 LARGEST_TARGET = 0.2  # of the frame's width; a twin needs room
 
@@ -42,7 +43,7 @@ class Clip:
 
     @classmethod
     def of(cls, sequence: Sequence) -> "Clip":
-        return cls(list(islice(sequence.frames(), BEFORE + AFTER)), sequence.labels.boxes[0, : BEFORE + AFTER])
+        return cls(list(islice(sequence.frames(), TURNING_FRAMES)), sequence.labels.boxes[0, :TURNING_FRAMES])
 
     @property
     def size(self) -> tuple[int, int]:
@@ -80,7 +81,7 @@ def with_twin(clip: Clip) -> list[np.ndarray]:
     """A still twin stands beside the target, which is then painted out."""
     first = clip.boxes[0]
     place = center_of(first) + TWIN_DISTANCE * extent_of(first) * clip.inwards
-    later = map(painted_out, clip.frames[BEFORE:], clip.boxes[BEFORE:])
+    later = map(painted_out, clip.frames[BEFORE : BEFORE + AFTER], clip.boxes[BEFORE:])
     return [pasted(frame, clip.frames[0], first, place) for frame in (*clip.frames[:BEFORE], *later)]
 
 
@@ -89,7 +90,7 @@ def with_exit(clip: Clip) -> list[np.ndarray]:
     box = clip.boxes[BEFORE]
     to_edge = box[0] + 1.5 * box[2] if clip.inwards[0] > 0 else clip.size[0] - box[0] + 0.5 * box[2]
     frames = []
-    for number, frame in enumerate(clip.frames):
+    for number, frame in enumerate(clip.frames[: BEFORE + AFTER]):
         move = -clip.inwards * round(to_edge * min(number / BEFORE, 1))
         frames.append(
             cv2.warpAffine(frame, np.column_stack([np.eye(2), move]), clip.size, borderMode=cv2.BORDER_REPLICATE)
@@ -100,6 +101,18 @@ def with_exit(clip: Clip) -> list[np.ndarray]:
 def with_cut(clip: Clip, other: Clip) -> list[np.ndarray]:
     """The view cuts to another clip."""
     return [*clip.frames[:BEFORE], *(cv2.resize(frame, clip.size) for frame in other.frames[:AFTER])]
+
+
+def with_turn(clip: Clip) -> list[np.ndarray]:
+    """The picture turns around the target."""
+    frames = []
+    for number, (frame, box) in enumerate(zip(clip.frames, clip.boxes, strict=True)):
+        turn = cv2.getRotationMatrix2D(center_of(box).tolist(), DEGREES_A_FRAME * number, 1)
+        streams = [
+            cv2.warpAffine(frame[..., at : at + 3], turn, clip.size, borderMode=cv2.BORDER_REFLECT) for at in (0, 3)
+        ]
+        frames.append(np.dstack(streams))
+    return frames
 
 
 def with_crossing(clip: Clip) -> tuple[list[np.ndarray], np.ndarray]:
@@ -157,15 +170,27 @@ def measures(targets: list[Targets], clip: Clip, other: Clip) -> Iterator[tuple[
             ]
             yield "true claims, beside the twin", np.mean(true_claims, 1).tolist()
     frames, boxes = with_crossing(clip)
-    yield (
-        "crossings that keep both ids",
-        [all(map(is_on, tracked(each, frames, boxes[0])[-1], boxes[-1])) for each in targets],
-    )
+    for direction, step in (("forward", 1), ("backward", -1)):
+        first, last = boxes[::step][[0, -1]]
+        kept = [all(map(is_on, tracked(each, frames[::step], first)[-1], last)) for each in targets]
+        yield f"crossings that keep both ids, {direction}", list(map(float, kept))
+    turning = with_turn(clip)
+    runs = [[result for (result,) in tracked(each, turning, clip.boxes[:1])] for each in targets]
+    yield "frames kept while the picture turns", [share_kept(run, clip.boxes) for run in runs]
+
+
+def share_kept(run: list[Result], boxes: np.ndarray) -> float:
+    """The fraction of the last 20 frames in which the box's centre is within 0.4 target sizes of the label's."""
+    pairs = zip(run[-20:], boxes[-20:], strict=True)
+    errors = [
+        np.linalg.norm(center_of(np.array(result.box)) - center_of(box)) / extent_of(box) for result, box in pairs
+    ]
+    return float(np.mean(np.array(errors) < 0.4))
 
 
 def is_usable(sequence: Sequence) -> bool:
-    boxes = sequence.labels.boxes[0, : BEFORE + AFTER]
-    if len(sequence) < BEFORE + AFTER or not has_target(boxes).all():
+    boxes = sequence.labels.boxes[0, :TURNING_FRAMES]
+    if len(sequence) < TURNING_FRAMES or not has_target(boxes).all():
         return False
     return max(boxes[0, 2], extent_of(boxes[0])) < LARGEST_TARGET * sequence.frame(0).shape[1] / 1.5
 

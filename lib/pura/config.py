@@ -206,6 +206,7 @@ class Test(Section):
     hold_below: Fraction = 0.12
     found_above: Fraction = 0.85
     camera_motion: NonNegative = 0.5
+    flow_frames: Annotated[int, Field(ge=0)] = 0
     redetect: bool = True
     identity: bool = True
     precision: Literal[Precision, "int8"] = "float32"

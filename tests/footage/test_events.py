@@ -12,9 +12,9 @@ from helpers import close, lossless_video, reader
 
 import pura
 from pura.data.synthetic import generate
-from pura.footage.jumps import jump_between
 from pura.footage.prompts import Prompt, read_prompts
 from pura.scoring.metrics import overlap
+from pura.tracker.jumps import jump_between
 
 VISIBLE, THERMAL, BOXES = map(np.array, zip(*itertools.islice(generate(110, seed=1), 2, 26), strict=True))
 GREY, AT = THERMAL[..., 0], 10

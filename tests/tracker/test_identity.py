@@ -1,5 +1,7 @@
 """Identity in the long-term loop, with an engine that cannot tell one bright spot from another."""
 
+import tracemalloc
+
 import cv2
 import numpy as np
 import pytest
@@ -7,8 +9,11 @@ from helpers import close
 
 from pura import config
 from pura.preprocessing.preprocessor import Preprocessor
+from pura.tracker.camera_motion import CameraStep
 from pura.tracker.engine import Estimate
+from pura.tracker.flow import Flow
 from pura.tracker.loop import PromptedFrame, follow
+from pura.tracker.motion import ACCELERATION, BOX_ERROR, Motion
 from pura.tracker.scene import Scene
 from pura.tracker.scheduler import Slot, run_alone
 from pura.tracker.target import Target
@@ -105,9 +110,9 @@ def test_another_scene_needs_stronger_evidence(peak, is_claimed):
 
 @pytest.mark.parametrize(
     ("place", "peak", "is_claimed"),
-    [((302, 110), 0.4, False), ((302, 110), 0.6, True), ((150, 60), 0.6, False), ((150, 60), 0.95, True)],
+    [((302, 110), 0.4, False), ((302, 110), 0.95, True), ((150, 60), 0.5, False), ((150, 60), 0.95, True)],
 )
-def test_a_target_that_left_needs_stronger_evidence_and_more_so_away_from_that_edge(place, peak, is_claimed):
+def test_a_target_that_left_needs_stronger_evidence(place, peak, is_claimed):
     frames = [frame((x, 100)) for x in range(284, 308, 4)] + [frame()] * 3 + [frame(place)] * 12
     results = [result for (result,) in tracked(frames, [(284, 100)], peak=peak)]
     assert not any(result.lost for result in results[:6])
@@ -134,7 +139,7 @@ def test_a_cut_back_to_the_first_scene_needs_no_stronger_evidence():
     frames = [frame((100, 100))] * 3 + elsewhere + [frame((100, 100))] * 2
     confidences = [result.confidence for (result,) in tracked(frames, [(100, 100)], peak=0.8)]
     assert confidences[3] < confidences[2]
-    assert confidences[-1] == confidences[2]
+    close(confidences[-1], confidences[2], 1e-3)  # it also holds how near the box is to the prediction
 
 
 def test_a_target_that_vanishes_far_from_an_edge_needs_no_stronger_evidence():
@@ -146,3 +151,52 @@ def test_two_ids_that_begin_on_one_object_both_follow_it():
     results = tracked([frame((100 + 3 * step, 100)) for step in range(10)], [(100, 100), (101, 101)])
     assert not any(result.lost for both in results for result in both)
     close([result.box[:2] for result in results[-1]], [[127, 100]] * 2, 1)
+
+
+def test_a_target_that_stays_half_over_the_border_is_not_lost():
+    frames = [frame((x, 100)) for x in range(298, 315, 4)] + [frame((314, 100))] * 20
+    assert not any(result.lost for (result,) in tracked(frames, [(298, 100)], peak=0.4))
+
+
+def test_two_that_walk_side_by_side_keep_their_ids_while_the_camera_pans():
+    wide = np.tile(scenery(0), (1, 2, 1))
+    pans = np.cumsum(np.random.default_rng(0).integers(0, 9, 30))
+    corners = [[(170 + 3 * step - pan, 100), (186 + 3 * step - pan, 100)] for step, pan in enumerate(pans)]
+    frames = [frame(*both, background=wide[:, pan : pan + 320]) for both, pan in zip(corners, pans, strict=True)]
+    results = tracked(frames, corners[0])
+    close([[result.box[:2] for result in both] for both in results], corners, 2)
+
+
+def test_a_targets_memory_does_not_grow_with_the_frame():
+    image = cv2.resize(scenery(0), (3840, 2160))
+    target = Target(Slot(Spotter(), 0), config.Model(), config.Test(cautious=True))
+    tracemalloc.start()
+    run_alone(target.start(image, [2000, 1000, 40, 40]))
+    run_alone(target.step(image))
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < image.nbytes / 10
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_flow_is_the_shift_of_the_pixels(seed):
+    rng = np.random.default_rng(seed)
+    shift = rng.integers(-5, 6, 2)
+    box = np.array([*rng.uniform(60, 150, 2), *rng.uniform(25, 60, 2)])
+    moved = np.roll(scenery(seed), shift[::-1], (0, 1))
+    close(Flow(scenery(seed), box, slice(0, 6)).shift_in(moved // 2), shift, 0.7)
+
+
+def test_the_motion_is_the_textbook_kalman_filter():
+    motion = Motion(np.array([0.0, 0, 10, 10]))
+    state, covariance = np.array([5.0, 0]), motion.covariance
+    forward = np.array([[1.0, 1], [0, 1]])
+    for x in np.random.default_rng(0).normal(2, 1, 20).cumsum():
+        motion = motion.predicted(CameraStep(np.array([0.5, 0])))
+        motion.observe(np.array([x, 0, 10, 10]))
+        state = forward @ state + [0.5, 0]
+        covariance = forward @ (covariance + np.diag([0, ACCELERATION**2])) @ forward.T
+        gain = covariance[:, 0] / (covariance[0, 0] + BOX_ERROR**2)
+        state = state + gain * (x + 5 - state[0])
+        covariance = (np.eye(2) - np.outer(gain, [1, 0])) @ covariance
+        close([motion.box[0] + 5, motion.velocity[0]], state)

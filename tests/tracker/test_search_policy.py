@@ -54,6 +54,17 @@ def test_a_seen_target_costs_one_look_a_frame():
     assert engine_of(tracker).looks == 5 and not any(result["lost"] for result in results)
 
 
+def test_while_the_flow_agrees_it_stands_in_for_every_second_search():
+    frames = [frame((150 - 2 * step, 100), pan=2 * step) for step in range(11)]
+    for step, image in enumerate(frames):
+        image[103:107, 153 - 2 * step : 157 - 2 * step] = 0  # flow needs texture
+    tracker = started(flow_frames=1)
+    tracker.initialize(frames[0], {"init_bbox": [150, 100, 10, 10]})
+    results = [tracker.track(image) for image in frames[1:]]
+    close([result["target_bbox"][0] for result in results], range(148, 128, -2), 0.6)
+    assert engine_of(tracker).looks == 5
+
+
 @pytest.mark.parametrize("camera_motion", [0, 0.5])
 def test_a_jerk_of_the_camera_is_followed_at_once(camera_motion):
     result = started(camera_motion=camera_motion, redetect=False).track(frame((100, 100), pan=50))

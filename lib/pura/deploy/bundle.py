@@ -13,7 +13,7 @@ from pura.files import read_record, write_json
 from pura.methods.spec import MethodSpec
 from pura.records import file_digest
 
-FORMAT = 4
+FORMAT = 5
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,13 @@ _WARM_UP_FRAMES = 3
 _COUNTED_FRAMES = 3  # PURA does part of its work on every third
 _GENERATED_FRAMES = 20  # in the first half of them, the target is in plain view
 # One search a frame, and no new templates, whatever the weights make of the frames.
-_ONE_SEARCH: dict[str, float] = {"redetect": False, "camera_motion": 0, "identity": False, "update_threshold": 1}
+_ONE_SEARCH: dict[str, float] = {
+    "redetect": False,
+    "camera_motion": 0,
+    "identity": False,
+    "flow_frames": 0,
+    "update_threshold": 1,
+}
 # Packed layers and CUDA graphs hide their operations from torch's counter.
 _COUNTABLE: dict[str, Any] = {"pack_weights": False, "cuda_graph": False, "precision": "float32"}
 

@@ -83,13 +83,17 @@ class Cameras:
         write: Writer,
         see: Watch | None = None,
         reached: list[Prompt] | None = None,
+        backward: bool = False,
     ) -> None:
         """Tracks each prompted target, and writes every frame's results.
 
         `see` is a watch that has seen the earlier frames. `reached` gets each prompt and its frame when it is used.
+        With `backward`, the pairs come in falling order, and each prompt has its frame.
         """
         with contextlib.ExitStack() as stack:
-            tracks = _Tracks(prompts, lambda: stack.enter_context(targets.taken()), see or self.watch(), write)
+            tracks = _Tracks(
+                prompts, lambda: stack.enter_context(targets.taken()), see or self.watch(), write, backward
+            )
             if reached is not None:
                 tracks.reached = reached
             run_alone(follow(tracks.frames(pairs), tracks.write))
@@ -119,10 +123,13 @@ class Cameras:
 class _Tracks:
     """The source and the writer that `follow` needs, for targets with ids."""
 
-    def __init__(self, prompts: list[Prompt], take: Callable[[], AnyTarget], see: Watch, write: Writer) -> None:
+    def __init__(
+        self, prompts: list[Prompt], take: Callable[[], AnyTarget], see: Watch, write: Writer, backward: bool
+    ) -> None:
         self.take, self.see, self.write_frame = take, see, write
-        self.waiting: dict[int, list[Prompt]] = {prompt.id: [] for prompt in prompts}  # each id's, the latest first
-        for prompt in sorted(prompts, key=lambda prompt: -(prompt.frame or prompt.time or 0)):
+        self.waiting: dict[int, list[Prompt]] = {prompt.id: [] for prompt in prompts}  # each id's, the next one last
+        self.backward = backward
+        for prompt in sorted(prompts, key=lambda prompt: prompt.frame or prompt.time or 0, reverse=not backward):
             self.waiting[prompt.id].append(prompt)
         self.reached: list[Prompt] = []
         self.targets: dict[int, AnyTarget] = {}
@@ -151,6 +158,11 @@ class _Tracks:
     def _due_boxes(self, pair: Pair) -> dict[int, list[float]]:
         due = {}
         for target_id, later in self.waiting.items():
-            while later and later[-1].is_due(pair.number, pair.time):
+            while later and self._is_due(later[-1], pair):
                 due[target_id] = later.pop().box
         return due
+
+    def _is_due(self, prompt: Prompt, pair: Pair) -> bool:
+        if self.backward:
+            return prompt.frame is not None and pair.number <= prompt.frame
+        return prompt.is_due(pair.number, pair.time)

@@ -6,10 +6,9 @@ from statistics import median
 import cv2
 import numpy as np
 
-from pura.footage.jumps import Jump, correlation, jump_between
 from pura.footage.palettes import is_colored
+from pura.tracker.jumps import PICTURE_SIZE, Jump, coarse_correlation, jump_between
 
-_SIZE, _COARSE = (160, 120), (16, 12)
 _BLANK_RANGE, _BLANK_FRAMES = 4, 3  # a flash is shorter
 _LEAST_MOTION = 5  # grey levels somewhere in the picture. A scene with less is still, and cannot be seen to freeze.
 _REPEATED, _MOVING = 0.2, 0.5  # of the usual change
@@ -65,7 +64,8 @@ class Monitor:
         return [] if stop == earlier else [stop or "resumed"]
 
     def _thumbnail(self, image: np.ndarray) -> np.ndarray:
-        small = cv2.resize(cv2.resize(image, (2 * _SIZE[0], 2 * _SIZE[1])), _SIZE, interpolation=cv2.INTER_AREA)
+        width, height = PICTURE_SIZE
+        small = cv2.resize(cv2.resize(image, (2 * width, 2 * height)), PICTURE_SIZE, interpolation=cv2.INTER_AREA)
         grey = small if small.ndim == 2 else cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
         picture = np.nan_to_num(grey.astype(np.float32))
         if image.dtype == np.uint8:
@@ -98,9 +98,8 @@ class Monitor:
         mean_change, _ = change
         usual_change, _ = self._usual()
         if mean_change > _SUDDEN * usual_change + 1:
-            coarse = [cv2.resize(small, _COARSE, interpolation=cv2.INTER_AREA) for small in (self.last, picture)]
             has_polarity = image.dtype == np.uint8 and (self.is_thermal or not is_colored(image))
-            if has_polarity and correlation(*coarse) < _FLIPPED:
+            if has_polarity and coarse_correlation(self.last, picture) < _FLIPPED:
                 self.is_inverted = not self.is_inverted
                 picture = 255 - picture
                 events = ["polarity"]

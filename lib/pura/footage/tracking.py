@@ -1,10 +1,10 @@
 """`pura track`'s work: from footage and prompts to a folder of results."""
 
+import bisect
 import contextlib
 import itertools
 import logging
-import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -79,23 +79,28 @@ class Tracking:
 def _before_first_prompts(
     cameras: Cameras, targets: Targets, prompts: list[Prompt], first: Pair
 ) -> dict[int, dict[int, Result]]:
-    """By frame and id, the results from tracking each target backward from its first prompt."""
+    """By frame and id, the results from tracking the targets backward, each from its first prompt."""
     replay = Replay(cameras.footage)
     numbers = range(first.number, cameras.footage.last_number(replay.times) + 1)
-    starts: dict[int, tuple[int, list[float]]] = {}
+    starts: dict[int, Prompt] = {}
     for prompt in prompts:
-        start = next((number for number in numbers if prompt.is_due(number, replay.times[number - 1])), None)
-        if start is not None and start < starts.get(prompt.id, (math.inf,))[0]:
-            starts[prompt.id] = start, prompt.box
-    earlier: dict[int, dict[int, Result]] = defaultdict(dict)
+        start = _frame_of(prompt, numbers, replay.times)
+        if start in numbers and (prompt.id not in starts or start < (starts[prompt.id].frame or 0)):
+            starts[prompt.id] = Prompt(prompt.id, prompt.box, start)
+    earlier: dict[int, dict[int, Result]] = {}
 
     def keep(pair: Pair, seen: Seen, results: dict[int, Result]) -> None:
-        earlier[pair.number] |= results
+        earlier[pair.number] = results
 
-    for target, (start, box) in starts.items():
-        pairs = progress(replay.pairs(start, first.number), f"id {target}, backward", start - first.number + 1)
-        cameras.track(pairs, targets, [Prompt(target, box)], keep, cameras.watch(first.size))
+    latest = max((prompt.frame or 0 for prompt in starts.values()), default=first.number)
+    pairs = progress(replay.pairs(latest, first.number), "backward", latest - first.number + 1)
+    cameras.track(pairs, targets, list(starts.values()), keep, cameras.watch(first.size), backward=True)
     return earlier
+
+
+def _frame_of(prompt: Prompt, numbers: range, times: list[float]) -> int:
+    """The first of `numbers` at which a prompt is due, or the one after them."""
+    return numbers.start + bisect.bisect(numbers, False, key=lambda number: prompt.is_due(number, times[number - 1]))
 
 
 def _usable(prompts: list[Prompt], first: Pair) -> list[Prompt]:

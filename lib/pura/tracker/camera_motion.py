@@ -1,61 +1,77 @@
-"""How far the whole image has moved since the frame before, or whether the view has cut away."""
+"""What the camera has done since the frame before: a shift, a jump in zoom, or a cut."""
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-_SIZE = 128, 96
-_LEAST_RESPONSE = 0.1
-_COARSE_SIZE = 16, 12
+from pura.data.images import channels_of
+from pura.tracker.crops import grey_of
+from pura.tracker.jumps import PICTURE_SIZE, are_unrelated, jump_between
+
+_SHIFT_SIZE = 80, 60
+_WINDOW = cv2.createHanningWindow(_SHIFT_SIZE, cv2.CV_32F)
+_LEAST_RESPONSE = 0.15  # of the phase correlation
 _BINS = 12  # a channel
 _SAME_COLORS = 0.5  # the least share of pixels that two views of one scene have in the same bins
-_SAME_VIEW = 0.5  # the least correlation between two frames of one shot
+
+
+class CameraStep(NamedTuple):
+    """The camera's motion between two frames. A point moves to `zoom` times its place, plus `shift`."""
+
+    shift: np.ndarray
+    zoom: float = 1
+    is_cut: bool = False
 
 
 class CameraMotion:
-    """Keeps thumbnails of the last two frames, and measures the shift between them on request."""
+    """Estimates each frame's `CameraStep` from thumbnails, with the detector behind `pura track`'s events."""
 
     def __init__(self, image: np.ndarray, channels: slice) -> None:
         self.channels = channels
-        self.window = cv2.createHanningWindow(_SIZE, cv2.CV_32F)
-        self.now = cv2.resize(image, _SIZE)
-        self.coarse_now = self._coarse(self.now)
-        self.see(image)
+        self._see(image)
+        self.known_scenes = [self._colors(self.thumbnail)] * 2  # the first frame's, and that before the last cut
 
-    def see(self, image: np.ndarray) -> None:
-        self.before = self.now
-        self.coarse_before = self.coarse_now
-        self.now = cv2.resize(image, _SIZE)
-        self.coarse_now = self._coarse(self.now)
-        self.scale = np.divide(image.shape[1::-1], _SIZE)
+    def step(self, image: np.ndarray) -> CameraStep:
+        """The motion from the image before to this one."""
+        thumbnail, picture, small = self.thumbnail, self.picture, self.small
+        self._see(image)
+        frame = np.array(image.shape[1::-1])
+        shift = frame / _SHIFT_SIZE * _shift_between(small, self.small)
+        if not are_unrelated(picture, self.picture):
+            return CameraStep(shift)
+        jump = jump_between(picture.astype(np.float32), self.picture.astype(np.float32))
+        if jump is None:
+            return CameraStep(shift)
+        if jump.mapping is not None:
+            return CameraStep(frame * jump.mapping[:2, 2], jump.mapping[0, 0])
+        if self.shows_known_scene(thumbnail):
+            self.known_scenes[1] = self._colors(thumbnail)
+        return CameraStep(shift, is_cut=jump.kind == "cut" or not self.shows_known_scene())
 
-    def latest(self) -> np.ndarray:
-        """x and y in pixels, by phase correlation; zero where the two frames have little in common."""
-        motion, response = cv2.phaseCorrelate(self._grey(self.before), self._grey(self.now), self.window)
-        return self.scale * motion if response > _LEAST_RESPONSE else np.zeros(2)
+    def shows_known_scene(self, thumbnail: np.ndarray | None = None) -> bool:
+        """Whether a thumbnail, by default the latest, has much the colours of a scene that showed the target."""
+        colors = self._colors(self.thumbnail if thumbnail is None else thumbnail)
+        return any(np.minimum(colors, known).sum() > _SAME_COLORS for known in self.known_scenes)
 
-    def is_cut(self) -> bool:
-        """Whether the last two frames show different views, whatever their light."""
-        before, now = self.coarse_before, self.coarse_now
-        correlation = (before * now).sum() / (np.linalg.norm(before) * np.linalg.norm(now) + 1e-6)
-        return bool(correlation < _SAME_VIEW)
+    def _see(self, image: np.ndarray) -> None:
+        self.thumbnail = channels_of(cv2.resize(image, PICTURE_SIZE, interpolation=cv2.INTER_NEAREST), self.channels)
+        self.picture = grey_of(self.thumbnail)
+        self.small = cv2.resize(self.picture, _SHIFT_SIZE, interpolation=cv2.INTER_AREA).astype(np.float32)
 
-    def shares_colors(self, thumbnail: np.ndarray) -> bool:
-        """Whether the latest frame has much the colours of an earlier `thumbnail`, wherever they lie now."""
-        shared = np.minimum(self._histogram(thumbnail), self._histogram(self.now)).sum()
-        return bool(shared > _SAME_COLORS)
-
-    def _histogram(self, thumbnail: np.ndarray) -> np.ndarray:
-        first_stream = np.ascontiguousarray(thumbnail[..., self.channels][..., :3])
-        counts = cv2.calcHist([first_stream], [0, 1, 2], None, [_BINS] * 3, [0, 256] * 3)
+    @staticmethod
+    def _colors(thumbnail: np.ndarray) -> np.ndarray:
+        counts = cv2.calcHist([thumbnail], [0, 1, 2], None, [_BINS] * 3, [0, 256] * 3)
         return counts / counts.sum()
 
-    def _coarse(self, thumbnail: np.ndarray) -> np.ndarray:
-        return self._grey(cv2.resize(thumbnail, _COARSE_SIZE, interpolation=cv2.INTER_AREA))
 
-    def _grey(self, image: np.ndarray) -> np.ndarray:
-        """The mean of the target's channels, less its own mean. A matrix product sums them far faster than `mean`."""
-        is_used = np.zeros(image.shape[2], np.float32)
-        is_used[self.channels] = 1
-        sums = image.reshape(-1, len(is_used)).astype(np.float32) @ is_used
-        grey = sums.reshape(image.shape[:2]) / is_used.sum()
-        return grey - grey.mean()
+def _shift_between(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The shift by phase correlation, or zero unless it suits most pixels. One bright object can move the peak."""
+    before, after = (picture - cv2.mean(picture)[0] for picture in (before, after))
+    (x, y), response = cv2.phaseCorrelate(before.copy(), after.copy(), _WINDOW)  # it writes into its arguments
+    if response < _LEAST_RESPONSE:
+        return np.zeros(2)
+    moved = cv2.warpAffine(before, np.array([[1, 0, x], [0, 1, y]]), _SHIFT_SIZE, borderMode=cv2.BORDER_REPLICATE)
+    gain = cv2.absdiff(before, after) - cv2.absdiff(moved, after)
+    suits_most = np.count_nonzero(gain > 0) > np.count_nonzero(gain < 0)
+    return np.array([x, y]) if suits_most else np.zeros(2)

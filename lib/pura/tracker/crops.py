@@ -44,10 +44,11 @@ class Region:
 
     def cut_smoothly(self, image: np.ndarray, size: int) -> np.ndarray:
         """The region with less aliasing, and the mean colour outside the image: black would set its contrast."""
-        corner = np.array([self.left, self.top])
-        edges = np.clip([corner, corner + self.side], 0, image.shape[1::-1])
-        (left, top), (right, bottom) = edges
-        (x, y), (stop_x, stop_y) = ((edges - corner) * size / self.side).round().astype(int).tolist()
+        height, width = image.shape[:2]
+        left, right = (min(max(edge, 0), width) for edge in (self.left, self.left + self.side))
+        top, bottom = (min(max(edge, 0), height) for edge in (self.top, self.top + self.side))
+        x, stop_x = (round((edge - self.left) * size / self.side) for edge in (left, right))
+        y, stop_y = (round((edge - self.top) * size / self.side) for edge in (top, bottom))
         crop = np.zeros((size, size, image.shape[2]), image.dtype)
         if x < stop_x and y < stop_y:
             inside = image[top:bottom, left:right]
@@ -56,7 +57,8 @@ class Region:
             inside = cv2.resize(inside, (stop_x - x, stop_y - y))
             if inside.shape == crop.shape:
                 return inside
-            crop[:] = np.tile(inside[::4, ::4].mean((0, 1)).astype(image.dtype), (size, 1))
+            samples = inside[::4, ::4].reshape(-1, image.shape[2])
+            crop[:] = np.tile((np.ones(len(samples)) @ samples / len(samples)).astype(image.dtype), (size, 1))
             crop[y:stop_y, x:stop_x] = inside
         return crop
 
@@ -67,7 +69,8 @@ class Region:
 
 def center_of(box: np.ndarray) -> np.ndarray:
     """The centre of an x, y, w, h box."""
-    return box[:2] + box[2:] / 2
+    x, y, w, h = box.tolist()
+    return np.array([x + w / 2, y + h / 2])
 
 
 def extent_of(box: np.ndarray) -> float:
@@ -89,3 +92,30 @@ def overlap_of(first: np.ndarray, second: np.ndarray) -> float:
 def box_at(center: np.ndarray, size: np.ndarray) -> np.ndarray:
     """The x, y, w, h box with this centre and size."""
     return np.concatenate([center - size / 2, size])
+
+
+def grey_of(image: np.ndarray) -> np.ndarray:
+    """The mean of an H × W × 3 or H × W × 6 image's channels, in uint8."""
+    if image.shape[2] == 3:
+        return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    streams = cv2.cvtColor(image.reshape(len(image), -1, 3), cv2.COLOR_RGB2GRAY)
+    return cv2.resize(streams, (image.shape[1], len(image)), interpolation=cv2.INTER_AREA)
+
+
+def painted_over(image: np.ndarray, box: np.ndarray, kept: np.ndarray | None = None) -> np.ndarray:
+    """A copy of an image in which a box is filled with the colour around it, except within the box `kept`."""
+    surroundings = image[_pixels_of(box_at(center_of(box), 2 * box[2:]))]
+    painted = image.copy()
+    if surroundings.size:
+        samples = cv2.resize(surroundings, (8, 8), interpolation=cv2.INTER_NEAREST).reshape(64, -1)
+        painted[_pixels_of(box)] = np.sort(samples, 0)[32]
+    if kept is not None:
+        painted[_pixels_of(kept)] = image[_pixels_of(kept)]
+    return painted
+
+
+def _pixels_of(box: np.ndarray) -> tuple[slice, slice]:
+    x, y, w, h = box.tolist()
+    return slice(max(math.floor(y), 0), max(math.ceil(y + h), 0)), slice(
+        max(math.floor(x), 0), max(math.ceil(x + w), 0)
+    )

@@ -59,7 +59,7 @@ class Inspector:
     """Runs one of our trackers, and keeps what its network computed. The boxes do not change.
 
     Attributes:
-        maps: The `FrameMaps` of the frame last tracked.
+        maps: The `FrameMaps` of the frame last searched.
         statistics: For each adapted layer, by its name, the `Statistics` of each frame since `initialize`.
     """
 
@@ -85,6 +85,8 @@ class Inspector:
         """Tracks a frame, as the tracker's own `track` does, and fills in `maps` and `statistics`."""
         with self._first_calls() as calls:
             result = self.tracker.track(image, info)
+        if not calls:  # the flow alone has carried the box
+            return result
         with torch.inference_mode():
             self.maps = self._maps(calls)
             for name, layer in self._adapted_layers().items():

@@ -17,7 +17,7 @@ from pura.tracker.targets import OwnTargets
 if TYPE_CHECKING:
     from pura.tracker.torch_engine import TorchEngine
 
-_CAUTIOUS_LOOP_REVISION = 3
+_CAUTIOUS_LOOP_REVISION = 4
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
 """Several targets in one video, which inform each other."""
 
+import copy
 from itertools import permutations
-
-import numpy as np
 
 from pura.tracker.crops import overlap_of
 from pura.tracker.target import AnyTarget
@@ -17,11 +16,10 @@ class Scene:
         self._different: set[tuple[AnyTarget, AnyTarget]] = set()
 
     def keep_apart(self, targets: list[AnyTarget]) -> None:
-        """Tells each target where the other objects will be in the next frame."""
-        expected = {target: box for target in targets if (box := target.expected_box) is not None}
-        for first, second in permutations(expected, 2):
-            if overlap_of(expected[first], expected[second]) <= _APART:
+        """Tells each target of the other objects' motion, before the next frame."""
+        motions = {target: copy.copy(motion) for target in targets if (motion := target.motion) is not None}
+        for first, second in permutations(motions, 2):
+            if overlap_of(motions[first].box, motions[second].box) <= _APART:
                 self._different.add((first, second))
         for target in targets:
-            others: list[np.ndarray] = [box for other, box in expected.items() if (target, other) in self._different]
-            target.avoid(others)
+            target.avoid([motion for other, motion in motions.items() if (target, other) in self._different])

@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 from pura.config import Model, Test
 from pura.data.images import channels_of
 from pura.tracker.adaptation import adaptation_of
-from pura.tracker.crops import Region, box_at, center_of
+from pura.tracker.crops import Region, box_at, center_of, painted_over
 from pura.tracker.engine import Report, Search, SetOnline, Start, TemplateCrop
-from pura.tracker.identity_policy import IdentityPolicy
 from pura.tracker.inputs import check_frame, checked_first_box
+from pura.tracker.long_term import LongTermPolicy
+from pura.tracker.motion import Motion
 from pura.tracker.scheduler import Request, Slot, Steps, Work
-from pura.tracker.search_policy import CautiousPolicy, Decision, SearchPolicy
+from pura.tracker.search_policy import Decision, SearchPolicy
 from pura.tracker.smoothing import CornerSmoother
 
 _CHANNELS = {"visible": slice(0, 3), "thermal": slice(3, 6)}
@@ -55,11 +56,11 @@ class AnyTarget(Protocol):
         """Finds the target in the next frame."""
 
     @property
-    def expected_box(self) -> np.ndarray | None:
-        """Where it will be in the next frame, if it can tell."""
+    def motion(self) -> Motion | None:
+        """Where it is and where it is heading, if it can tell."""
 
-    def avoid(self, boxes: Sequence[np.ndarray]) -> None:
-        """Other objects are expected here in the next frame."""
+    def avoid(self, others: Sequence[Motion]) -> None:
+        """Is told of the other objects in its scene, before the next frame."""
 
     def expect(self, box: ArrayLike | None) -> None:
         """The camera has jumped. The target is about here in the next frame; without a box, anywhere at any size."""
@@ -92,11 +93,11 @@ class Target:
         return max(adapted, self.preprocessor.updates)
 
     @property
-    def expected_box(self) -> np.ndarray | None:
-        return self.policy.expected_box
+    def motion(self) -> Motion | None:
+        return self.policy.motion
 
-    def avoid(self, boxes: Sequence[np.ndarray]) -> None:
-        self.policy.avoid(boxes)
+    def avoid(self, others: Sequence[Motion]) -> None:
+        self.policy.avoid(others)
 
     def start(self, frame: np.ndarray, box: ArrayLike, resets: bool = True) -> Steps[Result]:
         self._begin_frame()
@@ -129,12 +130,12 @@ class Target:
         chosen = decision.chosen
         self.box = self.smoother(self._clipped(decision.box), chosen.confidence)
         self.preprocessor.follow(self.box)
-        if chosen.estimate.forward_pass is not None:
+        if decision.was_searched and chosen.estimate.forward_pass is not None:
             box = _within(chosen.region, self.box)
             report = Report(self.slot.index, self.frame_number, box, chosen.confidence, chosen.estimate.forward_pass)
             yield from self._ask(report)
         template_scores = np.zeros(len(self.modalities))
-        if not decision.lost:
+        if decision.was_searched and not decision.lost:
             template_scores[list(streams)] = chosen.estimate.scores
         yield from self._update_templates(image, template_scores)
         lacks_a_stream = len(self.modalities) == 1 or self.repeated
@@ -157,7 +158,8 @@ class Target:
         self.channels = _channels_of(self.modalities)
         self.templates_taken_at = self.frame_number
         self.next_templates = [NextTemplate() for _ in self.modalities]
-        self.policy = _policy_for(self.test)(self.test, self.model, image, self.box, self.channels)
+        policy = LongTermPolicy if self.test.cautious else SearchPolicy
+        self.policy = policy(self.test, self.model, image, self.box, self.channels)
         region = Region.around(self.box, self.model.search_factor)
         search = self._crop(image, region, self.model.search_size, self.channels)
         box = _within(region, self.box)
@@ -175,21 +177,24 @@ class Target:
         """Runs the searches that the policy asks for. Returns None if the network's answer is not finite."""
         channels = _channels_of(tuple(self.modalities[stream] for stream in streams))
         deciding = self.policy.decide(image, self.box)
-        area = next(deciding)
-        is_first = True
+        answer: Any = None
         while True:
+            try:
+                area = deciding.send(answer)
+            except StopIteration as stop:
+                return stop.value
+            is_first = answer is None
             searched = image if area.image is None else area.image
             crop = self._crop(searched, area.region, self.model.search_size, channels)
+            if area.hidden is not None and area.kept is not None:
+                hidden, kept = (area.region.relative(box) * len(crop) for box in (area.hidden, area.kept))
+                crop = painted_over(crop, hidden, kept)
             request = yield from self._ask(Search(self.slot.index, crop, streams, area.window, adapts=is_first))
             if request.estimate is None or not request.estimate.is_finite:
                 return None
             if is_first:
                 self.signals = request.estimate.signals
-                is_first = False
-            try:
-                area = deciding.send(request.estimate)
-            except StopIteration as stop:
-                return stop.value
+            answer = request.estimate
 
     def _update_templates(self, image: np.ndarray, scores: np.ndarray) -> Steps[None]:
         is_due = (self.frame_number - self.templates_taken_at) % self.test.update_interval == 0
@@ -241,12 +246,6 @@ class Target:
         start = box[:2].clip(0, frame - least)
         stop = (box[:2] + box[2:]).clip(least, frame)
         return np.concatenate([start, np.maximum(stop - start, least)])
-
-
-def _policy_for(test: Test) -> type[SearchPolicy]:
-    if not test.cautious:
-        return SearchPolicy
-    return IdentityPolicy if test.identity else CautiousPolicy
 
 
 def _widening_for(box: np.ndarray) -> np.ndarray:

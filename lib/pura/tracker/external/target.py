@@ -71,10 +71,10 @@ class ExternalTarget:
         raise errors[0]
 
     @property
-    def expected_box(self) -> np.ndarray | None:
+    def motion(self) -> None:
         return None
 
-    def avoid(self, boxes: Sequence[np.ndarray]) -> None:
+    def avoid(self, others: Sequence[object]) -> None:
         """An external tracker cannot be told of other targets."""
 
     def step(self, frame: np.ndarray) -> Steps[Result]:

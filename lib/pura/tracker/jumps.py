@@ -5,6 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+PICTURE_SIZE = 160, 120  # of the grey pictures that are compared
+_COARSE = 16, 12
 _ZOOMS = 1.14 ** np.arange(2, 17)  # 1.3 to 8
 _FINE = 1.14 ** np.array([-0.66, -0.33, 0.33, 0.66])
 _PEAK, _FAR = 0.15, 0.35  # how much better a zoom must fit than those that are so far away, as a logarithm
@@ -28,8 +30,17 @@ def jump_between(before: np.ndarray, after: np.ndarray) -> Jump | None:
     out_score, out_mapping = _best_zoom(after, before)
     if max(score, out_score) > max(_ZOOMED, panned + _CLEARLY_BETTER):
         return Jump("zoom", mapping if score > out_score else np.linalg.inv(out_mapping))
-    coarse = correlation(*(cv2.resize(image, (16, 12), interpolation=cv2.INTER_AREA) for image in (before, after)))
-    return Jump("cut" if panned < _UNRELATED and coarse < _UNRELATED else None)
+    return Jump("cut" if panned < _UNRELATED and are_unrelated(before, after) else None)
+
+
+def are_unrelated(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether two grey pictures differ even in their broad layout, whatever their light."""
+    return coarse_correlation(before, after) < _UNRELATED
+
+
+def coarse_correlation(before: np.ndarray, after: np.ndarray) -> float:
+    """The correlation of two grey pictures' broad layouts, from −1 to 1."""
+    return correlation(*(cv2.resize(picture, _COARSE, interpolation=cv2.INTER_AREA) for picture in (before, after)))
 
 
 def correlation(first: np.ndarray, second: np.ndarray) -> float:
