@@ -17,8 +17,11 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         raise PuraError(f"unknown device {name!r}; use cpu, cuda or cuda:N") from None
     if device.type == "cuda" and (device.index or 0) >= usable_gpus():
         raise PuraError(f"no device {device} here; use cpu")
-    if device.type == "cuda":
-        use_full_precision()
+    if device.type not in ("cpu", "cuda"):
+        try:
+            torch.empty(1, device=device)
+        except (RuntimeError, AssertionError, ImportError):  # each backend reports its absence in its own way
+            raise PuraError(f"no device {device} here; use cpu") from None
     return device
 
 
@@ -43,13 +46,6 @@ def usable_gpus() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
-def use_full_precision() -> None:
-    """Recent GPUs otherwise round a float32 convolution's inputs to TF32, so results would depend on the card."""
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-    for switch in _precision_switches():
-        switch.fp32_precision = "ieee"
-
-
 def uses_tf32() -> bool:
     """Whether a GPU would now round float32 products to TF32."""
     if switches := _precision_switches():
@@ -65,11 +61,13 @@ def _precision_switches() -> list[Any]:
 
 def provenance(device: str | torch.device, precision: str) -> dict[str, Any]:
     """The versions, device and precision that a result is made with."""
-    on_gpu = torch.device(device).type == "cuda"
+    kind = torch.device(device).type
+    on_gpu = kind == "cuda"
+    name = f"cpu ({torch.backends.cpu.get_cpu_capability()})" if kind == "cpu" else kind
     return {
         "pura": importlib.metadata.version("pura-rgbt"),
         "torch": str(torch.__version__),
-        "device": torch.cuda.get_device_name(device) if on_gpu else f"cpu ({torch.backends.cpu.get_cpu_capability()})",
+        "device": torch.cuda.get_device_name(device) if on_gpu else name,
         "precision": precision,
         "tf32": on_gpu and uses_tf32(),
     }

@@ -4,15 +4,19 @@ import copy
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pura.files import bundled
 from pura.records import Record
+
+if TYPE_CHECKING:
+    from pura.data.sequence import Sequence
 
 _SMALL_WEIGHTS = "pretrained/small.safetensors"
 _FIRST_SMALL_WEIGHTS = "pretrained/v1/small.safetensors"
 _FIRST_SMALL_CONFIG = "experiments/pura/v1/small.yaml"
 _FIRST_SMALL_ENCODER = "matching"
+_CHECKPOINT_SUFFIXES = (".safetensors", ".pth", ".tar", ".pt", ".ckpt", ".bin")
 _CODE_KEYS = {
     "tracker_code": "tracker",
     "argument_code": "tracker config",
@@ -62,11 +66,30 @@ def run_record(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | Record(settings, weights, code=code, revisions=revisions).as_json()
 
 
+def has_same_frames(sequence: "Sequence", details: dict[str, Any]) -> bool:
+    """Whether details without a `checksum` are of a sequence's frames. The first release noted nothing of them."""
+    from pura.data.fingerprint import crc_of
+
+    if "data" not in details:
+        return True
+    coarse, _, crc = details["data"].partition("-")
+    files = [file for of_stream in sequence.files() for file in of_stream]
+    return coarse == sequence.coarse_fingerprint() and (not crc or int(crc, 16) == crc_of(files))
+
+
 def training_progress(stored: dict[str, Any]) -> dict[str, Any]:
-    """A `.resume` file. Format 1 kept digests among its settings, and the first release none of the data."""
-    if stored["format"] > 1:
+    """A `.resume` file.
+
+    Format 1 kept digests among its settings, and the first release none of the data. Up to format 2, a file of
+    starting weights was named by its path.
+    """
+    if stored["format"] > 2:
         return stored
-    settings = dict(stored["settings"])
+    settings = copy.deepcopy(stored["settings"])
+    if (settings["train"].get("init") or "").lower().endswith(_CHECKPOINT_SUFFIXES):
+        del settings["train"]["init"]
+    if stored["format"] == 2:
+        return stored | {"settings": settings}
     data = {key: settings.pop(key) for key in ("items", "fingerprint") if key in settings}
     weights = {"stage 1 checkpoint": settings.pop("stage1_weights")} if "stage1_weights" in settings else {}
     return stored | Record(settings, weights, data=data).as_json()
@@ -83,8 +106,12 @@ def adapter_state(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def onnx_settings(stored: dict[str, Any]) -> dict[str, Any]:
-    """An ONNX folder's `tracker.json`. Format 2 added graphs for one stream, and 3 and 4 named the preprocessor."""
-    settings: dict[str, Any] = {"streams": [2], "first_search": False, "int8": False} | copy.deepcopy(stored)
+    """An ONNX folder's `tracker.json`. Format 2 added graphs for one stream, and 3 and 4 named the preprocessor.
+
+    Format 5 names the experiment and the training sequences.
+    """
+    settings: dict[str, Any] = {"streams": [2], "first_search": False, "int8": False, "config": None, "trained_on": {}}
+    settings |= copy.deepcopy(stored)
     if stored["format"] < 4:
         stage = settings.pop("input_stage", None)
         settings["preprocessor"] = "auto" if stage == "gentle" else stage

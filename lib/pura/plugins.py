@@ -1,5 +1,6 @@
 """Users' code: importing it by its file or its module's name, and noticing when it has changed."""
 
+import ast
 import hashlib
 import importlib
 import importlib.util
@@ -9,6 +10,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterable
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 
@@ -42,25 +44,75 @@ def import_users_module(name: str, fix: str) -> ModuleType:
         raise PuraError(f"{name}: {one_line(error)}; {fix if is_absent else '--debug shows where'}") from error
 
 
+def users_code(**classes: type) -> dict[str, str]:
+    """For a record: the digest of each class's code, under its keyword. Our own classes are left out."""
+    modules = {name: kind.__module__ for name, kind in classes.items() if not _is_ours(kind.__module__)}
+    return {name: code_digest(sys.modules[module]) for name, module in modules.items()}
+
+
 def code_digest(module: ModuleType) -> str:
     """A digest of a module's file, and of the files that it imports from, except installed packages."""
     files = {}
-    waiting = [module]
+    own_file = getattr(module, "__file__", None)
+    waiting = [(module.__name__, own_file)]
     while waiting:
-        current = waiting.pop()
-        file = getattr(current, "__file__", None) or ""
-        is_installed = file.startswith(_INSTALLED) or current.__name__.partition(".")[0] in ("pura", "pura_train")
-        if file in files or not Path(file).is_file() or is_installed and current is not module:
+        name, file = waiting.pop()
+        if not file or file in files or not Path(file).is_file():
             continue
-        files[file] = hashlib.sha256(Path(file).read_bytes()).digest()
-        for value in list(vars(current).values()):
-            source = (
-                inspect.getmodule(value) if isinstance(value, ModuleType | type) or inspect.isfunction(value) else None
-            )
-            # A package gains its submodules as attributes whenever anything imports them.
-            if source and not (source is value and source.__name__.startswith(f"{current.__name__}.")):
-                waiting.append(source)
+        if file != own_file and (file.startswith(_INSTALLED) or _is_ours(name)):
+            continue
+        source = Path(file).read_bytes()
+        files[file] = hashlib.sha256(source).digest()
+        imported = _modules_held_by(name) + (_imports_in(source, name, file) if file.endswith(".py") else [])
+        waiting += [(other, _file_of(other)) for other in imported]
     return hashlib.sha256(b"".join(sorted(files.values()))).hexdigest()[:16]
+
+
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] in ("pura", "pura_train")
+
+
+def _modules_held_by(name: str) -> list[str]:
+    """The modules that a loaded module's classes and functions come from, however it got them."""
+    names = []
+    for value in list(vars(sys.modules[name]).values()) if name in sys.modules else []:
+        is_code = isinstance(value, ModuleType | type) or inspect.isfunction(value)
+        source = inspect.getmodule(value) if is_code else None
+        # A package gains its submodules as attributes whenever anything imports them.
+        if source and not (source is value and source.__name__.startswith(f"{name}.")):
+            names.append(source.__name__)
+    return names
+
+
+def _imports_in(source: bytes, name: str, file: str) -> list[str]:
+    """The modules that a file's import statements may name. A constant does not know where it came from."""
+    try:
+        statements = ast.walk(ast.parse(source))
+    except (SyntaxError, ValueError):  # in a file that is named, but never imported
+        return []
+    package = name.split(".") if Path(file).stem == "__init__" else name.split(".")[:-1]
+    names = []
+    for statement in statements:
+        if isinstance(statement, ast.Import):
+            names += [alias.name for alias in statement.names]
+        elif isinstance(statement, ast.ImportFrom):
+            above = package[: len(package) - statement.level + 1] if statement.level else []
+            base = ".".join([*above, *filter(None, [statement.module])])
+            names += [base, *(f"{base}.{alias.name}" for alias in statement.names)]
+    return names
+
+
+def _file_of(name: str) -> str | None:
+    """A module's file, found without importing it."""
+    if name in sys.modules:
+        return getattr(sys.modules[name], "__file__", None)
+    folders, spec = sys.path, None
+    for part in name.split("."):
+        spec = PathFinder.find_spec(part, folders) if part else None
+        if spec is None:
+            return None
+        folders = list(spec.submodule_search_locations or [])
+    return spec.origin if spec else None
 
 
 def _is_file_name(name: str) -> bool:

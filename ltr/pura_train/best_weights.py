@@ -11,6 +11,7 @@ from pura.config import Config
 from pura.data.layouts import has_target
 from pura.data.sequence import Sequence
 from pura.datasets.rules import SR, Rule
+from pura.errors import PuraError
 from pura.methods.syntax import parse_method
 from pura.models.network import Network
 from pura.progress import progress
@@ -42,13 +43,24 @@ class BestWeights:
         test = self.config.test
         prepared = prepare(copy.deepcopy(self.network), test, method, self.device, seed=0)
         targets = OwnTargets(lambda: TorchEngine(prepared, _BATCH), self.config.model, test)
-        scores = schedule((_success(targets, sequence) for sequence in self.sequences), targets.batch)
-        success = float(np.mean(list(progress(scores, "tracking", len(self.sequences), leave=False))))
+        results = schedule((self._success(targets, sequence) for sequence in [*self.sequences]), targets.batch)
+        shown = progress(results, "tracking", len(self.sequences), leave=False)
+        scores = [score for score in shown if score is not None]
+        success = float(np.mean(scores)) if scores else 0
         margin = _MARGIN if self.kept.get("epoch") == 0 else 0
-        if not self.kept or success > self.kept["success"] + margin:
+        if not self.kept or not scores or success > self.kept["success"] + margin:
             weights = {name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()}
             self.kept = {"epoch": epoch, "success": success, "weights": weights}
         return success
+
+    def _success(self, targets: OwnTargets, sequence: Sequence) -> Steps[float | None]:
+        """A sequence's success rate. One that cannot be read is left out from now on."""
+        try:
+            return (yield from _tracked_success(targets, sequence))
+        except PuraError as error:
+            log.warning("left out of validation: %s", error)
+            self.sequences = [other for other in self.sequences if other is not sequence]
+            return None
 
     def restore(self) -> None:
         self.network.load_state_dict(self.kept["weights"])
@@ -64,7 +76,7 @@ class BestWeights:
         self.kept = state
 
 
-def _success(targets: OwnTargets, sequence: Sequence) -> Steps[float]:
+def _tracked_success(targets: OwnTargets, sequence: Sequence) -> Steps[float]:
     labels = sequence.labels.before(len(sequence))
     rows = []
     with targets.taken() as target:

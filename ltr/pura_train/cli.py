@@ -37,9 +37,24 @@ log = logging.getLogger(__name__)
 def main(argv: list[str] | None = None) -> int:
     """Runs `pura-train`, and returns its exit code."""
     argv = without_debug_level(sys.argv[1:] if argv is None else argv)
-    return run_command(
+    exit_code = run_command(
         lambda: _parse_and_train(argv), quiet=os.environ.get("RANK", "0") != "0", debug="--debug" in argv
     )
+    if exit_code:
+        _leave_other_processes(exit_code)
+    return exit_code
+
+
+def _leave_other_processes(exit_code: int) -> None:
+    """Ends at once if this process still trains with others, since an orderly exit would wait for them.
+
+    torchrun then ends the rest.
+    """
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(exit_code)
 
 
 def _parse_and_train(argv: list[str]) -> int | None:
@@ -73,6 +88,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mode", choices=["single", "multiple", "multi_node"], default="single")
     parser.add_argument("--nproc_per_node", type=at_least(1), help="with --mode multiple (default: one a GPU)")
     parser.add_argument("--use_lmdb", type=int, choices=[0, 1], default=0, help="read what `pura pack` wrote")
+    parser.add_argument("--overwrite", action="store_true", help="train again, in place of an earlier run of this name")
     parser.add_argument(
         "--preview",
         type=Path,
@@ -136,7 +152,11 @@ def _train_variant(
     filed_model = load_config(experiment).model
     stages = (arguments.stage,) if arguments.stage else (1, 2)
     with one_writer(TrainedWeights(name, save_dir).folder), join_world() as world:
-        run(Settings(config, name, data, save_dir, world, stages, arguments.dataset_name, filed_model))
+        run(
+            Settings(
+                config, name, data, save_dir, world, stages, arguments.dataset_name, filed_model, arguments.overwrite
+            )
+        )
     return None
 
 

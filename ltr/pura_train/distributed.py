@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed
 
-from pura.devices import use_full_precision
 from pura.errors import PuraError
 
 _PATIENCE = datetime.timedelta(days=7)  # the others wait while the first process tracks its validation sequences
@@ -47,12 +46,10 @@ def join_world() -> Iterator[World]:
         if local_rank >= torch.cuda.device_count():
             raise PuraError(f"more processes than the {torch.cuda.device_count()} GPUs here; lower --nproc_per_node")
         torch.cuda.set_device(device)
-        use_full_precision()
     if size == 1:
         yield World(0, 1, device)
         return
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
-    try:
-        yield World(distributed.get_rank(), size, device)
-    finally:
-        distributed.destroy_process_group()
+    yield World(distributed.get_rank(), size, device)
+    # Not after an error: this waits for the other processes, which wait for the one that failed.
+    distributed.destroy_process_group()

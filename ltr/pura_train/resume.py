@@ -13,7 +13,7 @@ from pura.files import write_bytes
 from pura.models.torch_files import Unreadable, read_torch_file
 from pura.records import Record
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Stateful(Protocol):
@@ -56,7 +56,8 @@ def restore_progress(path: Path, record: Record, parts: dict[str, Stateful], sta
             )
         earlier, record = _without_epochs(earlier), _without_epochs(record)
     if difference := record.difference_from(earlier):
-        raise PuraError(f"{path}: begun with other settings ({difference}); restore them, or use another --save_dir")
+        fix = "restore them, use another --save_dir, or add --overwrite"
+        raise PuraError(f"{path}: begun with other settings ({difference}); {fix}")
     for name, part in parts.items():
         part.load_state_dict(saved["states"][name])
     return saved["step"]

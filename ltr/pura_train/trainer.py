@@ -80,6 +80,7 @@ class Trainer:
             log.info("%s: %d of %d steps are already done", self.name, done, total)
         schedule = self._schedule(done)
         with contextlib.ExitStack() as stack:
+            stack.enter_context(self._explaining_full_memory())
             model = stack.enter_context(self._training_model())
             board = None
             if self.world.is_writer:
@@ -111,6 +112,16 @@ class Trainer:
         if self.best:
             self.best.restore()
         return done < total
+
+    @contextlib.contextmanager
+    def _explaining_full_memory(self) -> Iterator[None]:
+        try:
+            yield
+        except torch.cuda.OutOfMemoryError:
+            size = min(self.stage.micro_batch, self.batching.per_rank)
+            key = f"train.{self.name.replace(' ', '')}.micro_batch"
+            fix = f"add --set {key}={max(size // 2, 1)}, which keeps the batch size"
+            raise PuraError(f"{self.name}: the GPU has no room for {size} samples at once; {fix}") from None
 
     def _end_epoch(self, step: int, batch: Sample, outcome: Outcome, board: Board | None) -> None:
         if board:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ from pura.classification.report import errors
 from pura.classification.runner import Experiment
 from pura.classification.streams import Stream
 from pura.cli.main import main
+from pura.errors import PuraError
 
 LABELS = np.arange(10_000) % 10
 COUNTS = [1000, 599, 359, 215, 129, 77, 46, 27, 16, 10]
@@ -205,3 +207,40 @@ def test_a_list_chooses_a_subset_and_every_class_keeps_its_number(tmp_path):
     assert open_images(tmp_path / "c", None, 8, subset=tmp_path / "ids.txt").labels.tolist() == [0, 2, 2]
     labels = np.repeat([0, 1, 2], [4, 9, 2])
     assert np.bincount(Stream(labels, imbalance=1, capped=True).labels).tolist() == [4, 4, 2]
+
+
+def class_folders(root, names):
+    for name in names:
+        Path(root, name).mkdir(parents=True)
+        cv2.imwrite(f"{root}/{name}/a.png", np.zeros((8, 8, 3), np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("names", "classes", "labels"),
+    [("1 3 5 8 9", 10, [1, 3, 5, 8, 9]), ("1 2 3", 3, [0, 1, 2]), ("n01443537 n01498041", 1000, [1, 6])],
+)
+def test_folders_of_some_classes_keep_their_numbers(names, classes, labels):
+    class_folders("data", names.split())
+    assert open_images(Path("data"), None, 8, classes=classes).labels.tolist() == labels
+
+
+def test_named_folders_of_some_classes_are_refused(classify):
+    class_folders("data", ["cat", "dog"])
+    classify("--data", "data", fails="2 class folders for a model with 10 classes")
+
+
+def test_imagenet_c_is_read_in_its_group_folders_at_its_only_severity():
+    class_folders("data/weather/fog/3", ["0", "1"])
+    assert list(open_images(Path("data"), None, 8).domains) == ["fog"]
+    with pytest.raises(PuraError, match="no severity 1"):
+        open_images(Path("data"), None, 8, severity=1)
+
+
+def test_a_severity_is_refused_where_the_data_has_one_level():
+    class_folders("folders/fog", ["0", "1"])
+    Path("arrays").mkdir()
+    np.save("arrays/labels.npy", np.arange(10))
+    np.save("arrays/fog.npy", np.zeros((10, 8, 8, 3), np.uint8))
+    for folder in ("folders", "arrays"):
+        with pytest.raises(PuraError, match="one level"):
+            open_images(Path(folder), None, 8, severity=1)

@@ -199,12 +199,14 @@ def test_training_leaves_out_validation_test_and_renamed_test_sequences(generate
     assert [one.name for one in sequences_in(gather(Path("data"), Config().data)[0])] == ["train_subset_a"]
 
 
-@pytest.mark.parametrize(("count", "first"), [(25, 4), (21, 0)])
-def test_vtuavs_late_labels_are_known_by_name_where_the_images_reach(count, first):
+@pytest.mark.parametrize(
+    ("numbers", "frames"), [(range(25), [4, 14, 24]), (range(4, 25), [0, 10, 20]), (range(21), [4, 14])]
+)
+def test_vtuavs_late_start_is_a_files_number(numbers, frames):
     for stream in ("rgb", "ir"):
-        images(f"data/car_044/{stream}", range(count))
+        images(f"data/car_044/{stream}", numbers)
         write(f"data/car_044/{stream}.txt", np.ones((3, 4)))
-    assert BENCHMARKS["vtuav"].open(Path("data/car_044")).labels.frames.tolist() == [first, first + 10, first + 20]
+    assert BENCHMARKS["vtuav"].open(Path("data/car_044")).labels.frames.tolist() == frames
 
 
 def test_a_descriptions_names_stay_text_and_a_misspelt_stream_is_refused(pura_command, generated):

@@ -10,10 +10,13 @@ from helpers import ROOT, close, engine_of, python, require_backbone
 import pura
 from pura.cli.main import main
 from pura.data.synthetic import generate
+from pura.deploy.spec import ExportedTracker
 from pura.experiments.test_sets import open_benchmark
+from pura.parameter.pura import parameters
 from pura.scoring.metrics import overlap
 from pura.tracker.crops import Region
 from pura.tracker.engine import Search, Start, TemplateCrop
+from pura.tracker.own import OwnTracker
 
 
 @pytest.fixture(scope="module")
@@ -117,3 +120,25 @@ def test_an_export_follows_a_real_target_as_torch_does(real_data, pura_command, 
         assert overlap(tracks[-1], labels[1:]).min() > 0.6
     assert overlap(*tracks).min() > (0.85 if flags else 0.98)
     assert (b"QuantizeLinear" in Path("out/step.onnx").read_bytes()) == bool(flags)
+
+
+@pytest.mark.slow
+def test_an_export_runs_as_its_experiment_does(tiny, dataset, pura_command, monkeypatch):
+    export = "onnx", "--config", tiny, "--set", "test.first_box=init", "--output_dir", "out"
+    pura_command(*export)
+    pura_command(*export, fails="add --overwrite")
+    (dataset / "corner" / "init.txt").write_text("100,100,50,50\n" * 6)
+    test = "--onnx", "out", "--dataset_name", "rgbt234", "--data_dir", dataset, "--sequence", "corner"
+    pura_command("test", "pura", "base", *test, fails="an export of tiny, not of base")
+    pura_command("test", "pura", tiny, *test, "--results_dir", "onnx")
+    pura_command("test", "pura", tiny, *test[2:], "--results_dir", "torch", "--set", "test.first_box=init")
+    close(np.loadtxt("onnx/corner.txt"), np.loadtxt("torch/corner.txt"), 0.1)
+    assert ExportedTracker(Path("out")).device_used("cuda:0") == "cpu"
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    session, _ = engine_of(pura.load_onnx_tracker("out")).sessions[2]
+    assert session.get_session_options().intra_op_num_threads == 1
+
+
+@pytest.mark.slow
+def test_an_export_knows_its_training_sequences(exported):
+    assert ExportedTracker(exported).trained_on() == OwnTracker(parameters("small")).trained_on() != {}

@@ -14,6 +14,7 @@ from helpers import results_of
 import pura.devices
 from pura.cli.main import main
 from pura.data.synthetic import write_sequence
+from pura.plugins import code_digest, import_users_module
 from pura.tracker.own import OwnTracker
 
 DATA = "--dataset_name", "rgbt234", "--data_dir", "data"
@@ -121,9 +122,46 @@ def test_a_large_comparison_builds_each_tracker_once_and_only_what_was_asked_for
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch has this switch since 2.9")
-def test_the_newer_tf32_switch_is_turned_off_and_recorded(monkeypatch):
+def test_choosing_a_gpu_leaves_tf32_as_the_user_set_it(monkeypatch):
     monkeypatch.setattr(torch.backends, "fp32_precision", "tf32")
-    torch.backends.cudnn.conv.fp32_precision = "tf32"
+    monkeypatch.setattr(pura.devices, "usable_gpus", lambda: 1)
+    pura.devices.choose_device("cuda")
     assert pura.devices.uses_tf32()
-    pura.devices.use_full_precision()
-    assert not pura.devices.uses_tf32()
+
+
+def test_a_device_that_is_missing_gets_one_line_and_any_other_its_own_name():
+    if not torch.backends.mps.is_available():
+        with pytest.raises(pura.PuraError, match="no device mps here"):
+            pura.load_tracker("tiny", device="mps")
+    assert pura.devices.provenance("mps", "float32")["device"] == "mps"
+
+
+def test_each_frame_is_read_once_and_none_on_a_restart(data, tiny, pura_command, monkeypatch):
+    opened, usual = [], Path.open
+    monkeypatch.setattr(Path, "open", lambda path, *more, **named: opened.append(path) or usual(path, *more, **named))
+    command = "test", "pura", tiny, *DATA, "--results_dir", "out"
+    assert "weights: " in pura_command(*command).err
+    assert "2 of 2 sequences are already finished" in pura_command(*command).err
+    assert sorted(path.resolve() for path in opened if path.suffix == ".bmp") == sorted(Path.cwd().rglob("*.bmp"))
+    shutil.copytree("data", "copy")
+    assert "2 of 2 sequences are already finished" in pura_command(*command, "--data_dir", "copy").err
+
+
+@pytest.mark.parametrize("statement", ["from {} import STEP", "def late():\n    import {}"])
+def test_an_edited_constant_changes_the_codes_digest(statement):
+    name = f"helper_{len(statement)}"
+    Path(f"{name}.py").write_text("STEP = 1")
+    Path(f"uses_{name}.py").write_text(statement.format(name))
+    module = import_users_module(f"uses_{name}.py", "")
+    before = code_digest(module)
+    Path(f"{name}.py").write_text("STEP = 2")
+    assert code_digest(module) != before
+
+
+def test_numbered_folders_without_records_are_two_methods(data, tiny, pura_command):
+    for folder in ("vitb_ep_010", "vitb_ep_020"):
+        pura_command("test", "pura", tiny, *DATA, "--results_dir", folder)
+        Path(folder, "run.json").unlink()
+    pura_command("analyze", "vitb_ep_010", "vitb_ep_020", *DATA, "--json", "scores.json")
+    methods = [entry["method"] for entry in json.loads(Path("scores.json").read_text()).values()]
+    assert methods == ["vitb_ep_010", "vitb_ep_020"]

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from helpers import close, lossless_video
 
+from pura.data.frame_names import times_in
 from pura.data.images import read_image
-from pura.data.named_times import times_in
 from pura.data.synthetic import generate, write_sequence
-from pura.data.video import Video, video_writer
+from pura.data.video import Video, decoded, video_writer
 from pura.errors import PuraError
 from pura.footage.pairing import Footage
 from pura.footage.prompts import read_prompts
@@ -210,3 +210,41 @@ def test_a_row_that_could_shift_its_columns_is_refused(row):
     Path("boxes.csv").write_text(f"frame,x,y,w,h\n{row}")
     with pytest.raises(PuraError, match="line 2"):
         read_prompts(Path("boxes.csv"))
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.ts", "libx264", {"x264-params": "keyint=10:bframes=3:b-adapt=0:scenecut=0"}),
+        ("a.ts", "libx264", {"x264-params": "open-gop=1:keyint=10:bframes=3:b-adapt=0:scenecut=0"}),
+        ("a.avi", "libx264", {"x264-params": "keyint=10:bframes=2:b-adapt=0:scenecut=0"}),
+        ("a.avi", "mpeg4", {"g": "10", "bf": "2", "qmax": "2"}),
+        ("a.h264", "libx264", {"x264-params": "keyint=10:scenecut=0"}),
+    ],
+)
+def test_a_video_without_an_index_plays_backward_in_linear_time(name, codec, options, monkeypatch):
+    def counted(*arguments):
+        for frame in decoded(*arguments):
+            decodes.append(frame)
+            yield frame
+
+    monkeypatch.setattr("pura.footage.sources.decoded", counted)
+    monkeypatch.setattr("pura.footage.replay._BLOCK_BYTES", 40 * NUMBERED[0].nbytes)
+    decodes = []
+    replay = Replay(Footage(encode(name, NUMBERED * 10, codec, options), None))
+    found = [(pair.number, number_of(pair.visible)) for pair in replay.pairs(400, 1)]
+    assert found == [(number, (number - 1) % 40) for number in range(400, 0, -1)]
+    assert len(decodes) < 3.5 * 400
+
+
+def test_interlaced_hdr_video_is_tone_mapped_as_progressive_is():
+    hdr = "transfer=smpte2084:colorprim=bt2020:colormatrix=bt2020nc"
+    images = [np.full((48, 64, 3), (130, 110, 90), np.uint8)] * 2
+    progressive = first_picture(encode("p.mp4", images, options={"x264-params": hdr}))
+    close(first_picture(encode("i.mp4", images, options={"x264-params": f"{hdr}:tff=1"})), progressive.astype(int), 3)
+
+
+def test_flirs_own_format_is_named():
+    Path("walk.seq").write_bytes(b"FFF\0" + bytes(500))
+    with pytest.raises(PuraError, match="FLIR's own format"):
+        first_picture("walk.seq")

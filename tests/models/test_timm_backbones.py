@@ -85,3 +85,12 @@ def test_another_backbone_starts_from_timms_weights_and_a_trackers_heads(monkeyp
     assert all(map(torch.equal, network.encoder.backbone.state_dict().values(), public.values()))
     close(network.box_head.center[0][0].weight, read_weights(small)["box_head.center.0.0.weight"], 0)
     assert {key.split(".")[1] for key in network.state_dict().keys() - loaded} == {"project", "project_fine"}
+
+
+@pytest.mark.parametrize("name", ["edgenext_xx_small", "mambaout_femto"])
+def test_unusual_backbones_run_as_a_tracker_packs_them(name):
+    stages = TimmStages(name).requires_grad_(False)
+    crop = torch.rand(1, 3, 96, 96)
+    expected, _ = stages(crop)
+    pack_weights(stages)
+    close(stages(crop)[0], expected, 1e-3)

@@ -90,6 +90,8 @@ def test_each_modality_takes_its_best_template_every_30th_frame():
 def test_packed_convolutions_give_the_same_output_at_any_size_and_in_a_copy():
     plain = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3, 2, 1), torch.nn.Conv2d(8, 4, 1, bias=False))
     pack_weights(packed := copy.deepcopy(plain.requires_grad_(False)))
+    if torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        assert [type(layer).__name__ for layer in packed] == ["PackedConvolution"] * 2
     for x in (torch.randn(2, 3, 16, 16), torch.randn(1, 3, 9, 7)):
         close(packed(x), plain(x), 1e-5)
         close(copy.deepcopy(packed)(x), plain(x), 1e-5)
@@ -282,3 +284,8 @@ def test_choosing_a_gpu_turns_tf32_off(monkeypatch):
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
     pura.devices.choose_device("cuda")
     assert not torch.backends.cuda.matmul.allow_tf32 and not torch.backends.cudnn.allow_tf32
+
+
+def test_a_box_is_in_its_own_frames_pixels():
+    same, doubled = (Scripted().tracker.track(frame) for frame in (FRAME, FRAME.repeat(2, 0).repeat(2, 1)))
+    close(doubled["target_bbox"], 2 * np.array(same["target_bbox"]))

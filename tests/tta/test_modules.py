@@ -177,3 +177,17 @@ def test_a_registered_method_has_checked_options():
     assert layer(torch.ones(1, 2)).tolist() == [[3, 3]]
     with pytest.raises(pura.PuraError, match="taken"):
         pura.register_method("pura")(Mine)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "fix",
+    [
+        torch.jit.trace,
+        lambda module, x: torch.jit.script(module),
+        lambda module, x: torch.export.export(module, (x,)).module(),
+    ],
+)
+def test_a_fixed_graph_is_refused(fix):
+    with pytest.raises(pura.PuraError, match="fixed graph"):
+        pura.adapt(fix(classifier(), images()))

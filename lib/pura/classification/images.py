@@ -1,5 +1,6 @@
 """Labelled images in several domains: the CIFAR-C files, folders of images, or clean images corrupted here."""
 
+import functools
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from pura.files import read_text
 CLEAN = "clean"
 _SEVERITIES, _MAX_SIDE, _MAX_LIST_BYTES = 5, 2048, 2**27
 _SHORT_NAMES = {"elastic": "elastic_transform", "jpeg": "jpeg_compression"}
+_GROUP_FOLDERS = {"noise", "blur", "weather", "digital", "extra"}  # ImageNet-C's archives
+_IMAGENET_CLASSES = 1000
 Reader = Callable[[int], np.ndarray]
 
 
@@ -55,9 +58,22 @@ class Images:
 
 
 def open_images(
-    path: Path, domains: Sequence[str] | None, side: int, seed: int = 0, severity: int = 5, subset: Path | None = None
+    path: Path,
+    domains: Sequence[str] | None,
+    side: int,
+    seed: int = 0,
+    severity: int | None = None,
+    subset: Path | None = None,
+    classes: int | None = None,
 ) -> Images:
-    """`side` is the size that image files are brought to; arrays stay as they are. `subset` lists image files."""
+    """Opens the images of some domains.
+
+    Args:
+        side: The size that image files are brought to. Arrays stay as they are.
+        severity: By default 5, or the only one that the data has.
+        subset: A file that lists image files.
+        classes: The network's number of classes. Class folders may be only some of them.
+    """
     if side > _MAX_SIDE:
         raise PuraError(f"an image size of {side} is over the limit of {_MAX_SIDE}; lower --image_size")
     if not path.exists():
@@ -67,10 +83,14 @@ def open_images(
         raise PuraError(f"{path}: arrays have no file names to choose by; leave out --subset")
     if "labels.npy" in entries:
         return _from_arrays(path, domains, severity)
+    for group in entries.keys() & _GROUP_FOLDERS:
+        if entries[group].is_dir() and any(entry.is_dir() for entry in visible_entries(entries[group])):
+            entries |= children(entries.pop(group))
+    read_classes = functools.partial(_class_folders, side=side, subset=subset, count=classes)
     if entries.keys() & set(DOMAINS):
-        return _from_domain_folders(entries, domains, side, severity, subset)
-    labels, clean = _class_folders(path, side, subset) if path.is_dir() else _archive(path)
-    if severity != _SEVERITIES:
+        return _from_domain_folders(entries, domains, severity, read_classes)
+    labels, clean = read_classes(path) if path.is_dir() else _archive(path)
+    if severity not in (None, _SEVERITIES):
         raise PuraError(
             f"clean images are corrupted at severity {_SEVERITIES} only; for others, give the CIFAR-C files"
         )
@@ -97,7 +117,7 @@ def _chosen(wanted: Sequence[str] | None, offered: list[str]) -> list[str]:
     return names
 
 
-def _from_arrays(folder: Path, domains: Sequence[str] | None, severity: int) -> Images:
+def _from_arrays(folder: Path, domains: Sequence[str] | None, severity: int | None) -> Images:
     files = {path.stem.lower(): path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".npy"}
     labels_file = files.pop("labels")
     labels = _checked_labels(_load(labels_file), labels_file)
@@ -106,22 +126,25 @@ def _from_arrays(folder: Path, domains: Sequence[str] | None, severity: int) -> 
     each = len(labels) // _SEVERITIES
     # The published files hold the test set five times, once for each severity.
     is_stacked = each and np.array_equal(labels, np.tile(labels[:each], _SEVERITIES))
-    rows = slice((severity - 1) * each, severity * each) if is_stacked else slice(None)
+    level = severity or _SEVERITIES
+    if not is_stacked and level != _SEVERITIES:
+        raise _has_one_severity(folder)
+    rows = slice((level - 1) * each, level * each) if is_stacked else slice(None)
     arrays = {name: _checked_images(_load(files[name]), labels, files[name]) for name in _chosen(domains, list(files))}
     return Images(labels[rows], {name: array[rows].__getitem__ for name, array in arrays.items()}, None)
 
 
 def _from_domain_folders(
-    entries: dict[str, Entry], domains: Sequence[str] | None, side: int, severity: int, subset: Path | None
+    entries: dict[str, Entry],
+    domains: Sequence[str] | None,
+    severity: int | None,
+    read_classes: Callable[[Entry], tuple[np.ndarray, Reader]],
 ) -> Images:
     """ImageNet-C's layout: domain/severity/class/image, where the severity's folder may be left out."""
     readers = {}
     first = None
     for name in _chosen(domains, [name for name, entry in entries.items() if entry.is_dir()]):
-        inner = children(entries[name]).get(str(severity))
-        labels, readers[name] = _class_folders(
-            inner if inner and not image_names(inner) else entries[name], side, subset
-        )
+        labels, readers[name] = read_classes(_at_severity(entries[name], severity))
         if first is not None and not np.array_equal(labels, first):
             raise PuraError(
                 f"{entries[name]}: its classes or their sizes differ from the other domains'; extract it again"
@@ -130,11 +153,51 @@ def _from_domain_folders(
     return Images(labels, readers, None)
 
 
-def _class_folders(folder: Entry, side: int, subset: Path | None) -> tuple[np.ndarray, Reader]:
+def _at_severity(domain: Entry, severity: int | None) -> Entry:
+    """The folder that holds a domain's class folders."""
+    levels = {
+        int(name): entry
+        for name, entry in children(domain).items()
+        if name.isdecimal() and entry.is_dir() and any(inner.is_dir() for inner in visible_entries(entry))
+    }
+    if not levels:
+        if severity not in (None, _SEVERITIES):
+            raise _has_one_severity(domain)
+        return domain
+    wanted = severity or (min(levels) if len(levels) == 1 else _SEVERITIES)
+    if wanted not in levels:
+        raise PuraError(
+            f"{domain}: it has no severity {wanted}; choose --severity from {some(map(str, sorted(levels)))}"
+        )
+    return levels[wanted]
+
+
+def _has_one_severity(data: Entry) -> PuraError:
+    return PuraError(f"{data}: it has one level of corruption, so --severity has no effect; leave it out")
+
+
+def _labels_of(names: list[str], count: int | None, folder: Entry) -> list[int]:
+    """The class of each of the sorted folders. Their places tell it only if they are all of the network's classes."""
+    if count is None or len(names) >= count or not names:
+        return list(range(len(names)))
+    if all(name.isdecimal() for name in names):
+        return list(map(int, names))
+    if count == _IMAGENET_CLASSES:
+        from timm.data import ImageNetInfo
+
+        synsets = {name: label for label, name in enumerate(ImageNetInfo().label_names())}
+        if all(name.lower() in synsets for name in names):
+            return [synsets[name.lower()] for name in names]
+    problem = f"{len(names)} class folders for a model with {count} classes"
+    raise PuraError(f"{folder}: {problem}; name each folder by its class's number, counted from 0")
+
+
+def _class_folders(folder: Entry, side: int, subset: Path | None, count: int | None) -> tuple[np.ndarray, Reader]:
     classes = sorted((entry for entry in visible_entries(folder) if entry.is_dir()), key=lambda entry: entry.name)
     if all(entry.name.isdecimal() for entry in classes):
         classes.sort(key=lambda entry: int(entry.name))
-    files = [(label, entry / name) for label, entry in enumerate(classes) for name in image_names(entry)]
+    labels = _labels_of([entry.name for entry in classes], count, folder)
+    files = [(label, entry / name) for label, entry in zip(labels, classes, strict=True) for name in image_names(entry)]
     if not files:
         raise PuraError(f"{folder}: no labelled images; give a folder with one folder a class, or the CIFAR-C files")
     if subset:

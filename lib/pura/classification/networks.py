@@ -68,6 +68,12 @@ def load_classifier(name: str, checkpoint: Path | None) -> nn.Module:
     return nn.Sequential(OrderedDict(standardize=Standardize(mean, std), network=network)).eval().requires_grad_(False)
 
 
+@torch.no_grad()
+def count_classes(network: nn.Module, side: int) -> int:
+    """The number of a classifier's outputs, for images of this side."""
+    return network(torch.zeros(1, 3, side, side, device=next(network.parameters()).device)).shape[1]
+
+
 def input_side(name: str) -> int:
     """The side in pixels of the images that a classifier takes."""
     _check_name(name)

@@ -65,6 +65,7 @@ class Experiment:
 
     def run(self, spec: MethodSpec) -> Outcome:
         """Classifies the whole stream under one method."""
+        torch.manual_seed(self.seed)  # on every device, for plugins' methods
         spec = method_for_module(spec, self.network)
         offers = self.source.offers_to(spec) if self.source else {}
         adapter = spec.attach(self.network, seed=self.seed, **offers)

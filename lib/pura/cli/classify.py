@@ -48,7 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--subset", type=Path, metavar="FILE", help="use only these image files, one class/image a line"
     )
     parser.add_argument("--domains", nargs="+", help="corruptions in their order, or clean (default: all)")
-    parser.add_argument("--severity", type=int, choices=range(1, 6), default=5, help="of corrupted files (default: 5)")
+    parser.add_argument(
+        "--severity", type=int, choices=range(1, 6), help="of corrupted files (default: 5, or the only one)"
+    )
     parser.add_argument("--batch_size", type=at_least(1), default=64)
     parser.add_argument("--image_size", type=at_least(8), help="for image files, up to 2048 (default: the model's)")
     parser.add_argument("--clean_data", type=Path, help="source images for eata, ttac and petal")
@@ -61,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pura.classification.grid import Grid
     from pura.classification.images import CLEAN, open_images
-    from pura.classification.networks import input_side, load_classifier
+    from pura.classification.networks import count_classes, input_side, load_classifier
     from pura.classification.summary import Setting
     from pura.devices import choose_device
     from pura.methods.syntax import parse_methods
@@ -74,12 +76,15 @@ def run(arguments: argparse.Namespace) -> None:
     side = arguments.image_size or input_side(arguments.model)
     protocols = ["V"] if arguments.varying else arguments.protocol
     network = load_classifier(arguments.model, arguments.checkpoint).to(choose_device(arguments.device))
-    clean = open_images(arguments.clean_data, [CLEAN], side) if arguments.clean_data else None
+    classes = count_classes(network, input_side(arguments.model))
+    clean = open_images(arguments.clean_data, [CLEAN], side, classes=classes) if arguments.clean_data else None
     settings = [Setting(*values) for values in itertools.product(protocols, arguments.imbalance, arguments.seed)]
     grid = Grid(
         arguments.model,
         network,
-        lambda seed: open_images(arguments.data, arguments.domains, side, seed, arguments.severity, arguments.subset),
+        lambda seed: open_images(
+            arguments.data, arguments.domains, side, seed, arguments.severity, arguments.subset, classes
+        ),
         clean,
         methods,
         settings,

@@ -210,7 +210,10 @@ def tracker_spec_of(arguments: argparse.Namespace, dataset: str = "custom") -> "
     elif getattr(arguments, "onnx", None):
         refuse(arguments, ("module",), "our tracker; leave it out")
         refuse(arguments, ("epoch", "stage"), "an exported tracker; give it to pura onnx")
-        return exported_tracker(arguments.onnx, arguments.tta, arguments.checkpoint, arguments.set)
+        exported = exported_tracker(arguments.onnx, arguments.tta, arguments.checkpoint, arguments.set)
+        if arguments.config:
+            exported.check_is_of(arguments.config)
+        return exported
     else:
         checkpoint = checkpoint_of(arguments)
     return parse_tracker(

@@ -14,10 +14,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--int8", action="store_true", help="quantize the backbones, which is faster and moves the boxes"
     )
     parser.add_argument("--output_dir", type=Path, default=Path("output/onnx"), help="default: %(default)s")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier export")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from pura.deploy.export import export_tracker
 
-    export_tracker(flags.params_of(arguments), arguments.output_dir, arguments.int8)
+    export_tracker(flags.params_of(arguments), arguments.output_dir, arguments.int8, arguments.overwrite)
     print(f"exported to {arguments.output_dir}")

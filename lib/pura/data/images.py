@@ -7,7 +7,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from pura.data.tree import Entry
 from pura.errors import PuraError
@@ -69,9 +69,19 @@ def to_uint8(image: np.ndarray) -> np.ndarray:
     """Stretch raw sensor values over 0 to 255. Percentiles, so that dead pixels do not set the range."""
     if image.dtype == np.uint8:
         return image
-    low, high = np.nanpercentile(image[::2, ::2], [0.05, 99.95])
-    stretched = (image.astype(np.float32) - np.float32(low)) * np.float32(255 / max(high - low, 1e-12))
+    low, high = np.percentile(_measured(image[::2, ::2]), [0.05, 99.95])
+    stretched = (image.astype(np.float32).clip(low, high) - np.float32(low)) * np.float32(255 / max(high - low, 1e-12))
     return np.nan_to_num(stretched).clip(0, 255).round().astype(np.uint8)
+
+
+def _measured(values: np.ndarray) -> np.ndarray:
+    """The finite values, without a code for missing data: a lowest or highest value that lies far from all others."""
+    finite = values[np.isfinite(values)].astype(np.float64)
+    if not finite.size:
+        return np.zeros(1)
+    inner = finite[(finite > finite.min()) & (finite < finite.max())]
+    span = np.ptp(inner) if inner.size else 0
+    return finite[(finite >= inner.min() - span) & (finite <= inner.max() + span)] if span else finite
 
 
 def as_array(image: Any) -> np.ndarray:
@@ -145,6 +155,16 @@ def check_frame_size(width: int, height: int, source: object) -> None:
 def image_size(path: Entry) -> tuple[int, int]:
     """Width and height, without decoding."""
     return _header(path.read_bytes(), path)[0]
+
+
+def exif_orientation(path: Entry) -> int:
+    """How viewers turn an image: 1 for not at all, up to 8. From 5 on, its width and height change places."""
+    try:
+        with Image.open(io.BytesIO(path.read_bytes())) as header:
+            orientation = header.getexif().get(ExifTags.Base.Orientation, 1) if header.format == "JPEG" else 1
+    except (OSError, SyntaxError):
+        raise _damaged(path) from None
+    return orientation if orientation in range(1, 9) else 1
 
 
 def check_image(path: Entry) -> None:

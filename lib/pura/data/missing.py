@@ -78,8 +78,16 @@ def _read_stretches(path: Path) -> tuple[Stretch, ...]:
             if not 0 < frames[0] <= frames[-1]:
                 raise PuraError(f"{path}, line {number}: frames count from 1, and the first comes before the last")
             stretches.append((cells[0], frames[0], frames[-1], _MODALITIES[cells[-1]]))
-        elif not cells[0].startswith("#") and (stretches or frames or cells[-1] in _MODALITIES):
+        elif not cells[0].startswith("#") and (stretches or not _is_heading(cells)):
             raise PuraError(f"{path}, line {number}: write sequence, first frame, last frame, and visible or thermal")
     if not stretches:
         raise PuraError(f"{path}: no rows; write sequence, first frame, last frame, and visible or thermal")
     return tuple(stretches)
+
+
+def _is_heading(cells: list[str]) -> bool:
+    """Whether a row before the first stretch is a title or a header: it has no frame's number, and no modality last."""
+    words = re.findall(r"[^\W_]+", " ".join(cells))
+    numbers = [word for word in words[1:] if word[0].isdigit() and not re.fullmatch(r"20\d\d", word)]
+    is_dated = bool(re.search(r"\d{4}-\d\d-\d\d", " ".join(cells)))
+    return cells[-1] not in _MODALITIES and (is_dated or not numbers)

@@ -38,7 +38,8 @@ class PackedEntry:
         return self._require("file")
 
     def stat(self) -> SimpleNamespace:
-        return SimpleNamespace(st_size=int(self._require("stamp").split()[0]))
+        size, modified = map(int, self._require("stamp").split())
+        return SimpleNamespace(st_size=size, st_mtime_ns=modified, st_ctime_ns=modified)
 
     def __truediv__(self, name: str) -> "PackedEntry":
         key = posixpath.normpath(posixpath.join(self.key, name))

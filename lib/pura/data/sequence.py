@@ -3,7 +3,6 @@
 import bisect
 import hashlib
 import logging
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -12,9 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from pura.data.corruption import CLEAN, MODALITIES, Corruption
+from pura.data.frame_names import frame_numbers, gaps_in
 from pura.data.images import ImageLoader, join_modalities, read_image
 from pura.data.layouts import Labels, Layout
-from pura.data.tree import Entry, children, frame_numbers, gaps_in, image_names
+from pura.data.tree import Entry, children, frame_names
 from pura.data.video import Video, VideoFrame
 from pura.errors import PuraError
 
@@ -86,30 +86,17 @@ class Sequence:
         visible, thermal = (stream.before(stop) if stream else None for stream in (self.visible, self.thermal))
         return Sequence(self.folder, visible, thermal, self.labels.before(stop))
 
-    def fingerprint(self) -> str:
-        """A digest of all bytes of the frames. Unlike a file's time, it survives copying and packing."""
-        checksum = 0
-        for files in self._files():
-            for file in files:
-                for block in _blocks_of(file):
-                    checksum = zlib.crc32(block, checksum)
-        return f"{self.coarse_fingerprint()}-{checksum:08x}"
-
-    def has_fingerprint(self, stored: str) -> bool:
-        """Whether a stored `fingerprint` or `coarse_fingerprint` is this sequence's."""
-        return stored == (self.fingerprint() if "-" in stored else self.coarse_fingerprint())
-
     def coarse_fingerprint(self) -> str:
         """A digest of every file's size and three files' bytes, which is quick on a whole training set."""
         digest = hashlib.sha256()
-        for files in self._files():
+        for files in self.files():
             sizes = [file.stat().st_size for file in files]
             digest.update(repr(sizes).encode())
             for index in sorted({0, len(files) // 2, len(files) - 1}):
                 digest.update(files[index].read_bytes() if sizes[index] < _MOST_HASHED_BYTES else b"")
         return digest.hexdigest()[:16]
 
-    def _files(self) -> list[list[Entry]]:
+    def files(self) -> list[list[Entry]]:
         """The files of each stream."""
         return [
             [stream.path] if isinstance(stream, Video) else [stream.path / name for name in stream.names]
@@ -131,15 +118,6 @@ class Sequence:
         return join_modalities(*map(changed.get, MODALITIES))
 
 
-def _blocks_of(file: Entry) -> Iterator[bytes]:
-    if not isinstance(file, Path):
-        yield file.read_bytes()
-        return
-    with file.open("rb") as opened:
-        while block := opened.read(2**20):
-            yield block
-
-
 def read_frame(frame: Frame, load: ImageLoader = read_image) -> np.ndarray:
     """One frame of a video or a folder, as H × W × 3 in uint8."""
     return frame.read() if isinstance(frame, VideoFrame) else load(frame)
@@ -148,7 +126,7 @@ def read_frame(frame: Frame, load: ImageLoader = read_image) -> np.ndarray:
 def frames_in(entry: Entry) -> ImageFolder | Video:
     """The stream that a folder or a video file holds."""
     return (
-        Video.open(entry) if isinstance(entry, Path) and not entry.is_dir() else ImageFolder(entry, image_names(entry))
+        Video.open(entry) if isinstance(entry, Path) and not entry.is_dir() else ImageFolder(entry, frame_names(entry))
     )
 
 
@@ -161,11 +139,12 @@ def open_sequence(
         if name not in entries and not allow_single_modality:
             raise PuraError(f"{folder}: no images in {name}/; extract the sequence again")
     visible, thermal = (frames_in(entries[name]) if name in entries else None for name in layout.folders)
-    return paired(Sequence(folder, visible, thermal, (labels or layout.read_labels)(folder)), layout.label_step)
+    sequence = paired(Sequence(folder, visible, thermal, (labels or layout.read_labels)(folder)))
+    return with_checked_labels(sequence, layout.label_step, spare_rows=1)
 
 
-def paired(sequence: Sequence, label_step: int = 1) -> Sequence:
-    """The sequence with its streams paired. Raises `PuraError` if they do not fit each other or its labels."""
+def paired(sequence: Sequence) -> Sequence:
+    """The sequence with its streams paired. Raises `PuraError` if they do not fit each other."""
     rows = int(sequence.labels.frames[-1]) + 1
     visible, thermal = (
         stream.for_labels(rows) if isinstance(stream, Video) else stream
@@ -181,9 +160,7 @@ def paired(sequence: Sequence, label_step: int = 1) -> Sequence:
             raise PuraError(f"{sequence.folder}: {counts}; restore {gap or 'the missing frames'}")
         if gap and isinstance(visible, ImageFolder) and isinstance(thermal, ImageFolder):
             thermal = _paired_by_number(visible, thermal, f"{sequence.folder}: {gap} is missing")
-    sequence = replace(sequence, visible=visible, thermal=thermal)
-    _check_label_count(sequence, label_step)
-    return sequence
+    return replace(sequence, visible=visible, thermal=thermal)
 
 
 def _unshared_gap(visible: ImageFolder | Video, thermal: ImageFolder | Video) -> str | None:
@@ -210,13 +187,23 @@ def _paired_by_number(visible: ImageFolder, thermal: ImageFolder, problem: str) 
     return ImageFolder(thermal.path, [thermal.names[place] for place in places])
 
 
-def _check_label_count(sequence: Sequence, step: int) -> None:
+def with_checked_labels(
+    sequence: Sequence, step: int = 1, spare_rows: int = 0, may_end_early: bool = False
+) -> Sequence:
+    """The sequence, if it has a label for every `step`-th frame, or for the first alone. Raises `PuraError` otherwise.
+
+    A benchmark's copies differ by up to `spare_rows` at the end, which its toolkit ignores.
+    """
     frames = sequence.labels.frames
     expected = len(range(frames[0], len(sequence), step))
     counts = f"{sequence.folder}: {len(frames)} label rows for {len(sequence)} frames"
-    # One row over is known from RGBT234's orangeman1.
-    if expected == 0 or len(frames) > expected + 1:
-        raise PuraError(f"{counts}; restore the missing frames")
-    if 1 < len(frames) != expected:  # a server's test set has only the first
-        advice = "; if its labels start late, add label_offset.txt" if len(frames) < expected else ""
-        log.warning("%s%s", counts, advice)
+    if expected == 0 or len(frames) > expected + spare_rows:
+        raise PuraError(f"{counts}; restore the missing frames, or remove the rows that have none")
+    if len(frames) == 1 or may_end_early:
+        return sequence
+    if len(frames) < expected - spare_rows:
+        fix = "restore the missing rows, or say where they belong with label_step in dataset.yaml or label_offset.txt"
+        raise PuraError(f"{counts}; {fix}")
+    if len(frames) != expected:
+        log.warning("%s; the last one is not scored", counts)
+    return sequence

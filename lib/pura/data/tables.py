@@ -11,7 +11,7 @@ from pura.errors import PuraError
 from pura.files import read_text
 
 MAX_TABLE_BYTES = 2**26
-_BRACKETED_NUMBER = re.compile(r"\(\d+(?:\.\d*)?\)")  # how spreadsheets show a negative one
+_BRACKETED_NUMBER = re.compile(r"\(\s*(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?\s*\)", re.IGNORECASE)  # as negative
 _SEPARATORS = str.maketrans(dict.fromkeys(",;|\t\"'[]()\xa0", " "))
 _DATA_ROW = re.compile(r"\s*(?:[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan|inf)(?:\s+|$)){2,}", re.IGNORECASE)
 _COMMA_IN_NUMBER = re.compile(r"(?<=\d),(?=\d)")

@@ -1,11 +1,10 @@
 """Folders of data, on disk or packed in LMDB, behind the few methods of `Path` that readers need."""
 
-import re
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any, Protocol
 
-from pura.data.named_times import times_in
+from pura.data.frame_names import in_order, two_kinds_in
+from pura.errors import PuraError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
 
@@ -33,21 +32,14 @@ def visible_entries(folder: Entry) -> list[Entry]:
 
 
 def image_names(folder: Entry) -> list[str]:
-    """The images of a folder in the order of their times, or else of their numbers: v999 comes before v1000."""
-    names = [entry.name for entry in visible_entries(folder) if entry.name.lower().endswith(IMAGE_SUFFIXES)]
-    if times := times_in(names):
-        return [name for _, name in sorted(zip(times, names, strict=True))]
-    return sorted(names, key=lambda name: ([int(digits) for digits in re.findall(r"\d+", name)], name))
+    """The images of a folder, in order."""
+    return in_order([entry.name for entry in visible_entries(folder) if entry.name.lower().endswith(IMAGE_SUFFIXES)])
 
 
-def frame_numbers(names: list[str]) -> list[int]:
-    """The last number in each name."""
-    return [int(([0] + re.findall(r"\d+", name.rpartition(".")[0]))[-1]) for name in names]
-
-
-def gaps_in(names: list[str]) -> list[str]:
-    """For each number missing from images that are otherwise counted one by one, the name before it."""
-    steps = [later - earlier for earlier, later in pairwise(frame_numbers(names))]
-    if not steps or min(steps) != 1 or sum(steps) > 1.5 * len(steps):
-        return []
-    return [name for name, step in zip(names, steps, strict=False) for _ in range(step - 1)]
+def frame_names(folder: Entry) -> list[str]:
+    """The images of one stream, in order. Raises `PuraError` if the folder holds those of two."""
+    names = image_names(folder)
+    if kinds := two_kinds_in(names):
+        problem = f"it holds two streams, as {kinds[0]} and {kinds[1]} show"
+        raise PuraError(f"{folder}: {problem}; move each stream's images into a folder of its own")
+    return names

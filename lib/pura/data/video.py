@@ -23,6 +23,7 @@ from pura.files import atomic
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm", ".mpg", ".m4v")
 SEEKABLE_FORMATS = ("mov", "matroska")  # in others, the timestamps or the seeking are not exact
 DEFAULT_RATE = 25.0
+_FLIR_SUFFIXES = (".seq", ".csq", ".ats", ".fff")
 _MAX_WRITTEN_SIDE = 3840
 _UNLIKELY_RATE = 997
 _BT709, _LIMITED_RANGE = 1, 1  # FFmpeg's numbers for them
@@ -59,14 +60,16 @@ def open_video(source: Any, name: object, track: int = 0, **options: Any) -> Any
 
 def unreadable(name: object) -> PuraError:
     """The error for a file that is no readable video."""
+    if str(name).lower().endswith(_FLIR_SUFFIXES):
+        return PuraError(f"{name}: FLIR's own format cannot be read; export it as 16-bit TIFF frames, or as a video")
     return PuraError(f"{name}: cut short or not a video; copy it again, or convert it to MP4")
 
 
-def decoded(container: Any, track: int = 0) -> Iterator[Any]:
+def decoded(container: Any, track: int = 0, first_packet: int = 0) -> Iterator[Any]:
     """A track's frames, with None for each that is damaged. A read that fails is the end."""
     import av
 
-    for packet in _packets(container, track):
+    for packet in itertools.islice(_packets(container, track), first_packet, None):
         try:
             yield from packet.decode()
         except av.EOFError:
@@ -87,6 +90,12 @@ def _packets(container: Any, track: int) -> Iterator[Any]:
         except av.FFmpegError:
             pass
         return
+
+
+def key_packets_of(path: Path, track: int = 0) -> list[int]:
+    """The places of the key frames among a track's packets."""
+    with open_video(path, path, track) as container:
+        return [place for place, packet in enumerate(_packets(container, track)) if packet.size and packet.is_keyframe]
 
 
 def margins_of(path: Path, track: int = 0) -> Margins:

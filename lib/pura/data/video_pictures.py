@@ -42,11 +42,11 @@ def pixels_of(frame: Any, deep_color: bool = False, margins: Margins = NO_MARGIN
 
 
 def _filtered(frame: Any, tone_maps: bool) -> Any:
+    if frame.interlaced_frame:
+        frame = _filtered_once(frame, (_DEINTERLACE,))
     filters = []
     if frame.colorspace == _YCGCO:
         filters.append(_FROM_YCGCO)
-    if frame.interlaced_frame:
-        return _filtered_once(frame, (_DEINTERLACE, *filters))
     if tone_maps and frame.color_trc in _HDR_TRANSFERS:
         filters += [_TONE_MAP, ("format", "rgb24")]
     if not filters:

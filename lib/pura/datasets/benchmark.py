@@ -3,14 +3,15 @@
 import functools
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from pura.data.layouts import Labels, Layout, find_folders
+from pura.data.layouts import Labels, Layout
 from pura.data.sequence import Sequence, open_sequence
 from pura.data.tables import read_names
-from pura.data.tree import Entry, children
+from pura.data.tree import Entry, children, visible_entries
 from pura.datasets.packaged import rgbt_files
 from pura.datasets.rules import Rule
 from pura.errors import PuraError
@@ -18,11 +19,9 @@ from pura.errors import PuraError
 Split = Literal["train", "test"]
 SPLIT_LISTS = {"testingsetlist.txt", "testing_set.txt"}
 _OUTLINED_ROWS = 25
-_ENDING = r"(ing)?([-_ ]?(sub)?set|[-_ ]?data|_[sl]t(_\d+)?)?"
-_OTHER_SPLIT = {
-    "test": re.compile(f"train{_ENDING}").fullmatch,
-    "train": re.compile(f"(test|val|valid|validation){_ENDING}").fullmatch,
-}
+_DEPTH = 4  # of the folders that are searched for sequences
+_ENDING = r"(ing)?([-_ ]?((sub)?set|data|images|part|[sl]t|\d+))*"
+_OTHER_SPLIT = {"test": re.compile(f"train{_ENDING}"), "train": re.compile(f"(test|val|valid|validation){_ENDING}")}
 _ATTRIBUTE_NAMES = """NO no occlusion; PO partial occlusion; HO heavy occlusion; TO total occlusion; FO full occlusion;
 OCC occlusion; OV out of view; LI low illumination; HI high illumination; AIV abrupt illumination variation;
 EI extreme illumination; LR low resolution; DEF deformation; BC background clutter; SA similar appearance;
@@ -102,13 +101,13 @@ class Benchmark:
     def packaged_labels(self, folder: Entry, name: str) -> Labels:
         return self.labels(folder / name)
 
-    def is_official(self, name: str, labels: Labels) -> bool:
+    def is_official(self, folder: Entry, labels: Labels) -> bool:
         """Whether this is one of its test sequences, under whatever name, and not just named like one."""
         if self.packaged is None:
             return False
-        if name not in self.official_names():
+        if folder.name not in self.official_names():
             return _outline(labels.boxes[0]) in _official_outlines(self)
-        official = self.packaged_labels(rgbt_files() / self.packaged[1], name).boxes
+        official = self.packaged_labels(rgbt_files() / self.packaged[1], folder.name).boxes
         # Copies differ in which modality's labels they keep, and by a row.
         return (
             abs(official.shape[1] - labels.boxes.shape[1]) <= 1
@@ -120,13 +119,39 @@ class Benchmark:
         return {}
 
 
+def names_other_split(name: str, split: Split) -> bool:
+    """Whether a folder's name says that it holds another split, as `val2017` and `test_ST_part1` do for training."""
+    return bool(_OTHER_SPLIT[split].fullmatch(name.lower()))
+
+
 def split_folders(root: Entry, is_sequence: Callable[[Entry], object], split: Split) -> list[Entry]:
     """Sequence folders at or under `root`, without those that a folder's name or a list puts in the other split."""
-    found = list(find_folders(root, is_sequence, _OTHER_SPLIT[split]))
-    for name, listing in children(root).items():
-        if name in SPLIT_LISTS:
-            return in_split(found, set(read_names(listing)), split)
+    found = _split_folders(root, is_sequence, split, _DEPTH)
+    if split == "train" and isinstance(root, Path):  # it may be one of a data set's classes, or one sequence
+        tested = {name for above in list(root.parents)[:2] for name in _listed_above(above)}
+        found = in_split(found, tested, split)
     return found
+
+
+def _split_folders(folder: Entry, is_sequence: Callable[[Entry], object], split: Split, depth: int) -> list[Entry]:
+    if is_sequence(folder):
+        return [folder]
+    found = []
+    entries = sorted(visible_entries(folder), key=lambda entry: entry.name) if depth else []
+    for entry in entries:
+        if not entry.is_dir():
+            continue
+        is_numbered = any(map(str.isdigit, entry.name))  # VTUAV has a sequence of a train, named train_001
+        if not names_other_split(entry.name, split) or (is_numbered and is_sequence(entry)):
+            found += _split_folders(entry, is_sequence, split, depth - 1)
+    tested = {name for entry in entries if entry.name.lower() in SPLIT_LISTS for name in read_names(entry)}
+    return in_split(found, tested, split)
+
+
+def _listed_above(folder: Path) -> list[str]:
+    """The test sequences that a folder above the data lists. It is not searched, since it may be closed to the user."""
+    paths = (folder / name for name in ("testing_set.txt", "testingsetList.txt"))
+    return [name for path in paths if path.is_file() for name in read_names(path)]
 
 
 def in_split(found: list[Entry], tested: set[str], split: Split) -> list[Entry]:

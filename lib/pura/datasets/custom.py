@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pura.data.frame_names import frame_numbers
 from pura.data.layouts import Labels, Layout, has_target
-from pura.data.sequence import ImageFolder, Sequence, frames_in, paired
+from pura.data.sequence import ImageFolder, Sequence, frames_in, paired, with_checked_labels
 from pura.data.tables import read_numbers
-from pura.data.tree import IMAGE_SUFFIXES, Entry, children, frame_numbers, image_names
+from pura.data.tree import IMAGE_SUFFIXES, Entry, children, image_names
 from pura.data.video import VIDEO_SUFFIXES, Video
 from pura.datasets.benchmark import Benchmark, Split, split_folders
 from pura.datasets.rules import LONG_TERM, PR, SR, Rule
@@ -42,6 +43,7 @@ class Target:
     name: str
     label_file: Entry
     streams: tuple[Entry | None, Entry | None]
+    label_step: int | None = None  # if the data set's description gives it
 
     def is_dir(self) -> bool:
         return True
@@ -69,6 +71,7 @@ class Custom(Benchmark):
     rule = Rule((PR, SR), skips_absent_frames=True, when_absent=LONG_TERM)
     toolkit_file = "{tracker}/{sequence}.txt"
     has_training_split = True
+    spare_rows = 0  # by which the labels may differ from the frames
 
     def expected(self) -> str:
         return "groundtruth.txt, and videos or images"
@@ -104,7 +107,8 @@ class Custom(Benchmark):
     def labels(self, folder: Entry) -> Labels:
         """The labels, from the first frame that shows the target."""
         entries = children(folder)
-        labels = Layout(("", ""), ()).labels_from([target_of(folder).label_file], folder)
+        target = target_of(folder)
+        labels = Layout(("", ""), (), label_step=target.label_step or 1).labels_from([target.label_file], folder)
         frames = labels.frames
         boxes = np.where(flagged_absent(folder, len(frames))[:, None], 0, labels.boxes)
         if "img" in entries and not frames[0]:
@@ -115,7 +119,9 @@ class Custom(Benchmark):
     def open(self, folder: Entry, allow_single_modality: bool = False) -> Sequence:
         """Training may leave out a stream, and has labels of its own."""
         labels = self.training_labels(folder) if allow_single_modality else self.labels(folder)
-        return paired(Sequence(folder, *self._frames(folder), labels))
+        sequence = paired(Sequence(folder, *self._frames(folder), labels))
+        step = target_of(folder).label_step
+        return with_checked_labels(sequence, step or 1, self.spare_rows, may_end_early=step == 1)
 
     def open_part(self, folder: Entry, first: int) -> Sequence:
         """A sequence of the images from the one numbered `first`, as many as it has labels."""
@@ -124,7 +130,7 @@ class Custom(Benchmark):
         if isinstance(images, ImageFolder) and len(images) > len(labels.frames):
             start = bisect.bisect_left(frame_numbers(images.names), first)
             images = ImageFolder(images.path, images.names[start : start + len(labels.frames)])
-        return paired(Sequence(folder, images, None, labels))
+        return with_checked_labels(paired(Sequence(folder, images, None, labels)), spare_rows=self.spare_rows)
 
     def training_labels(self, folder: Entry) -> Labels:
         return self.labels(folder)
@@ -198,7 +204,10 @@ def _targets(folder: Entry, described: Description) -> list[Target]:
         if numbered and entries[name].read_bytes().strip():
             several[f"{folder.name}.{numbered[1]}"] = entries[name]
     files = {folder.name: single} if single else several
-    return [Target(folder, name, file, _streams(folder, entries, described)) for name, file in files.items()]
+    return [
+        Target(folder, name, file, _streams(folder, entries, described), described.label_step)
+        for name, file in files.items()
+    ]
 
 
 def _streams(folder: Entry, entries: dict[str, Entry], described: Description) -> tuple[Entry | None, Entry | None]:

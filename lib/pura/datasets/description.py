@@ -1,6 +1,6 @@
 """`dataset.yaml`, which lies beside a custom data set's sequences and names their files and attributes."""
 
-from pydantic import ValidationError
+from pydantic import PositiveInt, ValidationError
 
 from pura.config import Section
 from pura.data.tree import Entry
@@ -18,6 +18,7 @@ class Description(Section):
     visible: str | None = None
     thermal: str | None = None
     labels: str | None = None
+    label_step: PositiveInt | None = None  # the frames from one label row to the next
     attributes: dict[str, list[str]] = {}
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pura.data.layouts import Labels
 from pura.data.sequence import Sequence
-from pura.data.tree import Entry
+from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Split
 from pura.datasets.custom import target_of
 from pura.datasets.public import Public
@@ -14,6 +14,13 @@ from pura.datasets.rules import PR, SR, Rule
 _FIRST_IMAGE = {"david": 300}
 _TIGER1_ROWS, _TIGER1_OMITTED = 354, 5
 _LABELLED_IN_PART = ("david", "diving", "football1", "freeman3", "freeman4")
+_NAMES = """basketball biker bird1 bird2 blurbody blurcar1 blurcar2 blurcar3 blurcar4 blurface blurowl board bolt bolt2
+box boy car1 car2 car24 car4 cardark carscale clifbar coke couple coupon crossing crowds dancer dancer2 david david2
+david3 deer diving dog dog1 doll dragonbaby dudek faceocc1 faceocc2 fish fleetface football football1 freeman1 freeman3
+freeman4 girl girl2 gym human2 human3 human4 human5 human6 human7 human8 human9 ironman jogging jump jumping kitesurf
+lemming liquor man matrix mhyang motorrolling mountainbike panda redteam rubik shaking singer1 singer2 skater skater2
+skating1 skating2 skiing soccer subway surfer suv sylvester tiger1 tiger2 toy trans trellis twinnings vase walking
+walking2 woman"""
 
 
 class Otb(Public):
@@ -44,6 +51,10 @@ class Otb(Public):
         if folder.name.lower() == "tiger1" and len(labels.frames) == _TIGER1_ROWS:
             return labels.rows(slice(_TIGER1_OMITTED, None))
         return labels
+
+    def is_official(self, folder: Entry, labels: Labels) -> bool:
+        has_its_labels = any(name.startswith("groundtruth_rect") for name in children(folder))
+        return has_its_labels and folder.name.lower().partition(".")[0] in _NAMES.split()
 
     def result_names(self, name: str) -> list[str]:
         """Toolkits write the second target of Jogging as Jogging.2, Jogging_2 or Jogging-2."""

@@ -10,6 +10,7 @@ class Public(Custom):
 
     toolkit_separator = ","
     has_training_split = False
+    spare_rows = 1
 
     def holds_training_frames(self, folder: Entry) -> bool:
         """Without `--dataset_name`, training reads its sequences as `custom` does."""

@@ -46,8 +46,11 @@ class _Stateless(nn.Module):
         return estimate, *self.adapter.state.values()
 
 
-def export_tracker(params: TrackerParams, folder: Path, int8: bool = False) -> None:
+def export_tracker(params: TrackerParams, folder: Path, int8: bool = False, overwrite: bool = False) -> None:
     """Writes the tracker's graphs, first state and settings into `folder`. `int8` quantizes its frozen backbones."""
+    bundle = Bundle(folder)
+    if bundle.record.exists() and not overwrite:
+        raise PuraError(f"{folder}: holds an export; choose another --output_dir, or add --overwrite")
     method = params.method
     if not method.adapter_class.has_static_step(method.options):
         static = ", ".join([*(name for name in ADAPTERS if adapter_named(name).has_static_step({})), *PREPROCESSORS])
@@ -59,7 +62,6 @@ def export_tracker(params: TrackerParams, folder: Path, int8: bool = False) -> N
     config = params.config.model_copy(deep=True)
     config.test.pack_weights = False  # a graph cannot hold packed weights
     engine = OwnTracker(replace(params, config=config)).build_engine("cpu")
-    bundle = Bundle(folder)
     streams = [2, 1] if engine.takes_any_streams else [2]
     with one_writer(folder):
         for count in streams:
@@ -67,6 +69,8 @@ def export_tracker(params: TrackerParams, folder: Path, int8: bool = False) -> N
         with atomic(bundle.state) as scratch:
             np.savez(scratch, **state)
         settings = {
+            "config": params.name,
+            "trained_on": OwnTracker(params).trained_on(),
             "model": config.model.model_dump(exclude={"backbone"}),
             "test": config.test.model_dump(exclude={"checkpoint", "fast_backbone", "pack_weights"}),
             "streams": streams,

@@ -1,5 +1,6 @@
 """The tracking loop on ONNX Runtime. Imports no torch."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,7 +32,7 @@ class OnnxEngine:
         except ImportError:
             raise PuraError("an exported tracker needs ONNX Runtime; run pip install onnxruntime") from None
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = threads or _threads_of_process()
         options.log_severity_level = 3
         settings = bundle.settings()
         self.sessions = {
@@ -109,6 +110,12 @@ class OnnxEngine:
         return tokens, sizes
 
 
+def _threads_of_process() -> int:
+    """The number that `OMP_NUM_THREADS` gives, which ONNX Runtime does not read itself, or else 0."""
+    given = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return int(given) if given.isdecimal() else 0
+
+
 def _signals(state: dict[str, np.ndarray]) -> dict[str, float]:
     return {"shift": float(state["shift"])} if "shift" in state else {}
 
@@ -124,7 +131,7 @@ def onnx_targets(bundle: Bundle, threads: int, slots: int) -> OwnTargets:
 
 
 def load_onnx_tracker(folder: str | Path, threads: int = 0) -> Tracker:
-    """Loads the tracker that `pura onnx` wrote into `folder`. With 0 `threads`, ONNX Runtime chooses their number.
+    """Loads the export in `folder`. With 0 `threads`, `OMP_NUM_THREADS` or ONNX Runtime decides.
 
     Raises:
         PuraError: If a file is missing, damaged or from another export.

@@ -42,7 +42,7 @@ def run_benchmark(
     sequences, failed = open_benchmark(root, run.dataset, data.only)
     if run.max_frames:
         sequences = [sequence.shortened(run.max_frames) for sequence in sequences]
-    warn_if_trained_on(run.tracker.own_weights, sequences)
+    warn_if_trained_on(run.tracker, sequences)
     if run.corruption.missing and sequences:
         check_can_go_missing(run.corruption.missing, sequences, list(benchmark_named(run.dataset).folders(root)))
     if continual:

@@ -32,8 +32,8 @@ FORMAT = 1
 def run_comparison(comparison: Comparison, execution: Execution) -> tuple[list[Table], Path] | None:
     """Returns the summary tables and the page. Under torchrun, only the first process does."""
     sequences = [sequence for among in comparison.benchmarks for sequence in among.sequences]
-    for weights in dict.fromkeys(row.tracker.own_weights for row in comparison.rows):
-        warn_if_trained_on(weights, sequences)
+    for tracker in {row.tracker.name: row.tracker for row in comparison.rows}.values():
+        warn_if_trained_on(tracker, sequences)
     for missing in filter(None, (condition.missing for condition in comparison.conditions)):
         check_can_go_missing(missing, sequences, [name for among in comparison.benchmarks for name in among.all_names])
     with one_writer(comparison.folder):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from pura.data.fingerprint import Fingerprint
 from pura.experiments.comparison import Comparison
 from pura.experiments.comparison_rows import Row
 from pura.files import read_record, write_json
@@ -32,7 +33,7 @@ def _trace(comparison: Comparison, row: Row, device: str | None) -> dict[str, An
     folder = comparison.run_folder(row, corruption, corruption.seed, comparison.benchmarks[0])
     first_box = folder.run.first_box(sequence)
     path = folder.path / "trace.json"
-    key = [sequence.name, sequence.fingerprint(), first_box.tolist(), folder.run.record.digest()]
+    key = [sequence.name, Fingerprint(sequence).checksum(), first_box.tolist(), folder.run.record.digest()]
     if path.exists() and (kept := read_record(path, FORMAT)).get("key") == key:
         return kept
     frames = sequence.frames(int(sequence.labels.frames[0]), corrupt=corruption)

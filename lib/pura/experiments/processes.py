@@ -67,6 +67,7 @@ def _start(shared: dict[str, Any], threads: int, modules: list[str]) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     plugins.load_plugins(modules)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.environ["OMP_NUM_THREADS"] = str(threads)  # for ONNX Runtime
     torch.set_num_threads(threads)
     cv2.setNumThreads(threads)
     _shared.update(shared)

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.profiler import ProfilerActivity, profile
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from pura.config import Model
@@ -120,9 +121,18 @@ class Profiler:
         return max(itertools.accumulate((event.self_cpu_memory_usage for event in events), initial=0))
 
 
+class _Decomposed(TorchDispatchMode):
+    """Splits operators such as `linear` into those that are counted. Before torch 2.6, inference mode hides them."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with self:
+            result = func.decompose(*args, **(kwargs or {}))
+        return func(*args, **(kwargs or {})) if result is NotImplemented else result
+
+
 def _multiply_accumulates(track_next: Callable[[], None]) -> int:
     """Those of a frame's convolutions and matrix products. The counter does not see into fused attention."""
-    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter, _Decomposed():
         for _ in range(_COUNTED_FRAMES):
             track_next()
     return counter.get_total_flops() // (2 * _COUNTED_FRAMES)

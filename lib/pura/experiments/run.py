@@ -1,7 +1,6 @@
 """One run: a tracker on a data set under one condition."""
 
 import hashlib
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +11,7 @@ from pura.data.sequence import Sequence
 from pura.data.tables import read_boxes
 from pura.data.tree import children
 from pura.datasets.registry import benchmark_named
-from pura.plugins import code_digest
+from pura.plugins import users_code
 from pura.records import Record
 from pura.tracker.spec import TrackerSpec
 
@@ -53,9 +52,7 @@ class Run:
             settings["max_frames"] = self.max_frames
         if self.continual:
             settings["continual"] = hashlib.sha256(repr(sorted(self.stream)).encode()).hexdigest()[:16]
-        home = type(benchmark_named(self.dataset)).__module__
-        code = {} if home.startswith("pura.") else {"benchmark": code_digest(sys.modules[home])}
-        return Record(settings, code=code) | self.tracker.record()
+        return Record(settings, code=users_code(benchmark=type(benchmark_named(self.dataset)))) | self.tracker.record()
 
     def first_box(self, sequence: Sequence) -> np.ndarray:
         """The x, y, w, h with which the tracker starts."""

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pura import migrations
+from pura.data.fingerprint import Fingerprint
 from pura.data.sequence import Sequence
 from pura.data.tables import read_boxes
 from pura.devices import provenance
@@ -112,7 +114,7 @@ class RunFolder:
         if not self.difference():
             stored |= self.run.record.as_json()
         made_with = stored.get("made_with", [])
-        now = provenance(device, self.run.tracker.precision(device))
+        now = provenance(self.run.tracker.device_used(device), self.run.tracker.precision(device))
         if now not in made_with:
             made_with.append(now)
         write_json(self.path / run_record.FILE, stored | {"format": run_record.FORMAT, "made_with": made_with})
@@ -130,7 +132,7 @@ class RunFolder:
             details = self.details(sequence.name)
         except PuraError:
             return False
-        if "data" in details and not sequence.has_fingerprint(details["data"]):
+        if not _has_same_frames(sequence, details):
             log.info("%s: its frames have changed since %s was written; tracking it again", sequence.name, self.path)
             return False
         if details.get("first_box", self._first_box(sequence)) != self._first_box(sequence):
@@ -150,13 +152,14 @@ class RunFolder:
         for path in self._files(name):
             path.unlink(missing_ok=True)
 
-    def write(self, sequence: Sequence, results: FrameResults, updates: int, fingerprint: str) -> None:
+    def write(self, sequence: Sequence, results: FrameResults, updates: int, fingerprint: Fingerprint) -> None:
         """Stores a sequence's results. `fingerprint` is that of its frames when tracking began."""
         details: dict[str, Any] = {
             "format": DETAILS_FORMAT,
             "frames": len(sequence) - results.start - 1,
             "seconds": results.seconds[results.start + 1 :].sum(),
-            "data": fingerprint,
+            "stamp": fingerprint.stamp,
+            "checksum": fingerprint.checksum(),
             "first_box": self._first_box(sequence),
             "updates": updates,
         }
@@ -192,3 +195,11 @@ class RunFolder:
         stems = {path.stem for path in self.path.glob("[!.]*_time.txt")}
         timed = {stem.removesuffix("_time") for stem in stems if f"{stem}_time" not in stems}
         return sorted(finished | timed)
+
+
+def _has_same_frames(sequence: Sequence, details: dict[str, Any]) -> bool:
+    """Whether a result's `details` are of these frames. They are read only if a file's size or time has changed."""
+    if "checksum" not in details:
+        return migrations.has_same_frames(sequence, details)
+    now = Fingerprint(sequence)
+    return now.stamp == details["stamp"] or now.checksum() == details["checksum"]

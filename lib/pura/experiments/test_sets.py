@@ -12,8 +12,8 @@ from pura.data.tree import Entry
 from pura.datasets.ground_truth import GroundTruth, ground_truth_in
 from pura.datasets.registry import benchmark_named
 from pura.errors import PuraError, some
-from pura.models.checkpoint import read_record_of
 from pura.progress import progress
+from pura.tracker.spec import TrackerSpec
 
 log = logging.getLogger(__name__)
 
@@ -82,11 +82,9 @@ def check_can_go_missing(missing: Missing, sequences: list[Sequence], all_names:
         log.warning("--missing leaves the sequences with one stream as they are: %s", some(lone, 5))
 
 
-def warn_if_trained_on(checkpoint: Path | None, sequences: list[Sequence]) -> None:
-    """Warns of test sequences that the checkpoint lists as training data."""
-    if checkpoint is None:
-        return
-    trained = read_record_of(checkpoint).get("trained_on", {})
+def warn_if_trained_on(tracker: TrackerSpec, sequences: list[Sequence]) -> None:
+    """Warns of test sequences that the tracker's weights list as training data."""
+    trained = tracker.trained_on()
     seen = [sequence.name for sequence in sequences if trained.get(sequence.name) == sequence.labels.fingerprint()]
     if seen:
-        log.warning("%s was trained on %s, so the scores there are too high", checkpoint.name, some(seen, 5))
+        log.warning("%s was trained on %s, so the scores there are too high", tracker.name, some(seen, 5))

@@ -15,6 +15,7 @@ import filelock
 import numpy as np
 import torch
 
+from pura.data.fingerprint import Fingerprint
 from pura.data.images import image_loader
 from pura.data.prefetch import prefetch_frames
 from pura.data.sequence import Sequence
@@ -68,15 +69,15 @@ class Frames:
         self.kept: list[np.ndarray] = []
 
     @functools.cached_property
-    def fingerprint(self) -> str:
-        return self.sequence.fingerprint()
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(self.sequence)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter(self.kept) if self.kept else self._decoded()
 
     def _decoded(self) -> Iterator[np.ndarray]:
         start = int(self.sequence.labels.frames[0])
-        load = image_loader(self.run.tracker.image_loader)
+        load = self.fingerprint.noting(image_loader(self.run.tracker.image_loader))
         frames = []
         for frame in prefetch_frames(self.sequence.frames(start, load, self.run.corruption), self.bytes_ahead):
             if frame.nbytes * len(self.sequence) <= self.room:
@@ -182,11 +183,10 @@ class Worker:
         np.random.seed(seed)
         torch.manual_seed(seed)
         try:
-            fingerprint = frames.fingerprint
             boxes = {target: job.folder.run.first_box(sequence) for target, job in jobs.items()}
             yield from follow(from_first_boxes(frames, boxes), collect, resets)
             for target, job in jobs.items():
-                job.folder.write(sequence, collected[target], target.updates, fingerprint)
+                job.folder.write(sequence, collected[target], target.updates, frames.fingerprint)
         except Exception as error:  # users' trackers can raise anything, and the other sequences must still run
             log.debug("%s failed", sequence.name, exc_info=True)
             return [(sequence.name, str(error) if isinstance(error, PuraError) else one_line(error))]

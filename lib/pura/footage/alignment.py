@@ -15,7 +15,7 @@ from pura.data.tables import read_numbers
 from pura.errors import PuraError
 from pura.files import write_text
 from pura.footage.pairing import Footage, Pair
-from pura.footage.registration import Images, corner_error, find_mapping, fit_near, stretch
+from pura.footage.registration import Images, corner_error, find_mapping, fit_near, show_other_scenes, stretch
 from pura.tracker.crops import Region
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,7 @@ class Alignment:
 
     mapping: np.ndarray | None = None  # from thermal to visible pixels; without one, thermal is stretched
     uses: tuple[bool, bool] = (True, True)
+    picture: np.ndarray | None = None  # of the fit, if the mapping was estimated
 
     def warp(self, thermal: np.ndarray, width: int, height: int) -> np.ndarray:
         if self.mapping is None:
@@ -46,8 +47,8 @@ def read_homography(path: Path) -> np.ndarray:
     return numbers.reshape(3, 3)
 
 
-def estimate_alignment(footage: Footage, first: Pair, box: list[float], folder: Path) -> Alignment:
-    """Estimates the mapping, and writes it with a picture. Without a fit, one stream is used alone."""
+def estimate_alignment(footage: Footage, first: Pair, box: list[float]) -> Alignment:
+    """Estimates the mapping. Without a fit, one stream is used alone."""
     log.info("aligning the streams")
     images = _samples(footage, first, _SAMPLES)
     mapping = find_mapping(images) if images else None
@@ -58,10 +59,10 @@ def estimate_alignment(footage: Footage, first: Pair, box: list[float], folder: 
         alone = "the visible stream" if sees else "thermal, stretched, since the visible stream shows nothing there,"
         log.warning("found no alignment, so %s is tracked alone; to use both, give --homography", alone)
         return Alignment(uses=(sees, not sees))
-    return _recorded(mapping, images, folder)
+    return Alignment(mapping, picture=_picture(*images[0], mapping))
 
 
-def alignment_if_needed(footage: Footage, first: Pair, folder: Path) -> Alignment:
+def alignment_if_needed(footage: Footage, first: Pair) -> Alignment:
     """No mapping for streams that fit as they are. For others, one that is estimated as `estimate_alignment` does."""
     few = _samples(footage, first, 3)
     if not few:
@@ -77,20 +78,28 @@ def alignment_if_needed(footage: Footage, first: Pair, folder: Path) -> Alignmen
         return Alignment()
     images = _samples(footage, first, _SAMPLES)
     mapping = find_mapping(images)
+    if mapping is None and show_other_scenes(images):
+        log.warning("the streams show different scenes, so visible is tracked alone; to use both, give --homography")
+        return Alignment(uses=(True, False))
     if mapping is None:
         log.warning("the streams show too little in common to check their alignment; if it is off, give --homography")
     if mapping is None or is_as_assumed(mapping):
         return Alignment()
-    return _recorded(mapping, images, folder)
+    return Alignment(mapping, picture=_picture(*images[0], mapping))
 
 
-def _recorded(mapping: np.ndarray, images: Images, folder: Path) -> Alignment:
-    """Writes the mapping, and a picture of the fit."""
-    rows = [" ".join(f"{value:.8g}" for value in row) for row in mapping]
-    write_text(folder / "homography.txt", "\n".join(rows) + "\n")
-    write_image(folder / "alignment.png", _picture(*images[0], mapping))
-    log.info("aligned: see %s, and reuse it with --homography %s", folder / "alignment.png", folder / "homography.txt")
-    return Alignment(mapping)
+def write_estimate(alignment: Alignment, folder: Path, overwrite: bool) -> None:
+    """Writes an estimated mapping, and the picture of its fit. Files that are there may be the user's own."""
+    if alignment.mapping is None or alignment.picture is None:
+        return
+    matrix, picture = folder / "homography.txt", folder / "alignment.png"
+    if not overwrite and (matrix.exists() or picture.exists()):
+        log.info("aligned; %s and %s are left as they are, without --overwrite", matrix, picture.name)
+        return
+    rows = [" ".join(f"{value:.8g}" for value in row) for row in alignment.mapping]
+    write_text(matrix, "\n".join(rows) + "\n")
+    write_image(picture, alignment.picture)
+    log.info("aligned: see %s, and reuse it with --homography %s", picture, matrix)
 
 
 def _samples(footage: Footage, first: Pair, count: int) -> Images:

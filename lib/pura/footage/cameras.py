@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pura.errors import PuraError
-from pura.footage.alignment import Alignment, alignment_if_needed, estimate_alignment, quietly
+from pura.footage.alignment import Alignment, alignment_if_needed, estimate_alignment, quietly, write_estimate
 from pura.footage.pairing import Footage, Pair
 from pura.footage.prompts import Prompt
 from pura.footage.synchrony import estimate_offset
@@ -53,13 +53,16 @@ class Cameras:
             log.info("by the motion in both streams, thermal began %+.2f s later; --offset sets that yourself", offset)
             self.footage = replace(footage, offset=offset)
 
-    def align(self, first: Pair, box: list[float] | None, mode: str | None, folder: Path) -> None:
+    def align(
+        self, first: Pair, box: list[float] | None, mode: str | None, folder: Path, overwrite: bool = False
+    ) -> None:
         """Chooses the alignment. `mode` is `auto` to estimate one, `off` for none, or None for one if it is needed."""
         if mode == "auto":
             self._check_can_align()
-            self.alignment = estimate_alignment(self.footage, first, box or [0, 0, *first.size], folder)
+            self.alignment = estimate_alignment(self.footage, first, box or [0, 0, *first.size])
         elif mode is None and self.alignment.mapping is None and all(self.footage.has):
-            self.alignment = alignment_if_needed(self.footage, first, folder)
+            self.alignment = alignment_if_needed(self.footage, first)
+        write_estimate(self.alignment, folder, overwrite)
 
     def watch(self, size: tuple[int, int] | None = None) -> Watch:
         """A function that turns each pair into a frame. `size` is that of the frames; by default, the first pair's."""

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import logging
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -314,7 +314,16 @@ def _cross_fade(before: np.ndarray, after: np.ndarray, weight: float) -> np.ndar
 
 
 def _at_rate(source: Recording, rate: float) -> Recording:
-    return replace(source, images=(TimedImage(timed.time / rate, timed.read) for timed in source.images), rate=rate)
+    images = (TimedImage(timed.time / rate, timed.read) for timed in source.images)
+    times, seek = source.times, source.seek
+
+    def seek_seconds(time: float) -> tuple[int, Iterator[TimedImage]]:
+        assert seek is not None
+        passed, later = seek(time * rate)
+        return passed, (TimedImage(timed.time / rate, timed.read) for timed in later)
+
+    in_seconds = times and (lambda: [time / rate for time in times()])
+    return replace(source, images=images, rate=rate, times=in_seconds, seek=seek and seek_seconds)
 
 
 def _lag(leader: Recording, other: Recording) -> float:

@@ -20,6 +20,8 @@ _SCALES = np.geomspace(0.5, 2, 41)
 _DEGREES = (-2.5, 0, 2.5)
 _EDGE_IMAGES = 3, 8  # in each round. A dark scene has few edges, and needs the second
 _CANDIDATES = 3
+_CHANCE_SHARE = 0.12  # of the blocks, which agree even between two scenes
+_EDGE_SLOPE, _DETAILED = 2.5, 0.6  # grey levels a pixel, and the share of the image that must have such edges
 _LEAST_BLOCKS, _LEAST_SHARE, _LEAST_SPREAD = 16, 0.2, 0.1
 
 
@@ -69,6 +71,26 @@ def find_mapping(images: Images) -> np.ndarray | None:
 def fit_near(images: Images, mapping: np.ndarray) -> Fit:
     """The best fit close to a given mapping."""
     return _refined([(_grey(visible), _grey(thermal)) for visible, thermal in images], mapping)
+
+
+def show_other_scenes(images: Images) -> bool:
+    """Whether both streams are full of edges throughout, and no more of those agree than by chance.
+
+    In smoke or darkness one stream has few edges, and then nothing is known.
+    """
+    some = _spread_over(images, _EDGE_IMAGES[1])
+    is_detailed = all(_share_with_edges(image) >= _DETAILED for pair in some for image in pair)
+    return is_detailed and fit_near(some, stretch(*some[0])).share < _CHANCE_SHARE
+
+
+def _share_with_edges(image: np.ndarray) -> float:
+    """The share of an image's 8 × 6 cells that have edges."""
+    shrink = _shrinking(image, _FINE // 2)
+    small = cv2.resize(_grey(image), _size(image, shrink), interpolation=cv2.INTER_AREA)
+    smooth = cv2.GaussianBlur(small, (0, 0), 1.2)
+    slope = np.hypot(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1)) / 8
+    cells = cv2.resize((slope > _EDGE_SLOPE).astype(np.float32), (8, 6), interpolation=cv2.INTER_AREA)
+    return float((cells > 0.08).mean())
 
 
 def _spread_over(images: Images, count: int) -> Images:
@@ -184,10 +206,15 @@ def _peak(response: np.ndarray) -> np.ndarray:
 
 
 def _from_motion(images: Images) -> np.ndarray | None:
-    """A mapping from the place that differs most from its usual look, in each stream and moment."""
+    """A mapping from the place that differs most from its usual look, in each stream and moment.
+
+    The streams may show different parts of one object, such as a shirt and a head. So they count as aligned unless
+    those places lie further apart than the object can be large.
+    """
     if len(images) < 12:
         return None
-    visible, thermal = (_moving_places([pair[stream] for pair in images]) for stream in range(2))
+    visible, visible_size = _moving_places([pair[0] for pair in images])
+    thermal, thermal_size = _moving_places([pair[1] for pair in images])
     side = max(images[0][0].shape)
     mapping, agrees = cv2.estimateAffinePartial2D(thermal, visible, ransacReprojThreshold=0.015 * side)
     if mapping is None or agrees.sum() < max(8, len(agrees) / 3):
@@ -195,17 +222,30 @@ def _from_motion(images: Images) -> np.ndarray | None:
     has_moved = visible[agrees.ravel() > 0].std(0).max() >= 0.04 * side
     relative = np.hypot(*mapping[:, 0]) * max(images[0][1].shape) / side
     is_plausible = _SCALES[0] < relative < _SCALES[-1] and abs(np.arctan2(mapping[1, 0], mapping[0, 0])) < 0.15
-    return np.vstack([mapping, [0, 0, 1]]) if has_moved and is_plausible else None
+    if not (has_moved and is_plausible):
+        return None
+    assumed = stretch(*images[0])
+    apart = np.linalg.norm(cv2.perspectiveTransform(thermal[None], assumed)[0] - visible, axis=1)
+    is_off = np.median(apart[agrees.ravel() > 0]) > visible_size + thermal_size * assumed[0, 0]
+    return np.vstack([mapping, [0, 0, 1]]) if is_off else assumed
 
 
-def _moving_places(images: list[np.ndarray]) -> np.ndarray:
+def _moving_places(images: list[np.ndarray]) -> tuple[np.ndarray, float]:
+    """The place in each image that has changed most, and the usual length in pixels of what changes there."""
     shrink = _shrinking(images[0], _FINE // 2)
     small = np.array([_warped(image, shrink, _size(images[0], shrink)) for image in images])
     details = np.array([image - cv2.GaussianBlur(image, (0, 0), 6) for image in small])
     changes = np.square(details - np.median(details, 0))
     changes /= changes.mean(0) + 10 * changes.mean() + 1e-9  # a clock in the picture changes in one place all the time
-    places = [cv2.minMaxLoc(cv2.GaussianBlur(change, (0, 0), 4))[3] for change in changes]
-    return cv2.perspectiveTransform(np.array([places], float), np.linalg.inv(shrink))[0]
+    places, lengths = [], []
+    for change in changes:
+        smooth = cv2.GaussianBlur(change, (0, 0), 4)
+        _, peak, _, (x, y) = cv2.minMaxLoc(smooth)
+        _, parts, measures, _ = cv2.connectedComponentsWithStats((smooth >= 0.25 * peak).astype(np.uint8))
+        places.append((x, y))
+        lengths.append(measures[parts[y, x], 2:4].max())
+    in_pixels = cv2.perspectiveTransform(np.array([places], float), np.linalg.inv(shrink))[0]
+    return in_pixels, float(np.median(lengths) / shrink[0, 0])
 
 
 def _directions(image: np.ndarray, covered: np.ndarray | None = None) -> np.ndarray:

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from pura.data.frame_names import frame_numbers, gaps_in, times_in
 from pura.data.images import as_array, check_frame_size, read_upright_image
-from pura.data.named_times import times_in
-from pura.data.tree import frame_numbers, gaps_in, image_names
+from pura.data.tree import frame_names
 from pura.data.video import (
     DEFAULT_RATE,
     SEEKABLE_FORMATS,
@@ -24,6 +24,7 @@ from pura.data.video import (
     claimed_length,
     decoded,
     frames_from_key,
+    key_packets_of,
     margins_of,
     open_video,
     timestamps_of,
@@ -57,9 +58,20 @@ class Recording:
     numbers: list[int] | None = None  # in a folder's names
     pixel_aspect: float = 1  # a pixel's width over its height, as it is displayed
     track: tuple[Path, int] | None = None  # where a file has several
-    times: Callable[[], list[float]] | None = None  # of all images, where that takes no decoding
+    times: Callable[[], list[float]] | None = None  # of all images, in a video file
     # In place of `images`: those from the key frame before a time, and how many come before them.
     seek: Callable[[float], tuple[int, Iterator[TimedImage]]] | None = None
+
+
+class _DecodedIndex(NamedTuple):
+    """What one whole decoding has shown of a video that has no exact index, such as MPEG-TS or AVI."""
+
+    times: list[float]
+    key_frames: list[int]  # the number of frames before each
+    key_packets: list[int]  # the number of packets before each
+
+
+_decoded_indices: dict[tuple[Path, int, int], _DecodedIndex] = {}  # by the file, its track and its time of change
 
 
 def open_recording(location: str, is_thermal: bool) -> Recording:
@@ -93,13 +105,16 @@ def _video(location: Any, name: str, is_thermal: bool, track: int = 0) -> Record
     # An AVI with B-frames has its timestamps out of order.
     counts_frames = is_bare or (container.format.name == "avi" and stream.codec_context.has_b_frames)
 
-    def timed_images(frames: Iterator[Any], passed: int = 0) -> Iterator[TimedImage]:
-        time = -1 / rate
+    key_frames = []
+
+    def timed_images(frames: Iterator[Any], passed: int = 0, time: float = -1 / rate) -> Iterator[TimedImage]:
         latest = first
         with container:
             for count, frame in enumerate(frames, passed + 1):
                 if frame is None:
                     log.warning("%s: frame %d is damaged, so the one before it stands in", name, count)
+                elif frame.key_frame:
+                    key_frames.append(count - 1)
                 stamped = None if frame is None or frame.pts is None or counts_frames else frame.time - began
                 time = stamped if stamped is not None and stamped > time else time + 1 / rate
                 latest = frame or latest
@@ -116,20 +131,45 @@ def _video(location: Any, name: str, is_thermal: bool, track: int = 0) -> Record
         passed = bisect.bisect_left(stamps, key.pts)
         return passed, timed_images(itertools.chain([key], later), passed)
 
+    def decoded_times() -> list[float]:
+        if version not in _decoded_indices:
+            found = [image.time for image in images]
+            _decoded_indices[version] = _DecodedIndex(found, key_frames, key_packets_of(location, track))
+        return list(_decoded_indices[version].times)
+
+    def skip_packets(time: float) -> tuple[int, Iterator[TimedImage]]:
+        index = _decoded_indices[version]
+        key = bisect.bisect(index.key_frames, bisect.bisect(index.times, time + 1e-3) - 1) - 1
+        if key < 1 or len(index.key_frames) != len(index.key_packets):
+            return 0, images
+        passed = index.key_frames[key]
+        return passed, timed_images(frames_from_packet(index.key_packets[key]), passed, index.times[passed - 1])
+
+    def frames_from_packet(place: int) -> Iterator[Any]:
+        with open_video(location, name, track) as again:
+            yield from itertools.dropwhile(lambda frame: not (frame and frame.key_frame), decoded(again, track, place))
+
     time_base = stream.time_base
     aspect = float(stream.sample_aspect_ratio or 1)
-    has_index = is_file and container.format.name.startswith(SEEKABLE_FORMATS)
+    images = timed_images(itertools.chain([first], frames))
+    times_of_file, seek_in_file = None, None
+    if is_file and container.format.name.startswith(SEEKABLE_FORMATS):
+        times_of_file, seek_in_file = times, seek
+    elif is_file and location.is_file():
+        version = location.resolve(), track, location.stat().st_mtime_ns
+        times_of_file = decoded_times
+        seek_in_file = skip_packets if version in _decoded_indices else None
     return Recording(
         name,
-        timed_images(itertools.chain([first], frames)),
+        images,
         length=claimed_length(container, track, rate),
         rate=None if is_bare else rate,
         stated_rate=bitstream_rate(location) if is_bare and is_file else None,
         start=began if container.format.name.startswith((*SEEKABLE_FORMATS, "nut")) else None,
         pixel_aspect=1 / aspect if round(first.rotation / 90) % 2 else aspect,
         track=(location.resolve(), track) if is_file and len(container.streams.video) > 1 else None,
-        times=times if has_index else None,
-        seek=seek if has_index else None,
+        times=times_of_file,
+        seek=seek_in_file,
     )
 
 
@@ -138,7 +178,7 @@ def _folder(path: Path) -> Recording:
         for time, name in zip(times, names, strict=True):
             yield TimedImage(time, functools.partial(read_upright_image, path / name))
 
-    names = image_names(path)
+    names = frame_names(path)
     if not names:
         raise PuraError(f"{path}: no images in this folder; give a folder of frames or a video file")
     if clock := times_in(names):

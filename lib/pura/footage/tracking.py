@@ -62,7 +62,7 @@ class Tracking:
             first = next(pairs)
             prompts = _usable(prompts, first)
             stack.enter_context(one_writer(self.folder))
-            cameras.align(first, prompts[0].box, self.align, self.folder)
+            cameras.align(first, prompts[0].box, self.align, self.folder, overwrite)
             if footage.can_rewind:
                 outputs.record = cameras.as_json() | {"tracker": self.tracker, "overlay": self.overlay}
             earlier = _before_first_prompts(cameras, targets, prompts, first) if self.backward else {}

@@ -42,8 +42,8 @@ class Auto(Preprocessor):
         if all(image is None for image in images):
             return frame
         pairs = zip(images, self._streams, strict=True)
-        images = [channels_of(frame, stream.channels) if image is None else image for image, stream in pairs]
-        return images[0] if len(images) == 1 else cv2.merge(images)
+        parts = [channels_of(frame, stream.channels) if image is None else image for image, stream in pairs]
+        return parts[0] if len(parts) == 1 else cv2.merge(parts)
 
     def follow(self, box: np.ndarray) -> None:
         if _is_usable(box):

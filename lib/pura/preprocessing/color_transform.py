@@ -9,6 +9,7 @@ import numpy as np
 
 from pura.preprocessing.light import GREY_LEVELS, MOST_GAIN, quantiles_of
 
+_UNCLIPPED = (3, 3, 3), (252, 252, 252)
 _CLIPPED_WEIGHT = 0.05
 _RIDGE = 2.0  # squared grey levels of noise, which pull the matrix towards a plain gain
 _ROBUST_ROUNDS = 2
@@ -85,7 +86,7 @@ def fit_matrix(source: np.ndarray, goal: np.ndarray) -> np.ndarray:
     """
     inputs = source.reshape(-1, 3).astype(np.float32)
     outputs = goal.reshape(-1, 3).astype(np.float32)
-    is_whole = cv2.inRange(source, (3, 3, 3), (252, 252, 252)) & cv2.inRange(goal, (3, 3, 3), (252, 252, 252))
+    is_whole = cv2.bitwise_and(cv2.inRange(source, *_UNCLIPPED), cv2.inRange(goal, *_UNCLIPPED))
     prior = np.where(is_whole.reshape(-1, 1), np.float32(1), np.float32(_CLIPPED_WEIGHT))
     plain_gain = min((outputs.std() + 1) / (inputs.std() + 1), MOST_GAIN) * np.eye(3)
     design = np.column_stack([inputs, np.ones(len(inputs), np.float32)]).astype(float)

@@ -21,7 +21,8 @@ from pura.scoring.result_files import find_results, results_folder
 from pura.scoring.results import Scores, load_results, score_results
 from pura.scoring.run_record import read_run_record
 
-_SEED_SUFFIX = re.compile(r"([_-]seed[_-]?\d+|_jitter\d+|_0\d\d)+$", re.IGNORECASE)
+_REPEAT = r"[_-]seed[_-]?\d+|_jitter\d+"
+_RUN_NUMBER = r"_0\d\d"
 
 
 class Difference(NamedTuple):
@@ -184,7 +185,7 @@ def analyze(
             suffix = f":{prefix}" if len(prefixes) > 1 else ""
             scores = score_results(load_results(folder, truth, prefix, allow_partial), truth)
             titles[name + suffix] = title + suffix
-            group = (title, "") if names else (_SEED_SUFFIX.sub("", title), _what_repeats_share(scores.results.folder))
+            group = (title, "") if names else _what_repeats_share(title, scores.results.folder)
             groups[group[0] + suffix, group[1]][name + suffix] = scores
     group_names = [name for name, _ in groups]
     methods = []
@@ -204,11 +205,16 @@ def _as_far_as_tracked(folders: Sequence[Path], truth: GroundTruth) -> GroundTru
     return truth.shortened(limit) if limit else truth
 
 
-def _what_repeats_share(folder: Path) -> str:
-    """The digest of a folder's record, without the settings in which the repeats of one run differ."""
-    record = Record.from_json(read_run_record(folder))
+def _what_repeats_share(title: str, folder: Path) -> tuple[str, str]:
+    """A folder's title and the digest of its record, without that in which the repeats of one run differ.
+
+    Without a record, nothing tells a run's number from an epoch's, so it stays in the title.
+    """
+    stored = read_run_record(folder)
+    endings = f"{_REPEAT}|{_RUN_NUMBER}" if stored else _REPEAT
+    record = Record.from_json(stored)
     settings = {key: value for key, value in record.settings.items() if key not in ("seed", "jitter")}
-    return replace(record, settings=settings).digest()
+    return re.sub(f"({endings})+$", "", title, flags=re.IGNORECASE), replace(record, settings=settings).digest()
 
 
 def tracker_titles(folders: Sequence[Path], dataset: str, names: Mapping[Path, str] | None = None) -> dict[Path, str]:

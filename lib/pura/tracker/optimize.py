@@ -47,6 +47,11 @@ class PackedConvolution(nn.Module):
         self.packed: dict[torch.Size, Tensor] = {}
         self.activation = "none"
 
+    @property
+    def weight(self) -> Tensor:
+        """Some of timm's models read their device from it."""
+        return self.plain.weight
+
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[1:] not in self.packed:  # one copy serves every batch size
             weight = self.plain.weight

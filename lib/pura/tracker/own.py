@@ -1,15 +1,14 @@
 """Our trackers, run by torch. This module imports torch only when one is built or recorded."""
 
 import functools
-import sys
+import logging
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pura.config import Test
 from pura.methods.spec import MethodSpec
 from pura.parameter.pura import TrackerParams
-from pura.plugins import code_digest
+from pura.plugins import users_code
 from pura.records import Record, file_digest
 from pura.tracker.spec import TrackerSpec
 from pura.tracker.targets import OwnTargets
@@ -17,6 +16,7 @@ from pura.tracker.targets import OwnTargets
 if TYPE_CHECKING:
     from pura.tracker.torch_engine import TorchEngine
 
+log = logging.getLogger(__name__)
 _CAUTIOUS_LOOP_REVISION = 4
 
 
@@ -40,9 +40,10 @@ class OwnTracker(TrackerSpec):
 
         return can_batch(self.params.method)
 
-    @property
-    def own_weights(self) -> Path:
-        return self.params.checkpoint
+    def trained_on(self) -> dict[str, str]:
+        from pura.models.checkpoint import read_record_of
+
+        return read_record_of(self.params.checkpoint).get("trained_on", {})
 
     @property
     def image_loader(self) -> str:
@@ -70,7 +71,6 @@ class OwnTracker(TrackerSpec):
 
         config = self.params.config
         encoder = encoder_named(config.model.encoder)
-        is_plugin = not encoder.__module__.startswith("pura.")
         record = Record(
             settings={
                 "model": config.model.model_dump(exclude_defaults=True, exclude={"backbone"}),
@@ -78,7 +78,7 @@ class OwnTracker(TrackerSpec):
             },
             weights={"checkpoint": file_digest(self.params.checkpoint)},
             backbone=encoder.outside_weights(config.model),
-            code={"encoder": code_digest(sys.modules[encoder.__module__])} if is_plugin else {},
+            code=users_code(encoder=encoder),
             revisions=loop_revisions(config.test),
         )
         return record | self.params.method.record()
@@ -103,6 +103,7 @@ class OwnTracker(TrackerSpec):
         with torch.random.fork_rng(devices=[]):
             network = Network(config.model)
         load_weights(network, self.params.checkpoint)
+        log.info("weights: %s", self.params.checkpoint)
         prepared = prepare(network, config.test, self.params.method, chosen_device, seed)
         return TorchEngine(prepared, slots, config.test.cuda_graph)
 

@@ -1,7 +1,6 @@
 """The recipe for a tracker of any kind."""
 
 from abc import ABC, abstractmethod
-from pathlib import Path
 
 from pura.errors import PuraError
 from pura.methods.spec import MethodSpec
@@ -43,10 +42,13 @@ class TrackerSpec(ABC):
         """Whether several of its targets can share a forward pass."""
         return False
 
-    @property
-    def own_weights(self) -> Path | None:
-        """Its checkpoint, if it is one of our networks in torch."""
-        return None
+    def device_used(self, offered: str) -> str:
+        """The device that it runs on, when it is built for the `offered` one."""
+        return offered
+
+    def trained_on(self) -> dict[str, str]:
+        """The sequences that its weights were trained on, with their labels' fingerprints, as far as that is known."""
+        return {}
 
     @property
     def image_loader(self) -> str:

@@ -15,7 +15,15 @@ from torch.utils.hooks import RemovableHandle
 
 from pura import migrations
 from pura.errors import PuraError, check_format
-from pura.tta.norms import Layer, find_layers, has_statistics, is_plain, normalize_with, source_statistics
+from pura.tta.norms import (
+    Layer,
+    find_layers,
+    has_statistics,
+    is_plain,
+    normalize_with,
+    refuse_compiled,
+    source_statistics,
+)
 from pura.tta.parts.own_forward import OwnForward
 from pura.tta.tracked_frame import TrackedFrame
 
@@ -80,6 +88,8 @@ class Adapter:
         return cls.traits.is_static and not cls.watches_frames()
 
     def __post_init__(self) -> None:
+        if self.adapts_layers():
+            refuse_compiled(self.module)
         chosen = find_layers(self.module, self.layers, self.traits.takes_gradients) if self.adapts_layers() else {}
         self.named_layers: dict[str, Layer] = chosen
         self.norms: list[Layer] = list(filter(has_statistics, chosen.values()))

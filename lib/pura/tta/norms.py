@@ -129,3 +129,16 @@ def normalize_by_batch(layer: Layer, x: Tensor) -> Tensor:
         return normalize_with(layer, x, *source_statistics(layer, x.dtype))
     weight, bias = affine(layer, x.dtype)
     return functional.batch_norm(x, None, None, weight, bias, training=True, eps=epsilon(layer))
+
+
+def refuse_compiled(module: nn.Module) -> None:
+    """Raises `PuraError` for a module whose graph is fixed. It never calls its layers, so nothing would adapt."""
+    has_fixed_graph = any(isinstance(part, torch.jit.ScriptModule) for part in module.modules())
+    graph = getattr(module, "graph", None) if isinstance(module, torch.fx.GraphModule) else None
+    if graph is not None:
+        has_fixed_graph |= not any(node.op == "call_module" and "guard" not in node.name for node in graph.nodes)
+    if has_fixed_graph:
+        raise PuraError(
+            "a traced, scripted or exported module runs a fixed graph, whose layers cannot adapt; "
+            "adapt the module that it was made from"
+        )

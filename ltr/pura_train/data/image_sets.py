@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from pura.config import Source
 from pura.data.sequence import Frame
 from pura.data.tree import IMAGE_SUFFIXES, Entry, visible_entries
+from pura.datasets.benchmark import names_other_split
 from pura.errors import PuraError
 from pura_train.data.items import Item, StillItem
 
@@ -17,11 +18,11 @@ _MIN_SIDE = 8  # pixels
 
 
 def files_in(folder: Entry, suffixes: tuple[str, ...], depth: int = _DEPTH) -> Iterator[Entry]:
-    """The files with one of the `suffixes`, in a folder and down to `depth` below it."""
+    """The files with one of the `suffixes`, in a folder and down to `depth` below it, outside test splits."""
     for entry in sorted(visible_entries(folder), key=lambda entry: entry.name):
         if entry.name.lower().endswith(suffixes):
             yield entry
-        elif depth and entry.is_dir():
+        elif depth and entry.is_dir() and not names_other_split(entry.name, "train"):
             yield from files_in(entry, suffixes, depth - 1)
 
 
@@ -61,4 +62,5 @@ def still_with_boxes(image: Entry, boxes: ArrayLike, size: ArrayLike, source: So
     """One item, or none if no box (x, y, w, h in pixels) is large enough."""
     pixels = np.array(boxes, float).reshape(-1, 4)
     usable = pixels[np.isfinite(pixels).all(1) & (pixels[:, 2:].min(1) >= _MIN_SIDE)]
-    return [StillItem(as_stream(image, source), usable / np.tile(size, 2))] if len(usable) else []
+    width, height = np.asarray(size, float)
+    return [StillItem(as_stream(image, source), usable / np.tile(size, 2), width / height)] if len(usable) else []

@@ -1,5 +1,6 @@
 """What a sample is drawn from: a sequence, a labelled still pair, or any patch of a pair or a frame."""
 
+import functools
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,6 +9,8 @@ import numpy as np
 from pura.config import Data
 from pura.data.layouts import has_target
 from pura.data.sequence import Frame, Sequence
+from pura.data.video import VideoFrame
+from pura_train.data.orientation import labelled_orientation, stored_box
 
 _PATCH_SIZES = (0.04, 0.3)
 
@@ -86,10 +89,20 @@ class StillItem:
 
     paths: tuple[Frame | None, Frame | None]
     boxes: np.ndarray | None = None  # x, y, w, h as fractions of the image; without them, any patch is a target
+    labelled_aspect: float | None = None  # the image's width over its height, as its label file has them
 
     def clip(self, rng: np.random.Generator, config: Data, want_absent: bool) -> Clip:
-        view = View(self.paths, _random_patch(rng) if self.boxes is None else rng.choice(self.boxes), True)
+        box = _random_patch(rng) if self.boxes is None else stored_box(rng.choice(self.boxes), self.orientation)
+        view = View(self.paths, box, True)
         return Clip(view, (view, view), view)
+
+    @functools.cached_property
+    def orientation(self) -> int:
+        """The EXIF orientation in which the image was labelled."""
+        image = self.paths[0] or self.paths[1]
+        return (
+            1 if image is None or isinstance(image, VideoFrame) else labelled_orientation(image, self.labelled_aspect)
+        )
 
 
 @dataclass(frozen=True, eq=False)

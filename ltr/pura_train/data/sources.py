@@ -11,9 +11,10 @@ import numpy as np
 from pura.config import Data, Source
 from pura.data.layouts import Labels, has_target
 from pura.data.sequence import Sequence
-from pura.data.tree import Entry
+from pura.data.tree import Entry, children
 from pura.data.video import VideoFrame
-from pura.datasets.benchmark import split_folders
+from pura.datasets.benchmark import Benchmark, split_folders
+from pura.datasets.custom import Target
 from pura.datasets.registry import BENCHMARKS, benchmark_named, benchmark_of
 from pura.errors import PuraError, some
 from pura.progress import progress
@@ -104,13 +105,28 @@ def _items(root: Entry, source: Source, dataset: str | None) -> tuple[list[Item]
     return kind.read(folder, source), f"{folder} has no {kind.needs.removeprefix('a ')}"
 
 
+def _training_folders(root: Entry, dataset: str | None) -> list[Entry]:
+    """A description says that the data is a custom set. Without one, each folder may be in any layout."""
+    if dataset or "dataset.yaml" in children(root):
+        return benchmark_named(dataset or "custom").find(root, "train")
+    with progress(desc="listing", unit="folder", leave=False, delay=2) as bar:
+
+        def is_sequence(folder: Entry) -> bool:
+            bar.update()
+            return benchmark_of(folder) is not None
+
+        return split_folders(root, is_sequence, "train")
+
+
 def _sequences(root: Entry, dataset: str | None, named: set[str]) -> tuple[list[SequenceItem], str]:
     items = []
     problems: Counter[str] = Counter()
     counts: Counter[str] = Counter()
-    folders = benchmark_named(dataset).find(root, "train") if dataset else split_folders(root, benchmark_of, "train")
+    folders = _training_folders(root, dataset)
     for folder in progress(folders, "reading labels", leave=False, delay=2):
-        benchmark = benchmark_named(dataset) if dataset else benchmark_of(folder)
+        benchmark = (
+            benchmark_named(dataset or "custom") if dataset or isinstance(folder, Target) else benchmark_of(folder)
+        )
         assert benchmark is not None
         try:
             item = SequenceItem(benchmark.open(folder, allow_single_modality=True))
@@ -118,8 +134,8 @@ def _sequences(root: Entry, dataset: str | None, named: set[str]) -> tuple[list[
             log.warning("left out: %s", error)
             problems["cannot be read"] += 1
             continue
-        tested_by = [other for other in BENCHMARKS.values() if other.is_official(folder.name, item.sequence.labels)]
-        if tested_by and not any(other.name in named and not other.has_training_split for other in tested_by):
+        tested_by = [other for other in BENCHMARKS.values() if other.is_official(folder, item.sequence.labels)]
+        if tested_by and not any(_is_asked_for(other, named) for other in tested_by):
             problems[f"belong to {tested_by[0].title}'s test set"] += 1
         elif len(item.shown):
             items.append(item)
@@ -132,3 +148,8 @@ def _sequences(root: Entry, dataset: str | None, named: set[str]) -> tuple[list[
     if items and found:
         log.warning("left out: %s", found)
     return items, found or f"{root} has no training sequences (folders of frames with a label file)"
+
+
+def _is_asked_for(benchmark: Benchmark, named: set[str]) -> bool:
+    """Whether the user has named a benchmark that has no training split, in order to train on it."""
+    return not benchmark.has_training_split and any(name.startswith(benchmark.name) for name in named)

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +19,7 @@ from pura.models.encoders.registry import encoder_named
 from pura.models.network import Network
 from pura.models.trainable import freeze_others, group_of, is_trained
 from pura.parameter.trained import TrainedWeights
-from pura.plugins import code_digest
+from pura.plugins import users_code
 from pura.records import Record, file_digest
 from pura_train.actors.base import Actor
 from pura_train.actors.box import BoxActor
@@ -54,6 +53,7 @@ class Settings:
         data: The folder that the sources' paths count from.
         dataset: The benchmark in whose layout sequences are read; with None, any.
         filed_model: The model as the experiment file has it. The weights record where `config` differs from it.
+        overwrite: Whether a stage may replace what an earlier run of this name has written.
     """
 
     config: Config
@@ -64,6 +64,7 @@ class Settings:
     stages: tuple[int, ...] = (1, 2)
     dataset: str | None = None
     filed_model: Model | None = None
+    overwrite: bool = False
 
     @property
     def files(self) -> TrainedWeights:
@@ -101,9 +102,6 @@ def run(settings: Settings) -> Network:
     for number in settings.stages:
         torch.manual_seed(settings.config.train.seed)
         network = Network(settings.config.model)
-        if number == 1 and not settings.progress_of(1).exists() and _stage_two_began_from_stage_one(settings):
-            log.info("stage 1 is finished: stage 2 began from %s", settings.weights_of(1))
-            continue
         if number == 2 and 1 in settings.stages and not _trains_score_heads(network, settings.config):
             log.info("there is no stage 2, since no score head trains")
             return trained_network(settings, stage=1)
@@ -134,6 +132,8 @@ def _train_stage(number: int, network: Network, settings: Settings, data: Traini
         start = Path(config.train.init or "")
         if config.train.init:
             loaded = load_starting_weights(network, config.train.init)
+        if start.is_file():
+            record |= Record(weights={"file of starting weights": file_digest(start)})
         if config.train.lora_rank:
             add_low_rank(network, config.train.lora_rank)
     else:
@@ -148,9 +148,13 @@ def _train_stage(number: int, network: Network, settings: Settings, data: Traini
     total = sum(value.numel() for value in network.parameters())
     size = f"stage {number} trains {trainable:,} of {total:,} parameters"
     log.info("%s", size)
-    if not type(actor).__module__.startswith("pura_train."):
-        record |= Record(code={"actor": code_digest(sys.modules[type(actor).__module__])})
-    history = _history(start, settings, data)
+    record |= Record(code=users_code(actor=type(actor), encoder=type(network.encoder)))
+    if not _claim_stage(number, record, settings):
+        log.info("stage %d is finished: %s", number, settings.weights_of(number))
+        merge_low_rank(network)
+        load_weights(network, settings.weights_of(number))
+        return
+    history = _history(start, settings, data) | {"record": record.as_json()}
     epoch_weights = EpochWeights(network, settings.files, number, config.train.keep_epochs, history)
 
     sampler = functools.partial(Sampler, config=config, absent=stage.absent, wrong_boxes=isinstance(actor, OneBoxActor))
@@ -177,11 +181,46 @@ def _train_stage(number: int, network: Network, settings: Settings, data: Traini
 
     weights = settings.weights_of(number)
     if world.is_writer and (has_trained or not _is_final(weights, trainer.total_steps)):
-        if number == 1 and _stage_two_began_from_stage_one(settings):
-            log.info("stage 1 has new weights, so stage 2 will begin again")
-            settings.progress_of(2).replace(settings.progress_of(2).with_suffix(".resume.old"))
+        if number == 1:
+            _set_stage_two_aside(settings)
         save_weights(network, weights, steps=trainer.total_steps, **history)
         log.info("wrote %s", weights)
+
+
+def _claim_stage(number: int, record: Record, settings: Settings) -> bool:
+    """Returns whether the stage is to run. Raises `PuraError` if it would replace the weights of another run."""
+    weights, progress = settings.weights_of(number), settings.progress_of(number)
+    if settings.overwrite:
+        if settings.world.is_writer:
+            for path in _files_of_stage(number, settings):
+                path.unlink()
+        settings.world.wait()
+        return True
+    if progress.exists() or not weights.exists():
+        return True
+    stored = read_record_of(weights).get("record")
+    if not stored and number == 1 and _stage_two_began_from_stage_one(settings):
+        return False
+    difference = record.difference_from(Record.from_json(stored)) if stored else "its progress file is gone"
+    if difference:
+        raise PuraError(f"{weights}: would be replaced ({difference}); use another --save_dir, or add --overwrite")
+    return False
+
+
+def _files_of_stage(number: int, settings: Settings) -> list[Path]:
+    """The weights and the progress that a stage has written."""
+    of_epochs = (settings.files.of_epoch(number, epoch) for epoch in settings.files.epochs(number))
+    return [path for path in (settings.weights_of(number), settings.progress_of(number), *of_epochs) if path.exists()]
+
+
+def _set_stage_two_aside(settings: Settings) -> None:
+    """Moves what grew from an earlier stage 1 into a folder of its own, where no test takes it for the newest."""
+    if files := _files_of_stage(2, settings):
+        folder = settings.files.folder / f"earlier_{file_digest(files[0])[:8]}"
+        folder.mkdir(exist_ok=True)
+        for path in files:
+            path.replace(folder / path.name)
+        log.info("stage 1 has new weights, so stage 2 will begin again; its earlier files are in %s", folder)
 
 
 def _actor_class(config: Config, number: int) -> type[Actor]:
@@ -258,6 +297,8 @@ def _optimizer(actor: Actor, config: Config, stage: Stage, loaded: set[str]) -> 
 def _record(config: Config, stage: Stage, data: TrainingData) -> Record:
     """What a resumed run must agree on. How it loads data, and on how many devices, is free to change."""
     free = {"workers", "validation_samples", "far_frames", "checkpoint_steps", "keep_epochs", "stage1", "stage2"}
+    if Path(config.train.init or "").is_file():
+        free.add("init")  # it is named by its content instead
     settings = {
         "data": config.data.model_dump(exclude_defaults=True, exclude={"image_loader", "cached_images"}),
         "model": config.model.model_dump(exclude_defaults=True, exclude={"backbone"}),

@@ -67,7 +67,9 @@ class Petal(Cotta):
     def to_restore(self, classes: int) -> list[Tensor]:
         # torch.quantile refuses more than 16 million values, and WRN-28-10 has 36.
         values = torch.cat([fisher.flatten() for fisher in self._fisher])
-        threshold = values.kthvalue(math.ceil((self.restore or 0) * (len(values) - 1)) + 1).values
+        rank = math.ceil((self.restore or 0) * (len(values) - 1))
+        # Each is much the faster one on its device.
+        threshold = values.sort().values[rank] if values.is_cuda else values.kthvalue(rank + 1).values
         return [fisher < threshold for fisher in self._fisher]
 
 

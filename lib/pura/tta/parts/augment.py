@@ -42,11 +42,12 @@ def strong_augment(images: Tensor, generator: torch.Generator) -> Tensor:
         v2.CenterCrop(size),
         v2.GaussianBlur(5, (0.001, 0.5)),
         v2.RandomHorizontalFlip(),
-        v2.GaussianNoise(sigma=0.005),
     ]
     colored = photometric(images.float(), generator)
     with _drawing_from(generator), torch.autocast(images.device.type, enabled=False):
-        return torch.empty_like(images).copy_(v2.Compose(changes)(colored))
+        changed = v2.Compose(changes)(colored)
+        noise = torch.randn_like(changed, device="cpu").to(changed.device)  # a GPU has a generator of its own
+        return torch.empty_like(images).copy_((changed + 0.005 * noise).clamp(0, 1))
 
 
 @contextlib.contextmanager

@@ -10,9 +10,12 @@ import numpy as np
 from pura.config import Data, Source
 from pura.data.images import read_image
 from pura.data.tree import Entry, image_names, visible_entries
+from pura.data.video import VideoFrame
+from pura.datasets.benchmark import names_other_split
 from pura.errors import PuraError
 from pura_train.data.image_sets import as_stream, stem_of
 from pura_train.data.items import Clip, Item, StillItem, View
+from pura_train.data.orientation import labelled_orientation, stored_mask
 
 NEEDS = "a folder of images, beside a folder of masks with the same names"
 _MASK_FOLDER = re.compile(r"mask|ground.?truth|segment|(^|[^a-z])gt($|[^a-z])", re.IGNORECASE)
@@ -28,6 +31,8 @@ class MaskItem(StillItem):
     def silhouette(self) -> tuple[np.ndarray, np.ndarray]:
         """The target's pixels as 255, and their box."""
         levels = functools.reduce(cv2.max, cv2.split(read_image(self.mask)))
+        (image,) = (path for path in self.paths if path and not isinstance(path, VideoFrame))
+        levels = stored_mask(levels, labelled_orientation(image, levels.shape[1] / len(levels)))
         _, parts, measures, _ = cv2.connectedComponentsWithStats((levels > levels.max() // 2).astype(np.uint8))
         largest = 1 + measures[1:, cv2.CC_STAT_AREA].argmax() if len(measures) > 1 else 0
         if not largest or measures[largest, 2:4].min() < _MIN_SIDE:
@@ -50,6 +55,8 @@ def masked_images(folder: Entry, source: Source) -> list[MaskItem]:
     images: dict[str, Entry] = {}
     masks: dict[str, Entry] = {}
     for part in sorted((entry for entry in visible_entries(folder) if entry.is_dir()), key=lambda entry: entry.name):
+        if names_other_split(part.name, "train"):
+            continue
         found = masks if _MASK_FOLDER.search(part.name) else images
         found.update({stem_of(name): part / name for name in image_names(part)})
     return [MaskItem(as_stream(image, source), mask=masks[stem]) for stem, image in images.items() if stem in masks]

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from pura.config import Source
-from pura.data.layouts import find_folders
 from pura.data.tables import read_numbers
 from pura.data.tree import Entry, children, image_names
+from pura.datasets.benchmark import split_folders
 from pura.datasets.registry import benchmark_of
 from pura.errors import PuraError
 from pura_train.data.items import Item, StillItem
@@ -19,7 +19,7 @@ _STILL_FOLDERS = ("visible", "infrared")
 
 def read(folder: Entry, source: Source) -> list[Item]:
     """An item for each aligned pair of images."""
-    return [item for found in find_folders(folder, _holds_stills) for item in _stills(found, source.kind)]
+    return [item for found in split_folders(folder, _holds_stills, "train") for item in _stills(found, source.kind)]
 
 
 def _holds_stills(folder: Entry) -> bool:

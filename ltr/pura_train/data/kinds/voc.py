@@ -4,10 +4,13 @@ from xml.etree import ElementTree
 
 from pura.config import Source
 from pura.data.images import image_size
+from pura.data.tables import read_names
 from pura.data.tree import Entry
+from pura.datasets.benchmark import names_other_split
 from pura.errors import PuraError
-from pura_train.data.image_sets import ImageIndex, files_in, still_with_boxes
+from pura_train.data.image_sets import ImageIndex, files_in, stem_of, still_with_boxes
 from pura_train.data.items import Item
+from pura_train.data.orientation import upright_size
 
 NEEDS = "images with a Pascal VOC XML file each"
 
@@ -15,6 +18,8 @@ NEEDS = "images with a Pascal VOC XML file each"
 def read(folder: Entry, source: Source) -> list[Item]:
     """An item for each image with a usable box."""
     images = ImageIndex(folder)
+    lists = (path for path in files_in(folder, (".txt",)) if names_other_split(stem_of(path.name), "train"))
+    held_out = {stem_of(name) for path in lists for name in read_names(path)}  # as in ImageSets/Main/val.txt
     items = []
     for path in files_in(folder, (".xml",)):
         try:
@@ -22,10 +27,18 @@ def read(folder: Entry, source: Source) -> list[Item]:
             boxes = [_box(label) for label in root.iterfind("object") if _is_target(label)]
         except (ElementTree.ParseError, ValueError):
             raise PuraError(f"{path}: damaged, or a box lacks xmin, ymin, xmax or ymax; export it again") from None
-        image = images.find(root.findtext("filename", "").strip(), path) or images.find(path.name, path)
-        if image and boxes:
-            items += still_with_boxes(image, boxes, image_size(image), source)  # labelling tools leave <size> at 0
+        # Renaming a pair of files leaves the old name in <filename>.
+        image = images.find(path.name, path) or images.find(root.findtext("filename", "").strip(), path)
+        if image and boxes and stem_of(path.name) not in held_out:
+            items += still_with_boxes(image, boxes, _labelled_size(root, image), source)
     return items
+
+
+def _labelled_size(root: ElementTree.Element, image: Entry) -> tuple[int, int]:
+    """The size as it is stored, if the labels give that, or else upright. Some tools leave <size> at 0."""
+    stated = tuple(root.findtext(f"size/{key}", "").strip().partition(".")[0] for key in ("width", "height"))
+    stored = image_size(image)
+    return stored if stated == tuple(map(str, stored)) else upright_size(image)
 
 
 def _is_target(label: ElementTree.Element) -> bool:
