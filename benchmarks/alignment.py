@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pura.data.tree import visible_entries
 from pura.footage.pairing import Footage
 from pura.footage.registration import Images, corner_error, find_mapping
+from pura.media.tree import visible_entries
 
 WIDTH, MISS = 640, 12  # pixels
 

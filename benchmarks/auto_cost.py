@@ -7,13 +7,13 @@ import time
 import numpy as np
 from timing import seconds_each
 
-from pura.data.locate import open_data
-from pura.experiments.test_sets import open_benchmark
-from pura.methods.syntax import parse_method
+from pura.datasets.locate import open_data
+from pura.engine.scheduler import run_alone
+from pura.evaluation.test_sets import open_benchmark
 from pura.naming import parse_tracker
-from pura.preprocessing.auto import Auto
-from pura.tracker.scheduler import run_alone
 from pura.tracker.target import AnyTarget
+from pura.tta.preprocessing.auto import Auto
+from pura.tta.syntax import parse_method
 
 FRAMES = 40
 

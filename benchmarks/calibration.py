@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from pura.data.layouts import has_target
 from pura.datasets.ground_truth import load_ground_truth
+from pura.datasets.layouts import has_target
 from pura.scoring.metrics import overlap
 from pura.scoring.results import load_results
 

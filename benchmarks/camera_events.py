@@ -14,15 +14,15 @@ import numpy as np
 from tabulate import tabulate
 
 import pura
-from pura.data.images import write_image
-from pura.data.layouts import has_target
-from pura.data.locate import open_data
-from pura.data.sequence import Sequence
-from pura.data.video import video_writer
-from pura.experiments.test_sets import open_benchmark
+from pura.datasets.layouts import has_target
+from pura.datasets.locate import open_data
+from pura.datasets.sequence import Sequence
+from pura.evaluation.test_sets import open_benchmark
 from pura.footage.cameras import Cameras
 from pura.footage.pairing import Footage
 from pura.footage.prompts import Prompt
+from pura.media.images import write_image
+from pura.media.video import video_writer
 from pura.parameter.pura import parameters
 from pura.scoring.metrics import overlap
 from pura.tracker.own import OwnTracker

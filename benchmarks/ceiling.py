@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pura.data.locate import open_data
-from pura.experiments.run import Run
-from pura.experiments.run_folder import RunFolder
-from pura.experiments.test_sets import open_benchmark
-from pura.experiments.worker import Job, Task, Worker
+from pura.datasets.locate import open_data
+from pura.engine.requests import Estimate, Search
+from pura.engine.torch_engine import TorchEngine
+from pura.evaluation.run import Run
+from pura.evaluation.run_folder import RunFolder
+from pura.evaluation.test_sets import open_benchmark
+from pura.evaluation.worker import Job, Task, Worker
 from pura.parameter.pura import parameters
-from pura.tracker.engine import Estimate, Search
 from pura.tracker.own import OwnTracker
-from pura.tracker.torch_engine import TorchEngine
 
 
 class IdleEngine(TorchEngine):

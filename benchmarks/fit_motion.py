@@ -6,10 +6,10 @@ from collections import defaultdict
 import numpy as np
 
 import pura
-from pura.data.layouts import has_target
-from pura.data.locate import open_data
-from pura.data.sequence import Sequence
-from pura.experiments.test_sets import open_benchmark
+from pura.datasets.layouts import has_target
+from pura.datasets.locate import open_data
+from pura.datasets.sequence import Sequence
+from pura.evaluation.test_sets import open_benchmark
 from pura.progress import progress
 from pura.tracker.camera_motion import CameraMotion
 from pura.tracker.crops import center_of, overlap_of

@@ -17,7 +17,7 @@ import av
 import numpy as np
 from timing import seconds_each
 
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
 from pura.footage.alignment import Alignment
 from pura.footage.cameras import Cameras
 from pura.footage.pairing import Footage

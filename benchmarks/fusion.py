@@ -7,9 +7,9 @@ import numpy as np
 from tabulate import tabulate
 
 import pura
-from pura.data.locate import open_data
+from pura.datasets.locate import open_data
 from pura.datasets.registry import BENCHMARKS
-from pura.experiments.test_sets import open_benchmark
+from pura.evaluation.test_sets import open_benchmark
 from pura.scoring.metrics import sequence_curves
 
 NOISE = np.random.default_rng(0)

@@ -15,13 +15,13 @@ import torch
 from tabulate import tabulate
 
 from pura.config import load_config
-from pura.data.sequence import Sequence
-from pura.data.synthetic import write_sequence
 from pura.datasets.registry import BENCHMARKS
+from pura.datasets.sequence import Sequence
+from pura.datasets.synthetic import write_sequence
 from pura.devices import select_device
-from pura.experiments.run import Run
-from pura.experiments.run_folder import RunFolder
-from pura.experiments.worker import Job, Task, Worker
+from pura.evaluation.run import Run
+from pura.evaluation.run_folder import RunFolder
+from pura.evaluation.worker import Job, Task, Worker
 from pura.models.checkpoint import save_weights
 from pura.models.network import Network
 from pura.parameter.pura import parameters

@@ -14,16 +14,16 @@ import numpy as np
 from tabulate import tabulate
 
 from pura.cli.common import add_overrides
-from pura.data.layouts import has_target
-from pura.data.locate import open_data
-from pura.data.sequence import Sequence
-from pura.experiments.test_sets import open_benchmark
+from pura.datasets.layouts import has_target
+from pura.datasets.locate import open_data
+from pura.datasets.sequence import Sequence
+from pura.engine.scheduler import run_alone
+from pura.evaluation.test_sets import open_benchmark
 from pura.naming import parse_tracker
 from pura.progress import progress
 from pura.tracker.crops import box_at, center_of, extent_of, overlap_of
 from pura.tracker.loop import PromptedFrame, follow
 from pura.tracker.scene import Scene
-from pura.tracker.scheduler import run_alone
 from pura.tracker.target import Result
 from pura.tracker.targets import Targets
 

@@ -8,9 +8,9 @@ import torch
 from timing import seconds_each
 
 from pura.config import load_config
-from pura.data.images import read_image
-from pura.data.locate import open_data
-from pura.data.tree import Entry
+from pura.datasets.locate import open_data
+from pura.media.images import read_image
+from pura.media.tree import Entry
 from pura_train.data.sampler import Sampler
 from pura_train.data.sources import gather
 from pura_train.distributed import World

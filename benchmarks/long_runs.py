@@ -12,7 +12,7 @@ from torch import nn
 from tqdm import trange
 
 import pura
-from pura.data.synthetic import write_sequence
+from pura.datasets.synthetic import write_sequence
 
 BATCH = 16
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pura.engine.requests import DecidedFrame, Estimate, Search, SetOnline, Start
 from pura.models.box_head import at_highest, to_corners
 from pura.models.normalize import Normalize
 from pura.models.score_head import precise_roi_pool
-from pura.preprocessing.preprocessor import Preprocessor
-from pura.tracker.engine import Estimate, Report, Search, SetOnline, Start
+from pura.tta.preprocessing.preprocessor import Preprocessor
 
 
 class PlainPura(nn.Module):
@@ -96,7 +96,7 @@ class PlainEngine:
     def new_preprocessor(self) -> Preprocessor:
         return Preprocessor()
 
-    def report(self, report: Report) -> None:
+    def report(self, report: DecidedFrame) -> None:
         """PURA does not watch frames."""
 
     def start(self, start: Start) -> None:

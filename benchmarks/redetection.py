@@ -8,10 +8,10 @@ import numpy as np
 
 import pura
 from pura.cli.common import add_overrides
-from pura.data.layouts import has_target
-from pura.data.locate import open_data
-from pura.data.sequence import Sequence
-from pura.experiments.test_sets import open_benchmark
+from pura.datasets.layouts import has_target
+from pura.datasets.locate import open_data
+from pura.datasets.sequence import Sequence
+from pura.evaluation.test_sets import open_benchmark
 from pura.scoring.metrics import overlap
 from pura.tracker.crops import center_of
 from pura.tracker.tracker import Tracker

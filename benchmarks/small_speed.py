@@ -14,9 +14,9 @@ import torch
 from tabulate import tabulate
 
 import pura
-from pura.data.locate import open_data
-from pura.data.sequence import Sequence
-from pura.experiments.test_sets import open_benchmark
+from pura.datasets.locate import open_data
+from pura.datasets.sequence import Sequence
+from pura.evaluation.test_sets import open_benchmark
 from pura.tracker.tracker import Tracker
 
 ROUNDS = 3

@@ -11,10 +11,10 @@ from tabulate import tabulate
 
 import pura
 from pura.cli import flags
-from pura.data.corruption import Corruption
-from pura.data.locate import open_data
-from pura.data.sequence import Sequence
-from pura.experiments.test_sets import open_benchmark
+from pura.datasets.corruption import Corruption
+from pura.datasets.locate import open_data
+from pura.datasets.sequence import Sequence
+from pura.evaluation.test_sets import open_benchmark
 
 FRAMES = 20
 UNCHANGED = "pura_update:momentum=0"  # it takes over the layers, and leaves their statistics alone

@@ -12,18 +12,18 @@ from plain import PlainEngine
 from timing import seconds_each
 
 from pura.config import load_config
-from pura.data.prefetch import prefetch
-from pura.data.sequence import Sequence, open_sequence
-from pura.data.synthetic import write_sequence
 from pura.datasets.registry import BENCHMARKS
+from pura.datasets.sequence import Sequence, open_sequence
+from pura.datasets.synthetic import write_sequence
 from pura.devices import choose_device
-from pura.methods.syntax import parse_method
+from pura.engine.preparation import prepare
+from pura.engine.scheduler import Slot
+from pura.engine.torch_engine import TorchEngine
+from pura.media.prefetch import prefetch
 from pura.models.network import Network
-from pura.tracker.preparation import prepare
-from pura.tracker.scheduler import Slot
 from pura.tracker.target import Target
-from pura.tracker.torch_engine import TorchEngine
 from pura.tracker.tracker import Tracker
+from pura.tta.syntax import parse_method
 
 
 def track(tracker: Tracker, sequence: Sequence, ahead: bool) -> np.ndarray:

@@ -12,12 +12,12 @@ from helpers import ROOT, TINY, require
 import pura.plugins
 from pura.cli.main import main
 from pura.config import Config
-from pura.data.synthetic import write_sequence
 from pura.datasets.registry import BENCHMARKS
-from pura.methods.registry import ADAPTERS, PREPROCESSORS
+from pura.datasets.synthetic import write_sequence
 from pura.models.checkpoint import save_weights
 from pura.models.encoders.registry import ENCODERS
 from pura.models.network import Network
+from pura.tta.registry import ADAPTERS, PREPROCESSORS
 from pura_train.actors.registry import ACTORS
 from pura_train.data.kinds.registry import KINDS
 

@@ -9,7 +9,7 @@ from helpers import video_of
 
 import pura_train.cli
 from pura.cli.main import COMMANDS
-from pura.data.synthetic import write_sequence
+from pura.datasets.synthetic import write_sequence
 
 SCRIPTS = {"analysis_results": "analyze", "export_results": "export", "video_demo": "track", "visualize": "show"}
 SCRIPTS |= {"profile_model": "profile", "create_default_local_file": "paths"}

@@ -15,10 +15,10 @@ import numpy as np
 
 from pura import PuraError
 from pura.config import config_path, load_config
-from pura.data.shifts import Shift
-from pura.data.tables import read_boxes
+from pura.datasets.shifts import Shift
 from pura.footage.alignment import read_homography
-from pura.methods.syntax import parse_method
+from pura.media.tables import read_boxes
+from pura.tta.syntax import parse_method
 
 PIECES = [
     *"0123456789,;.-+e \t\n\r\"'#()[]{}:=*&!|@_?<%\0\x0c\xa0\u2212é٣",

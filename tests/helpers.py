@@ -11,13 +11,13 @@ import torch
 from torch import nn
 
 import pura
-from pura.data.images import read_image
-from pura.data.video import video_writer
-from pura.methods.registry import ADAPTERS, PREPROCESSORS, adapter_named
+from pura.engine.scheduler import Slot
+from pura.media.images import read_image
+from pura.media.video import video_writer
 from pura.models.pretrained_vit import load_vit
-from pura.tracker.scheduler import Slot
 from pura.tracker.target import Target
 from pura.tracker.tracker import Tracker
+from pura.tta.registry import ADAPTERS, PREPROCESSORS, adapter_named
 
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = ROOT / "tests" / "reference"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import ROOT, lossless_video, python
 
-from pura.data.images import read_image
+from pura.media.images import read_image
 
 
 @pytest.mark.slow

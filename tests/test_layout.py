@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -14,42 +15,23 @@ from helpers import ROOT, TINY, close
 
 import pura
 import pura_train.cli
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
 from pura.models.checkpoint import read_weights
 from pura.plugins import load_plugins
 
-SHARED = {"errors", "files", "config", "devices", "records", "progress", "yaml_text", "plugins", "migrations"}
-SHARED |= {"local_paths"}
-MAY_IMPORT = {
-    "tta": {"errors", "migrations"},
-    "preprocessing": {"data"},
-    "methods": SHARED | {"tta", "preprocessing"},
-    "data": SHARED,
-    "models": SHARED | set(pura.__all__),  # some encoders are written on the public names alone
-    "parameter": SHARED | {"methods", "models"},
-    "datasets": SHARED | {"data"},
-    "scoring": SHARED | {"data", "datasets"},
-    "tracker": SHARED | {"data", "models", "tta", "methods", "preprocessing", "parameter"},
-    "deploy": SHARED | {"data", "tracker", "tta", "methods", "preprocessing", "parameter"},
-    "report": SHARED | {"data", "datasets", "scoring", "methods"},
-    "footage": SHARED | {"data", "tracker", "report"},
-    "review": SHARED | {"data", "tracker", "footage", "scoring", "preprocessing"},
-    "classification": SHARED | {"data", "models", "tta", "methods", "report"},
-    "experiments": SHARED
-    | {
-        "data",
-        "datasets",
-        "scoring",
-        "tracker",
-        "tta",
-        "methods",
-        "preprocessing",
-        "parameter",
-        "deploy",
-        "report",
-        "models",
-    },
-}
+# Each row may import from those above it. A name is a package or a module of `pura`.
+ROWS = [
+    {"errors", "progress", "records"},
+    {"files", "registry", "plugins", "devices", "yaml_text"},
+    {"config", "migrations", "local_paths", "media"},
+    {"datasets", "models", "tta"},
+    {"scoring", "parameter"},
+    {"tracker", "engine"},
+    {"deploy", "report"},
+    {"naming", "footage", "evaluation", "classification"},
+    {"review"},
+    {"cli", "__init__", "__main__"},
+]
 
 
 def imports_of(path):
@@ -61,12 +43,23 @@ def imports_of(path):
 
 
 def test_imports_point_one_way():
-    for path in (ROOT / "lib" / "pura").glob("*/**/*.py"):
-        package = path.relative_to(ROOT / "lib" / "pura").parts[0]
+    rows = {name: number for number, row in enumerate(ROWS) for name in row}
+    wrong = set()
+    for path in (ROOT / "lib" / "pura").rglob("*.py"):
+        own = path.relative_to(ROOT / "lib" / "pura").parts[0].removesuffix(".py")
         for name in imports_of(path):
             assert not name.startswith("pura_train"), path
-            if name.startswith("pura.") and package != "cli":
-                assert name.split(".")[1] in MAY_IMPORT[package] | {package}, (path, name)
+            other = name.split(".")[1] if name.startswith("pura.") else own
+            # Some encoders are written on the public names alone.
+            if other not in pura.__all__ and rows[other] > rows[own]:
+                wrong.add((path.name, name))
+    assert not wrong
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text()) for path in ROOT.glob("l??/**/*.py"))
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_private_torch_calls_stay_in_one_file():

@@ -4,7 +4,7 @@ import pytest
 from fuzz import TARGETS, saved
 
 from pura import PuraError
-from pura.data.tables import read_boxes
+from pura.media.tables import read_boxes
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -10,16 +10,14 @@ from pura.errors import PuraError
 
 if TYPE_CHECKING:
     from pura.config import Model
-    from pura.data.images import join_modalities
-    from pura.data.layouts import Layout
     from pura.datasets.benchmark import Benchmark
+    from pura.datasets.layouts import Layout
     from pura.datasets.registry import register_benchmark
     from pura.datasets.rules import MPR, MSR, NPR, PR, SR, Measure, Rule
     from pura.deploy.runtime import load_onnx_tracker
     from pura.footage.thermal import ThermalView
     from pura.footage.watch import CameraWatch
-    from pura.methods.on_module import adapt
-    from pura.methods.registry import register_method
+    from pura.media.images import join_modalities
     from pura.models.encoders.ostrack import SeparateStreamsVit
     from pura.models.encoders.registry import register_encoder
     from pura.models.encoders.vit import VitEncoder
@@ -27,9 +25,6 @@ if TYPE_CHECKING:
     from pura.models.features import Encoder, Features, Template, split_modalities
     from pura.models.tokens import Tokens, as_map
     from pura.naming import load_tracker
-    from pura.preprocessing.auto import Auto
-    from pura.preprocessing.levels import Levels
-    from pura.preprocessing.preprocessor import Preprocessor
     from pura.tracker.external.adapted import adapt_tracker
     from pura.tracker.inspector import FrameMaps, Inspector
     from pura.tta.adapter import Adapter
@@ -37,10 +32,15 @@ if TYPE_CHECKING:
     from pura.tta.methods.pura import Pura
     from pura.tta.methods.ttac import feature_gaussians
     from pura.tta.norms import moments, moments_of_each, normalize_by_batch, normalize_with, source_statistics
+    from pura.tta.on_module import adapt
     from pura.tta.parts.call import Call
     from pura.tta.parts.learner import Learner
     from pura.tta.parts.options import Count, Fraction, NonNegative
     from pura.tta.parts.whole_module import WholeModule, entropy
+    from pura.tta.preprocessing.auto import Auto
+    from pura.tta.preprocessing.levels import Levels
+    from pura.tta.preprocessing.preprocessor import Preprocessor
+    from pura.tta.registry import register_method
     from pura.tta.tracked_frame import TrackedFrame
 
 _MODULES = {

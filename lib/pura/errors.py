@@ -1,9 +1,8 @@
 """The one exception that commands show without a traceback."""
 
 import difflib
-import re
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -19,14 +18,6 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> PuraError:
     names = sorted(known)
     close = difflib.get_close_matches(name.lower(), names, n=1)
     return PuraError(f"unknown {kind} {name!r}; " + (f"did you mean {close[0]!r}?" if close else f"use {some(names)}"))
-
-
-def check_name_is_free(name: str, kind: Callable[..., Any], taken: Callable[..., Any] | None) -> None:
-    """Checks the name that a plugin registers. The same class may come again, when its file is imported anew."""
-    if not re.fullmatch(r"[\w.-]+", name):
-        raise PuraError(f"{name!r} cannot be typed as a name; use letters, digits and underscores")
-    if taken and (taken.__module__, taken.__qualname__) != (kind.__module__, kind.__qualname__):
-        raise PuraError(f"the name {name} is taken by {taken.__module__}.{taken.__qualname__}; choose another")
 
 
 def needs_extra(what: str, extra: str) -> PuraError:

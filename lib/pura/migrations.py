@@ -4,17 +4,13 @@ import copy
 import hashlib
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pura.files import bundled
 from pura.records import Record
 
-if TYPE_CHECKING:
-    from pura.data.sequence import Sequence
-
-_SMALL_WEIGHTS = "pretrained/small.safetensors"
-_FIRST_SMALL_WEIGHTS = "pretrained/v1/small.safetensors"
-_FIRST_SMALL_CONFIG = "experiments/pura/v1/small.yaml"
+_FIRST_SMALL_WEIGHTS = "pretrained/small.safetensors", "pretrained/v1/small.safetensors"
+_FIRST_SMALL_LOOP = {"window": 0.7, "size_rate": 0.4, "min_size": 4, "update_interval": 10}
 _FIRST_SMALL_ENCODER = "matching"
 _CHECKPOINT_SUFFIXES = (".safetensors", ".pth", ".tar", ".pt", ".ckpt", ".bin")
 _CODE_KEYS = {
@@ -27,22 +23,23 @@ _CODE_KEYS = {
 
 
 def experiment(values: dict[str, Any]) -> dict[str, Any]:
-    """An experiment file's sections. The first release's `small.yaml` names a path that now holds other weights."""
+    """An experiment file's sections. The weights that the first release's `small.yaml` names are not shipped."""
     values = copy.deepcopy(values)
     test, model = values.get("test"), values.get("model")
     if isinstance(test, dict):
         _drop_first_loop_settings(test)
         is_first_small = isinstance(model, dict) and model.get("encoder") == _FIRST_SMALL_ENCODER
-        if is_first_small and test.get("checkpoint") == _SMALL_WEIGHTS:
-            test["checkpoint"] = _FIRST_SMALL_WEIGHTS
+        if is_first_small and test.get("checkpoint") in _FIRST_SMALL_WEIGHTS:
+            del test["checkpoint"]
     return values
 
 
-def experiment_for(path: Path, encoder: str | None) -> Path:
-    """The experiment file for weights with this encoder. Those trained as the first release's `small` need its file."""
-    if encoder == _FIRST_SMALL_ENCODER and path == bundled("experiments/pura/small.yaml"):
-        return bundled(_FIRST_SMALL_CONFIG)
-    return path
+def overrides_for(trained: dict[str, Any], experiment: Path) -> list[str]:
+    """What weights that were `trained` as the first release's `small` change in today's experiment of that name."""
+    model = trained.get("model", {})
+    if model.get("encoder") != _FIRST_SMALL_ENCODER or experiment != bundled("experiments/pura/small.yaml"):
+        return []
+    return [f"model={json.dumps(model)}", *(f"test.{key}={value}" for key, value in _FIRST_SMALL_LOOP.items())]
 
 
 def run_record(stored: dict[str, Any]) -> dict[str, Any]:
@@ -66,15 +63,13 @@ def run_record(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | Record(settings, weights, code=code, revisions=revisions).as_json()
 
 
-def has_same_frames(sequence: "Sequence", details: dict[str, Any]) -> bool:
-    """Whether details without a `checksum` are of a sequence's frames. The first release noted nothing of them."""
-    from pura.data.fingerprint import crc_of
+def frames_digests(details: dict[str, Any]) -> tuple[str | None, int | None]:
+    """What a sequence's details without a `checksum` hold: a coarse fingerprint, and one CRC of all its files.
 
-    if "data" not in details:
-        return True
-    coarse, _, crc = details["data"].partition("-")
-    files = [file for of_stream in sequence.files() for file in of_stream]
-    return coarse == sequence.coarse_fingerprint() and (not crc or int(crc, 16) == crc_of(files))
+    The first release noted neither, and the second only the former.
+    """
+    coarse, _, crc = details.get("data", "").partition("-")
+    return coarse or None, int(crc, 16) if crc else None
 
 
 def training_progress(stored: dict[str, Any]) -> dict[str, Any]:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from pura.config import shipped_experiments
 from pura.deploy.spec import ExportedTracker
 from pura.errors import PuraError
-from pura.methods.syntax import parse_method
 from pura.parameter.pura import parameters
 from pura.tracker.external.spec import ExternalTracker
 from pura.tracker.own import OwnTracker
 from pura.tracker.spec import TrackerSpec
 from pura.tracker.tracker import Tracker
+from pura.tta.syntax import parse_method
 
 if TYPE_CHECKING:
     import torch

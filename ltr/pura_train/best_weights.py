@@ -8,19 +8,19 @@ import numpy as np
 import torch
 
 from pura.config import Config
-from pura.data.layouts import has_target
-from pura.data.sequence import Sequence
+from pura.datasets.layouts import has_target
 from pura.datasets.rules import SR, Rule
+from pura.datasets.sequence import Sequence
+from pura.engine.preparation import prepare
+from pura.engine.scheduler import Steps, schedule
+from pura.engine.torch_engine import TorchEngine
 from pura.errors import PuraError
-from pura.methods.syntax import parse_method
 from pura.models.network import Network
 from pura.progress import progress
 from pura.scoring.metrics import sequence_curves
 from pura.tracker.loop import follow, from_first_boxes
-from pura.tracker.preparation import prepare
-from pura.tracker.scheduler import Steps, schedule
 from pura.tracker.targets import OwnTargets
-from pura.tracker.torch_engine import TorchEngine
+from pura.tta.syntax import parse_method
 
 log = logging.getLogger(__name__)
 _BATCH = 8

@@ -20,7 +20,7 @@ from pura.cli.common import (
 )
 from pura.cli.flags import dataset_name
 from pura.config import load_config
-from pura.data.locate import folder_of_dataset, open_data
+from pura.datasets.locate import folder_of_dataset, open_data
 from pura.errors import PuraError
 from pura.files import one_writer
 from pura.local_paths import save_folder

@@ -8,7 +8,7 @@ from pura.config import Config, Model, load_config, shipped_experiments
 from pura.models.checkpoint import read_record_of
 from pura.models.encoders.parts.matching_base import MatchingBase
 from pura.models.encoders.parts.resnet_stages import FROZEN_CNN
-from pura.models.encoders.registry import encoder_named
+from pura.models.encoders.registry import ENCODERS
 from pura.models.encoders.vit_base import VitBase
 from pura.models.pretrained_vit import is_hub_name, load_vit, shape_of
 from pura.parameter.pura import parameters
@@ -59,10 +59,10 @@ def _shape_of_backbone(config: Config) -> list[str]:
     init = config.train.init
     if not init or not is_hub_name(init):
         return []
-    if not issubclass(encoder_named(model.encoder), VitBase):
+    if not issubclass(ENCODERS.named(model.encoder), VitBase):
         cnn = init.removeprefix("timm/")
         is_frozen_resnet = model.cnn is None and cnn.partition(".")[0] == FROZEN_CNN
-        takes_cnn = issubclass(encoder_named(model.encoder), MatchingBase)
+        takes_cnn = issubclass(ENCODERS.named(model.encoder), MatchingBase)
         return [f"model.cnn={json.dumps(cnn)}"] if takes_cnn and not is_frozen_resnet else []
     shape = shape_of(load_vit(init, "--init"))
     shape |= {
@@ -78,7 +78,7 @@ def _is_same(first: Model | None, second: Model) -> bool:
 
 def _builds_on(model: Model, trained: Model | None) -> bool:
     """Whether a model is the trained one, or that with a subclass of its encoder."""
-    if trained is None or not issubclass(encoder_named(model.encoder), encoder_named(trained.encoder)):
+    if trained is None or not issubclass(ENCODERS.named(model.encoder), ENCODERS.named(trained.encoder)):
         return False
     return _is_same(trained, model.model_copy(update={"encoder": trained.encoder, "options": trained.options}))
 

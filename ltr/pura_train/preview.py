@@ -6,9 +6,9 @@ from pathlib import Path
 from torch.utils.data import default_collate
 
 from pura.config import Config
-from pura.data.images import write_image
-from pura.data.tree import IMAGE_SUFFIXES, Entry
 from pura.errors import PuraError
+from pura.media.images import write_image
+from pura.media.tree import IMAGE_SUFFIXES, Entry
 from pura_train.board import sample_sheet
 from pura_train.data.sampler import Sampler
 from pura_train.data.sources import gather

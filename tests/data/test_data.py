@@ -11,15 +11,15 @@ from PIL import Image
 from torchvision.transforms.v2 import functional as colors
 
 from pura import PuraError, join_modalities
-from pura.data.corruption import SEVERITIES, Corruption
-from pura.data.images import check_image, image_loader, image_size, read_image
-from pura.data.locate import open_data
-from pura.data.packed import open_packed, pack
-from pura.data.sequence import open_sequence
-from pura.data.tables import read_boxes
-from pura.data.tree import image_names
+from pura.datasets.corruption import SEVERITIES, Corruption
+from pura.datasets.locate import open_data
 from pura.datasets.registry import BENCHMARKS
+from pura.datasets.sequence import open_sequence
 from pura.files import write_text
+from pura.media.images import check_image, image_loader, image_size, read_image
+from pura.media.packed import open_packed, pack
+from pura.media.tables import read_boxes
+from pura.media.tree import image_names
 
 BOXES = [[10.5, 20, 30, 40], [11, -2.25, 31, 41]]
 

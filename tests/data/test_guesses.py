@@ -8,16 +8,16 @@ import cv2
 import numpy as np
 import pytest
 
-from pura.data.frame_names import gaps_in, in_order, times_in, two_kinds_in
-from pura.data.images import read_image
-from pura.data.missing import Missing
-from pura.data.synthetic import generate
-from pura.data.tables import read_boxes
+from pura.datasets.missing import Missing
+from pura.datasets.synthetic import generate
 from pura.errors import PuraError
 from pura.footage.alignment import alignment_if_needed
 from pura.footage.pairing import Footage
 from pura.footage.registration import corner_error, find_mapping, show_other_scenes
 from pura.footage.synchrony import estimate_offset
+from pura.media.frame_names import gaps_in, in_order, times_in, two_kinds_in
+from pura.media.images import read_image
+from pura.media.tables import read_boxes
 
 NOON = datetime(2024, 10, 27, 12, 59, 50)
 EXTRAS = {

@@ -4,9 +4,9 @@ import pytest
 from helpers import close
 
 from pura import PuraError
-from pura.data.corruption import Corruption
-from pura.data.shifts import FAULTS, Shift
+from pura.datasets.corruption import Corruption
 from pura.datasets.registry import BENCHMARKS
+from pura.datasets.shifts import FAULTS, Shift
 
 
 @pytest.fixture(scope="module")

@@ -9,13 +9,13 @@ from helpers import ROOT, close, engine_of, python, require_backbone
 
 import pura
 from pura.cli.main import main
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
 from pura.deploy.spec import ExportedTracker
-from pura.experiments.test_sets import open_benchmark
+from pura.engine.requests import Search, Start, TemplateCrop
+from pura.evaluation.test_sets import open_benchmark
 from pura.parameter.pura import parameters
 from pura.scoring.metrics import overlap
 from pura.tracker.crops import Region
-from pura.tracker.engine import Search, Start, TemplateCrop
 from pura.tracker.own import OwnTracker
 
 
@@ -79,7 +79,7 @@ def without_the_full_install():
 def test_an_opencv_tracker_is_adapted_without_torch():
     code = """
 import cv2, pura
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
 from pura.cli.main import main
 visible, _, box = next(generate(2, 0))
 tracker = pura.adapt_tracker(cv2.TrackerMIL.create())

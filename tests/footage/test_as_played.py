@@ -11,15 +11,15 @@ import numpy as np
 import pytest
 from helpers import close, lossless_video
 
-from pura.data.frame_names import times_in
-from pura.data.images import read_image
-from pura.data.synthetic import generate, write_sequence
-from pura.data.video import Video, decoded, video_writer
+from pura.datasets.synthetic import generate, write_sequence
 from pura.errors import PuraError
 from pura.footage.pairing import Footage
 from pura.footage.prompts import read_prompts
 from pura.footage.replay import Replay
 from pura.footage.synchrony import estimate_offset
+from pura.media.frame_names import times_in
+from pura.media.images import read_image
+from pura.media.video import Video, decoded, video_writer
 from pura.scoring.metrics import overlap
 
 NUMBERED = [np.full((48, 64, 3), 6 * number, np.uint8) for number in range(40)]

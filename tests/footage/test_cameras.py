@@ -11,7 +11,7 @@ from helpers import engine_of, lossless_video
 from PIL import Image
 
 import pura
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
 from pura.footage.cameras import Cameras
 from pura.footage.pairing import Footage
 from pura.footage.palettes import intensity, palette_of, palettes

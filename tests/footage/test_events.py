@@ -11,7 +11,7 @@ import pytest
 from helpers import close, lossless_video, reader
 
 import pura
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
 from pura.footage.prompts import Prompt, read_prompts
 from pura.scoring.metrics import overlap
 from pura.tracker.jumps import jump_between

@@ -13,9 +13,9 @@ from helpers import close
 from PIL import Image
 
 from pura import PuraError
-from pura.data.video import Video, decoded
 from pura.datasets.registry import BENCHMARKS
 from pura.footage.pairing import Footage
+from pura.media.video import Video, decoded
 
 RAMP = [np.full((48, 64, 3), 6 * index, np.uint8) for index in range(40)]
 

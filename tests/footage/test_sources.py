@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 from helpers import close, lossless_video
 
-from pura.data.video import Video
 from pura.errors import PuraError
 from pura.footage.pairing import Footage
+from pura.media.video import Video
 
 
 def flat(numbers):

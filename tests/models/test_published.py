@@ -18,12 +18,12 @@ from published_weights import seeded_weights, shapes_of
 import pura
 import pura_train.cli
 from pura.config import load_config
-from pura.data.images import read_image
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
+from pura.engine.optimize import Int8Linear, PackedLinear, can_pack, cpu_has_bfloat16
+from pura.media.images import read_image
 from pura.models.checkpoint import read_weights, save_weights
 from pura.models.network import Network
 from pura.models.trainable import count_trainable, freeze_others
-from pura.tracker.optimize import Int8Linear, PackedLinear, can_pack, cpu_has_bfloat16
 
 NAMES = ["ostrack_256", "ostrack_384", "vipt", "bat", "tbsi", "mplt", "sutrack_t224", "sutrack_b224"]
 SMALL = ["model.width=32", "model.heads=2", "model.depth=4", "model.head_widths=[16,8]"]

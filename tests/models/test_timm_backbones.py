@@ -9,11 +9,11 @@ from helpers import close
 
 from pura import PuraError
 from pura.config import load_config
+from pura.engine.optimize import fold_batch_norm, pack_weights
 from pura.models.checkpoint import read_weights
 from pura.models.encoders.parts.timm_stages import TimmStages
 from pura.models.network import Network
 from pura.parameter.pura import parameters
-from pura.tracker.optimize import fold_batch_norm, pack_weights
 from pura_train.experiment import load_experiment
 from pura_train.starting_weights import load_starting_weights
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, close, results_of
+from helpers import close, results_of
 from seeded import method_options, seeded_classifier, write_classification_inputs, write_seeded_weights
 
 import pura
 import pura_train.cli
 from pura.config import load_config
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
 from pura.models.checkpoint import read_weights
 from pura.parameter.trained import TrainedWeights
 
@@ -48,7 +48,6 @@ def test_experiment_files_and_weights_give_the_same_boxes(stored, pura_command):
 def test_the_first_small_network_gives_the_same_boxes(stored):
     write_seeded_weights(V1 / "small_shapes.json", "old.safetensors")
     assert load_config("small.yaml").test.cautious
-    assert load_config(ROOT / "experiments/pura/v1/small.yaml").data == load_config("small.yaml").data
     for config in ("small.yaml", "small"):
         tracker = pura.load_tracker(config, "pura", "old.safetensors", overrides=["test.cautious=false"])
         close(boxes_on_the_synthetic_street(tracker, 4), np.loadtxt("small_seeded_boxes.txt"), 0.02)

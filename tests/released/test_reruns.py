@@ -131,21 +131,21 @@ def test_the_second_releases_stage_1_resumes_to_its_weights():
     close(found["box_head.size.1.weight"], expected["box_head.size.1.weight"], 2e-4)
 
 
-@pytest.mark.parametrize(
-    ("name", "encoder", "digest"),
-    [("v1/small.yaml", "matching", "11fb43a5113ef1dd"), ("v2/small.yaml", "gated", "8e1347a9487f69f5")],
-)
-def test_a_copy_of_small_runs_with_the_weights_that_it_was_written_for(name, encoder, digest):
-    params = parameters(shutil.copy(HERE / name, "mine.yaml"))
-    assert (params.config.model.encoder, file_digest(params.checkpoint)) == (encoder, digest)
+@pytest.mark.parametrize("name", ["v1/small.yaml", "v2/small_v1.yaml"])
+def test_a_copy_of_the_first_small_asks_for_weights(name):
+    with pytest.raises(pura.PuraError, match="give --checkpoint"):
+        parameters(shutil.copy(HERE / name, "mine.yaml"))
+
+
+def test_a_copy_of_small_runs_with_the_weights_that_it_was_written_for():
+    params = parameters(shutil.copy(HERE / "v2/small.yaml", "mine.yaml"))
+    assert (params.config.model.encoder, file_digest(params.checkpoint)) == ("gated", "8e1347a9487f69f5")
     pura.load_tracker("mine.yaml").initialize(np.full((99, 99, 6), 9, np.uint8), {"init_bbox": [9, 9, 30, 30]})
 
 
 @pytest.mark.parametrize(
     ("copy", "shipped"),
     [
-        ("v1/small.yaml", ROOT / "experiments/pura/v1/small.yaml"),
-        ("v2/small_v1.yaml", ROOT / "experiments/pura/v1/small.yaml"),
         ("v2/small.yaml", "small"),
         ("v1/vitb_256.yaml", "vitb_256"),
         ("v2/vitb_256.yaml", "vitb_256"),

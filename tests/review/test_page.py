@@ -15,9 +15,9 @@ from playwright.sync_api import Error, expect, sync_playwright
 from serving import drag, edited, go, opened, served, settled, state_of, status, status_of
 
 from pura.cli.main import main
-from pura.data.images import read_image
-from pura.data.synthetic import write_sequence
+from pura.datasets.synthetic import write_sequence
 from pura.footage.outputs import Outputs
+from pura.media.images import read_image
 from pura.scoring.metrics import overlap
 
 pytestmark = pytest.mark.slow

@@ -10,7 +10,7 @@ import pytest
 from scipy.io import savemat
 
 from pura.datasets.ground_truth import load_ground_truth
-from pura.datasets.registry import benchmark_named
+from pura.datasets.registry import BENCHMARKS
 from pura.report.analysis_plots import Plots
 from pura.report.strip import most_different_frames
 from pura.report.table import Column, Table, ranked
@@ -86,14 +86,14 @@ def test_attributes_come_from_the_toolkits_matlab_files(pura_command, tmp_path, 
     assert scores["attributes"]["FM"] == pytest.approx(scores["sequences"][names[2, 0]])
     keys = ["TB", "CM", "EI", "DEF", "PO", "FO", "SV", "TC", "FM", "BC", "OV", "LR", "TVS"]
     savemat("lt.mat", {"attrs": {"SequencesName": np.array(["a", "b"], object), **dict.fromkeys(keys, [0, 1])}})
-    found = benchmark_named("vtuav_lt").attributes(["a", "B"], {"attrmat_lt.mat": tmp_path / "lt.mat"})
+    found = BENCHMARKS.named("vtuav_lt").attributes(["a", "B"], {"attrmat_lt.mat": tmp_path / "lt.mat"})
     assert found == dict.fromkeys(keys, {"B"})
     (tmp_path / "kit" / "sequencesAttr" / "AttrMat.mat").write_text("no")
     pura_command("analyze", "t", "--dataset_name", "gtot", "--toolkit", "kit", fails="not the toolkit's table")
 
 
 def test_the_strip_takes_the_frames_where_two_trackers_differ(generated):
-    sequence = benchmark_named("rgbt234").open(generated / "bridge")
+    sequence = BENCHMARKS.named("rgbt234").open(generated / "bridge")
     right = sequence.labels.boxes[0]
     wrong = right + np.isin(np.arange(12), [2, 3, 5, 8, 10, 11])[:, None] * [6, 0, 0, 0]
     assert most_different_frames(sequence, right, wrong) == [3, 4, 6, 9, 11, 12]

@@ -8,8 +8,8 @@ import pytest
 import rgbt
 from helpers import close, python
 
-from pura.data.layouts import Labels
 from pura.datasets.ground_truth import GroundTruth, load_ground_truth
+from pura.datasets.layouts import Labels
 from pura.datasets.registry import BENCHMARKS
 from pura.report.styles import COLORS, LABEL_COLOR
 from pura.scoring.analysis import analyze

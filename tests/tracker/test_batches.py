@@ -7,18 +7,18 @@ from helpers import ADAPTER_CLASSES, close, results_of
 
 import pura
 from pura.cli.main import main
-from pura.data.synthetic import generate
-from pura.experiments.run_folder import RunFolder
+from pura.datasets.synthetic import generate
+from pura.engine.preparation import prepare
+from pura.engine.requests import Search, Start, TemplateCrop
+from pura.engine.scheduler import schedule
+from pura.engine.torch_engine import TorchEngine
+from pura.evaluation.run_folder import RunFolder
 from pura.models.checkpoint import load_weights
 from pura.models.network import Network
 from pura.parameter.pura import parameters
-from pura.tracker.engine import Search, Start, TemplateCrop
 from pura.tracker.loop import follow, from_first_boxes
 from pura.tracker.own import OwnTracker
-from pura.tracker.preparation import prepare
-from pura.tracker.scheduler import schedule
 from pura.tracker.targets import OwnTargets
-from pura.tracker.torch_engine import TorchEngine
 
 BATCHED = [*(name for name, kind in ADAPTER_CLASSES.items() if kind.takes_slots), "levels", "auto"]
 EAGER = ["test.update_interval=4", "test.update_threshold=0"]

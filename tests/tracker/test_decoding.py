@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pura
-from pura.data.prefetch import prefetch_frames
+from pura.media.prefetch import prefetch_frames
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 7), (5, 1), (3, 2), (37, 53)])

@@ -8,15 +8,15 @@ import pytest
 from helpers import close
 
 from pura import config
-from pura.preprocessing.preprocessor import Preprocessor
+from pura.engine.requests import Estimate
+from pura.engine.scheduler import Slot, run_alone
 from pura.tracker.camera_motion import CameraStep
-from pura.tracker.engine import Estimate
 from pura.tracker.flow import Flow
 from pura.tracker.loop import PromptedFrame, follow
 from pura.tracker.motion import ACCELERATION, BOX_ERROR, Motion
 from pura.tracker.scene import Scene
-from pura.tracker.scheduler import Slot, run_alone
 from pura.tracker.target import Target
+from pura.tta.preprocessing.preprocessor import Preprocessor
 
 SIDE = 12
 

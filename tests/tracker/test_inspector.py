@@ -8,7 +8,7 @@ import torch
 from helpers import close, engine_of
 
 import pura
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
 
 MADE = list(generate(40, seed=1))[:5]
 FRAMES = [pura.join_modalities(visible, thermal) for visible, thermal, _ in MADE]

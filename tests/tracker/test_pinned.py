@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from helpers import REFERENCE, close
 
-from pura.experiments.test_sets import open_benchmark
+from pura.engine.scheduler import schedule
+from pura.evaluation.test_sets import open_benchmark
 from pura.parameter.pura import parameters
 from pura.scoring.metrics import overlap
 from pura.tracker.loop import follow, from_first_boxes
 from pura.tracker.own import OwnTracker
-from pura.tracker.scheduler import schedule
 
 PINNED = json.loads((REFERENCE / "pinned_tracks.json").read_text())
 

@@ -11,10 +11,10 @@ from PIL import Image
 from torch import nn
 
 import pura
-from pura.data.corruption import Corruption
-from pura.data.shifts import Shift
-from pura.data.synthetic import generate
-from pura.methods.syntax import parse_method
+from pura.datasets.corruption import Corruption
+from pura.datasets.shifts import Shift
+from pura.datasets.synthetic import generate
+from pura.tta.syntax import parse_method
 
 VISIBLE, THERMAL, BOX = next(generate(2, 0))
 USUAL = cv2.normalize(VISIBLE, None, 5, 250, cv2.NORM_MINMAX)

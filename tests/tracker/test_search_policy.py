@@ -6,8 +6,8 @@ import pytest
 from helpers import close, engine_of, tracker_on
 
 from pura import config
-from pura.preprocessing.preprocessor import Preprocessor
-from pura.tracker.engine import Estimate
+from pura.engine.requests import Estimate
+from pura.tta.preprocessing.preprocessor import Preprocessor
 
 SCENERY = cv2.resize(np.random.default_rng(0).integers(0, 120, (40, 60, 6), np.uint8), (600, 400))
 

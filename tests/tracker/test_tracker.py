@@ -10,13 +10,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import pura
 import pura.devices
 from pura import config
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
+from pura.engine.optimize import cpu_has_bfloat16, pack_weights
+from pura.engine.requests import Estimate
 from pura.models.checkpoint import load_weights
 from pura.models.network import Network
 from pura.scoring.metrics import overlap
 from pura.tracker.crops import Region
-from pura.tracker.engine import Estimate
-from pura.tracker.optimize import cpu_has_bfloat16, pack_weights
 
 FRAME = np.zeros((200, 300, 6), np.uint8)
 BOX = [100, 80, 40, 40]

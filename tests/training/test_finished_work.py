@@ -10,7 +10,7 @@ import pytest
 import torch
 from test_training import train, weights_in, write_config
 
-from pura.data.synthetic import write_sequence
+from pura.datasets.synthetic import write_sequence
 from pura.parameter.trained import TrainedWeights
 from pura_train.trainer import Trainer
 
@@ -78,7 +78,7 @@ def test_an_edited_encoder_is_not_taken_for_trained(config, generated, capsys):
 @pytest.mark.slow
 def test_training_that_dies_at_any_write_never_passes_for_a_run_on_other_data(config, dataset, monkeypatch):
     def replace(path, target):
-        if next(writes) >= dies_at:
+        if next(writes) < 0:
             raise KeyboardInterrupt
         return usual(path, target)
 
@@ -87,7 +87,7 @@ def test_training_that_dies_at_any_write_never_passes_for_a_run_on_other_data(co
     assert train(config, "other", "fresh") == 0
     for dies_at in itertools.count():
         shutil.rmtree("out", ignore_errors=True)
-        writes = itertools.count()
+        writes = itertools.count(dies_at - 1, -1)
         with monkeypatch.context() as patch:
             patch.setattr(Path, "replace", replace)
             code = train(config, dataset, "out")

@@ -17,7 +17,7 @@ from torch.nn import functional
 
 import pura
 from pura.config import Config, Source, load_config
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
 from pura.models.checkpoint import read_weights, save_weights
 from pura.models.encoders.parts.frozen_vit import FrozenVit
 from pura.models.encoders.parts.ridge import ridge_filters

@@ -13,7 +13,7 @@ import pura
 import pura_train.best_weights
 import pura_train.cli
 from pura.config import Config, load_config
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
 from pura.models.checkpoint import read_weights
 from pura.parameter.pura import parameters
 from pura.parameter.trained import TrainedWeights

@@ -14,9 +14,9 @@ from torch.utils.data import default_collate
 
 from pura import PuraError
 from pura.config import Config, load_config
-from pura.data.packed import open_packed, pack
-from pura.data.synthetic import write_sequence
 from pura.datasets.packaged import rgbt_files
+from pura.datasets.synthetic import write_sequence
+from pura.media.packed import open_packed, pack
 from pura.models.checkpoint import load_weights, read_weights
 from pura.models.network import Network
 from pura.parameter.trained import TrainedWeights

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image, ImageOps
 
 from pura.config import Data
-from pura.data.images import read_image
 from pura.datasets.registry import BENCHMARKS
 from pura.errors import PuraError
+from pura.media.images import read_image
 from pura_train.data.sources import gather, sequences_in
 
 IMAGE = cv2.imencode(".jpg", np.zeros((48, 64, 3), np.uint8))[1].tobytes()

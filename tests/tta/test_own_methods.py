@@ -9,9 +9,9 @@ import torch
 from helpers import close, engine_of
 
 import pura
-from pura.data.synthetic import generate
-from pura.methods.syntax import parse_method
+from pura.datasets.synthetic import generate
 from pura.tracker.crops import Region
+from pura.tta.syntax import parse_method
 
 MADE = list(generate(5, seed=3))
 FRAMES = [pura.join_modalities(visible, thermal) for visible, thermal, _ in MADE]

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from torch import nn
 
 from pura.classification.images import Images
-from pura.classification.report import Report
+from pura.classification.report import StreamReport
 from pura.classification.runner import Experiment
 from pura.classification.source import SourceImages, needs_of
 from pura.classification.streams import Stream
-from pura.classification.summary import Setting, Summary
+from pura.classification.summary import StreamSetting, Summary
 from pura.errors import PuraError
 from pura.files import one_writer, write_json
-from pura.methods.spec import MethodSpec
 from pura.report.table import Table
+from pura.tta.spec import MethodSpec
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Grid:
     open_images: Callable[[int], Images]  # from the seed
     clean: Images | None
     methods: list[MethodSpec]
-    settings: Sequence[Setting]
+    settings: Sequence[StreamSetting]
     batch_size: int
     capped: bool = False
 
@@ -55,7 +55,7 @@ class Grid:
                 images, clean, notes = prepared[setting.seed]
                 title = f"{self.model} on GLI-TTA-{protocol}, imbalance {imbalance:g}, seed {seed}"
                 log.info("%s", title)
-                report = Report(title, notes, list(images.domains), stream, {})
+                report = StreamReport(title, notes, list(images.domains), stream, {})
                 source = SourceImages(self.network, clean, self.batch_size, folder / "source") if clean else None
                 experiment = Experiment(self.network, images, stream, seed, source)
                 for label, outcome in experiment.run_all(self.methods, folder):
@@ -82,7 +82,7 @@ class Grid:
         aside = f"{len(source.labels)} of the {len(images.labels)} images serve as source data, and are in no stream."
         return _Data(streamed, source, [images.note, aside])
 
-    def _stream(self, images: Images, setting: Setting) -> Stream:
+    def _stream(self, images: Images, setting: StreamSetting) -> Stream:
         varying = setting.protocol == "V"
         domains = len(images.domains)
         return Stream(

@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 
 from pura.classification.corruptions import DOMAINS, RECIPES, corrupt
-from pura.data.images import read_image
-from pura.data.tree import Entry, children, image_names, visible_entries
 from pura.errors import PuraError, some, unknown
 from pura.files import read_text
+from pura.media.images import read_image
+from pura.media.tree import Entry, children, image_names, visible_entries
 
 CLEAN = "clean"
 _SEVERITIES, _MAX_SIDE, _MAX_LIST_BYTES = 5, 2048, 2**27

@@ -34,7 +34,7 @@ CIFAR_MODELS = {
 }
 
 
-class Standardize(nn.Module):
+class InputStandardizer(nn.Module):
     """Inside the network, so that methods augment images before it."""
 
     mean: Tensor
@@ -65,7 +65,11 @@ def load_classifier(name: str, checkpoint: Path | None) -> nn.Module:
         mean, std = network.pretrained_cfg["mean"], network.pretrained_cfg["std"]
     if weights is not None:
         load_exactly(network, weights, checkpoint)
-    return nn.Sequential(OrderedDict(standardize=Standardize(mean, std), network=network)).eval().requires_grad_(False)
+    return (
+        nn.Sequential(OrderedDict(standardize=InputStandardizer(mean, std), network=network))
+        .eval()
+        .requires_grad_(False)
+    )
 
 
 @torch.no_grad()

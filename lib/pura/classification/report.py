@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pura.classification.figures import class_proportions, errors_by_domain
-from pura.classification.runner import Outcome
+from pura.classification.runner import Predictions
 from pura.classification.streams import Stream
 from pura.report.page import write_report
 from pura.report.styles import line_style
@@ -31,14 +31,14 @@ def errors(labels: np.ndarray, predictions: np.ndarray, domains: np.ndarray) -> 
 
 
 @dataclass(frozen=True)
-class Report:
+class StreamReport:
     """The errors of several methods on one stream."""
 
     title: str
     notes: list[str]
     domains: list[str]
     stream: Stream
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, Predictions]
 
     def as_json(self) -> dict[str, Any]:
         return {name: self._entry(outcome) for name, outcome in self.outcomes.items()}
@@ -72,7 +72,7 @@ class Report:
         }
         return write_report(folder, self.title, self.notes, parts)
 
-    def _entry(self, outcome: Outcome) -> dict[str, Any]:
+    def _entry(self, outcome: Predictions) -> dict[str, Any]:
         labels = self.stream.labels
         domains = self.stream.domains
         by_domain = {}

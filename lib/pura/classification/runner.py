@@ -15,21 +15,21 @@ from pura import migrations
 from pura.classification.images import Images
 from pura.classification.source import SourceImages, as_batch, needs_of
 from pura.classification.streams import Stream
-from pura.data.prefetch import prefetch
 from pura.errors import PuraError
 from pura.files import read_record, write_json
-from pura.methods.on_module import method_for_module
-from pura.methods.spec import MethodSpec
+from pura.media.prefetch import prefetch
 from pura.progress import progress
 from pura.records import Record
 from pura.tta.methods.petal import IMAGENET_SETTINGS
+from pura.tta.on_module import method_for_module
+from pura.tta.spec import MethodSpec
 
 log = logging.getLogger(__name__)
 FORMAT = 2
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Predictions:
     """One method's predicted classes on a stream, with its time and its number of updates."""
 
     predictions: np.ndarray
@@ -47,7 +47,7 @@ class Experiment:
     seed: int = 0
     source: SourceImages | None = None
 
-    def run_all(self, methods: list[MethodSpec], folder: Path) -> Iterator[tuple[str, Outcome]]:
+    def run_all(self, methods: list[MethodSpec], folder: Path) -> Iterator[tuple[str, Predictions]]:
         """Yields each method's label and outcome, running those that have none in `folder` yet."""
         fingerprint = self._fingerprint()
         for spec in methods:
@@ -61,9 +61,9 @@ class Experiment:
                 results = vars(outcome) | {"predictions": outcome.predictions.tolist()}
                 write_json(path, {"format": FORMAT, **record.as_json(), **results})
             kept = read_record(path, FORMAT)
-            yield spec.label, Outcome(np.array(kept["predictions"]), kept["seconds"], kept["updates"])
+            yield spec.label, Predictions(np.array(kept["predictions"]), kept["seconds"], kept["updates"])
 
-    def run(self, spec: MethodSpec) -> Outcome:
+    def run(self, spec: MethodSpec) -> Predictions:
         """Classifies the whole stream under one method."""
         torch.manual_seed(self.seed)  # on every device, for plugins' methods
         spec = method_for_module(spec, self.network)
@@ -81,7 +81,7 @@ class Experiment:
                 if logits.shape[1] <= self.images.labels.max():
                     classes = f"{logits.shape[1]} classes, but the labels go up to {self.images.labels.max()}"
                     raise PuraError(f"the model has {classes}; give a model that was trained on this data")
-            return Outcome(np.concatenate(predictions), seconds, adapter.updates)
+            return Predictions(np.concatenate(predictions), seconds, adapter.updates)
         finally:
             adapter.remove()
 

@@ -15,12 +15,12 @@ from torch import Tensor, nn
 from pura.classification.images import CLEAN, Images
 from pura.errors import PuraError
 from pura.files import write_bytes
-from pura.methods.registry import option_types
-from pura.methods.spec import MethodSpec
 from pura.models.checkpoint import read_safetensors
 from pura.progress import progress
 from pura.tta.methods.petal import weight_posterior
 from pura.tta.methods.ttac import Ttac, feature_gaussians
+from pura.tta.registry import option_types
+from pura.tta.spec import MethodSpec
 
 log = logging.getLogger(__name__)
 _NEEDS = {"clean", "gaussians", "posterior"}

@@ -11,7 +11,7 @@ _MAX_SLOTS = 100
 
 
 @dataclass(frozen=True)
-class Batch:
+class StreamBatch:
     """The images of one step of a stream."""
 
     domains: np.ndarray
@@ -61,9 +61,11 @@ class Stream:
     def __len__(self) -> int:
         return -(-len(self.indices) // self.batch_size)
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[StreamBatch]:
         for start in range(0, len(self.indices), self.batch_size):
-            yield Batch(self.domains[start : start + self.batch_size], self.indices[start : start + self.batch_size])
+            yield StreamBatch(
+                self.domains[start : start + self.batch_size], self.indices[start : start + self.batch_size]
+            )
 
 
 def class_counts(sizes: np.ndarray, ranks: np.ndarray, imbalance: float) -> np.ndarray:

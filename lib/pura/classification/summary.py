@@ -11,15 +11,15 @@ from scipy.special import stdtrit
 
 from pura.classification.figures import class_proportions, errors_by_domain
 from pura.classification.streams import Stream
-from pura.methods.spec import MethodSpec
 from pura.report.page import write_report
 from pura.report.sweep import sweep_parts
 from pura.report.table import Cell, Column, Number, Table, ranked
+from pura.tta.spec import MethodSpec
 
 _KEYS = ("error", "class_error")
 
 
-class Setting(NamedTuple):
+class StreamSetting(NamedTuple):
     """What tells one stream from another."""
 
     protocol: str  # F or V
@@ -37,7 +37,7 @@ class Summary:
 
     model: str
     notes: list[str]
-    entries: dict[Setting, dict[str, Any]] = field(default_factory=dict)  # each stream's errors, by method
+    entries: dict[StreamSetting, dict[str, Any]] = field(default_factory=dict)  # each stream's errors, by method
 
     def as_json(self) -> dict[str, Any]:
         streams = [setting._asdict() | {"methods": methods} for setting, methods in self.entries.items()]
@@ -66,7 +66,7 @@ class Summary:
             scores[f"{protocol}, IF {imbalance:g}"] = _means_with_intervals(errors)
         return sweep_parts(methods, scores, "error (%)", None, lowest_wins=True)
 
-    def write(self, folder: Path, streams: Mapping[Setting, Stream], more: Mapping[str, Table | Figure]) -> Path:
+    def write(self, folder: Path, streams: Mapping[StreamSetting, Stream], more: Mapping[str, Table | Figure]) -> Path:
         parts: dict[str, Table | Figure] = {**self.by_imbalance(), **more, **self.by_domain()}
         titles = {group: f"GLI-TTA-{group[0]}, imbalance {group[1]:g}" for group in self._groups()}
         parts["proportions"] = class_proportions({titles[setting[:2]]: stream for setting, stream in streams.items()})

@@ -6,10 +6,10 @@ from tqdm import tqdm
 
 from pura.cli import flags
 from pura.cli.common import add_data_dir
-from pura.data.locate import open_data
-from pura.datasets.registry import benchmark_named
+from pura.datasets.locate import open_data
+from pura.datasets.registry import BENCHMARKS
 from pura.errors import PuraError
-from pura.experiments.check import find_problems
+from pura.evaluation.check import find_problems
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,9 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     dataset = arguments.dataset_name
-    folders = list(benchmark_named(dataset).folders(open_data(arguments.data_dir, dataset), arguments.split).values())
+    folders = list(BENCHMARKS.named(dataset).folders(open_data(arguments.data_dir, dataset), arguments.split).values())
     count = 0
-    for problem in find_problems(folders, benchmark_named(dataset), arguments.split == "train", not arguments.quick):
+    for problem in find_problems(folders, BENCHMARKS.named(dataset), arguments.split == "train", not arguments.quick):
         tqdm.write(problem)
         count += 1
     if count:

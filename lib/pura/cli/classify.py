@@ -64,9 +64,9 @@ def run(arguments: argparse.Namespace) -> None:
     from pura.classification.grid import Grid
     from pura.classification.images import CLEAN, open_images
     from pura.classification.networks import count_classes, input_side, load_classifier
-    from pura.classification.summary import Setting
+    from pura.classification.summary import StreamSetting
     from pura.devices import choose_device
-    from pura.methods.syntax import parse_methods
+    from pura.tta.syntax import parse_methods
 
     typed: list[str] = []
     for word in arguments.method or ["tribe"]:
@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
     network = load_classifier(arguments.model, arguments.checkpoint).to(choose_device(arguments.device))
     classes = count_classes(network, input_side(arguments.model))
     clean = open_images(arguments.clean_data, [CLEAN], side, classes=classes) if arguments.clean_data else None
-    settings = [Setting(*values) for values in itertools.product(protocols, arguments.imbalance, arguments.seed)]
+    settings = [StreamSetting(*values) for values in itertools.product(protocols, arguments.imbalance, arguments.seed)]
     grid = Grid(
         arguments.model,
         network,

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from pura.cli import flags
 from pura.cli.common import add_data_dir, add_overrides, at_least
-from pura.data.corruption import CLEAN, Corruption
-from pura.data.missing import Missing
-from pura.data.shifts import Shift
+from pura.datasets.corruption import CLEAN, Corruption
+from pura.datasets.missing import Missing
+from pura.datasets.shifts import Shift
 from pura.errors import PuraError
 from pura.local_paths import save_folder
 
 if TYPE_CHECKING:
-    from pura.experiments.comparison_rows import Contender
+    from pura.evaluation.comparison_rows import Contender
 
 _METHODS = [
     "none",
@@ -76,14 +76,16 @@ def run(arguments: argparse.Namespace) -> None:
     datasets = flags.dataset_names(arguments.dataset_name)
     conditions = _conditions(arguments)
 
-    from pura.experiments.comparison import Comparison
-    from pura.experiments.comparison_report import run_comparison
-    from pura.experiments.comparison_rows import Row
-    from pura.experiments.test_sets import DataSelection, TestSet
-    from pura.methods.syntax import parse_methods
+    from pura.evaluation.comparison import Comparison
+    from pura.evaluation.comparison_report import run_comparison
+    from pura.evaluation.comparison_rows import ComparedTracker
+    from pura.evaluation.test_sets import DataSelection, TestSet
+    from pura.tta.syntax import parse_methods
 
     methods = parse_methods(arguments.methods)
-    rows = [Row(contender, method) for contender in _contenders(arguments, datasets[0]) for method in methods]
+    rows = [
+        ComparedTracker(contender, method) for contender in _contenders(arguments, datasets[0]) for method in methods
+    ]
     names = arguments.names
     if names and not len(set(names)) == len(names) == len(rows):
         raise PuraError(f"--names needs {len(rows)} different names, one for each row; quote one that has spaces")
@@ -106,7 +108,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _contenders(arguments: argparse.Namespace, dataset: str) -> "list[Contender]":
     """A tracker for each config, and for each variant that `--set` sweeps."""
-    from pura.experiments.comparison_rows import Contender
+    from pura.evaluation.comparison_rows import Contender
     from pura.naming import is_external, parse_tracker
     from pura.parameter.sweep import variants
 

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pura.experiments.demo import run_demo
+    from pura.evaluation.demo import run_demo
 
     with one_writer(arguments.results_dir):
         tables = run_demo(arguments.results_dir)

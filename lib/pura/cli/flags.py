@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pura.cli.common import add_overrides, at_least
-from pura.data.missing import Missing
-from pura.data.shifts import FAULTS, Shift
+from pura.datasets.missing import Missing
 from pura.datasets.registry import BENCHMARKS, canonical_name
+from pura.datasets.shifts import FAULTS, Shift
 from pura.errors import PuraError, unknown
 from pura.local_paths import save_folder
 
 if TYPE_CHECKING:
-    from pura.data.corruption import Corruption
-    from pura.experiments.jobs import Execution
+    from pura.datasets.corruption import Corruption
+    from pura.evaluation.jobs import Execution
     from pura.parameter.pura import TrackerParams
     from pura.parameter.sweep import Variant
     from pura.tracker.spec import TrackerSpec
@@ -138,7 +138,7 @@ def _batch(text: str) -> int:
 
 def execution_of(arguments: argparse.Namespace) -> "Execution":
     """How the flags say that jobs are to run."""
-    from pura.experiments.jobs import Execution
+    from pura.evaluation.jobs import Execution
 
     return Execution(arguments.overwrite, arguments.threads, arguments.num_gpus, arguments.batch)
 
@@ -170,7 +170,7 @@ def seed(text: str) -> int:
 
 def corruption_of(arguments: argparse.Namespace) -> "Corruption":
     """The condition that the flags describe."""
-    from pura.data.corruption import Corruption
+    from pura.datasets.corruption import Corruption
 
     shift = Shift.parse(arguments.shift) if arguments.shift else None
     missing = Missing.parse(arguments.missing) if arguments.missing else None

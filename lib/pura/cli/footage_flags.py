@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pura.cli import flags
-from pura.data.corruption import MODALITIES
+from pura.datasets.corruption import MODALITIES
 from pura.errors import PuraError
 from pura.footage.alignment import Alignment, read_homography
 from pura.footage.cameras import Cameras

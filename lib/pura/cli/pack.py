@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from pura.cli.common import add_data_dir
-from pura.data.locate import data_folder
-from pura.data.packed import default_database, pack
+from pura.datasets.locate import data_folder
+from pura.media.packed import default_database, pack
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -34,10 +34,10 @@ def run(arguments: argparse.Namespace) -> None:
     import torch
 
     from pura.devices import choose_device, provenance
-    from pura.experiments.profiling import Profiler, random_weights
-    from pura.methods.syntax import parse_method
+    from pura.evaluation.profiling import Profiler, random_weights
     from pura.parameter.pura import parameters
     from pura.report.costs import PROFILE_FORMAT, cost_table, latex_row
+    from pura.tta.syntax import parse_method
 
     device = choose_device(arguments.device)
     is_trained = TrainedWeights(config_path(arguments.config).stem, save_folder()).final(1).is_file()

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from pura.cli import flags
 from pura.cli.common import add_data_dir, at_least
-from pura.data.layouts import sequence_named
-from pura.data.locate import open_data
-from pura.data.sequence import Sequence
 from pura.datasets.ground_truth import GroundTruth
-from pura.datasets.registry import benchmark_named
+from pura.datasets.layouts import sequence_named
+from pura.datasets.locate import open_data
+from pura.datasets.registry import BENCHMARKS
+from pura.datasets.sequence import Sequence
 from pura.errors import PuraError, unknown
 from pura.report.drawing import write_video
 from pura.report.severities import write_severities
@@ -50,9 +50,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     dataset = arguments.dataset_name
     corruption = flags.corruption_of(arguments)
-    folders = benchmark_named(dataset).folders(open_data(arguments.data_dir, dataset))
+    folders = BENCHMARKS.named(dataset).folders(open_data(arguments.data_dir, dataset))
     name = sequence_named(arguments.sequence, list(folders))
-    sequence = benchmark_named(dataset).open(folders[name])
+    sequence = BENCHMARKS.named(dataset).open(folders[name])
     if arguments.maps:
         _show_maps(arguments, sequence)
         return
@@ -84,10 +84,10 @@ def _show_maps(arguments: argparse.Namespace, sequence: Sequence) -> None:
         raise PuraError("--maps tracks the sequence itself; in place of result folders, give --config and --tta")
     flags.refuse(arguments, ("severities", "differ", "names", "prefix"), "--maps; leave it out")
 
-    from pura.experiments.map_figure import write_maps
-    from pura.methods.syntax import parse_method
+    from pura.evaluation.map_figure import write_maps
     from pura.tracker.own import OwnTracker
     from pura.tracker.tracker import Tracker
+    from pura.tta.syntax import parse_method
 
     adapted = OwnTracker(flags.params_of(arguments))
     specs = {"no adaptation": adapted.with_method(parse_method("none"))}

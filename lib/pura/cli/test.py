@@ -28,9 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pura.experiments.benchmark_run import Destination, run_benchmark
-    from pura.experiments.run import Run
-    from pura.experiments.test_sets import DataSelection
+    from pura.evaluation.benchmark_run import Destination, run_benchmark
+    from pura.evaluation.run import Run
+    from pura.evaluation.test_sets import DataSelection
 
     corruption = flags.corruption_of(arguments)
     tracker = flags.tracker_spec_of(arguments, arguments.dataset_name)

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pura.experiments.trax_server import ini_entry, is_started_by_toolkit, serve
+    from pura.evaluation.trax_server import ini_entry, is_started_by_toolkit, serve
 
     spec = flags.tracker_spec_of(arguments)
     if arguments.ini or not is_started_by_toolkit():

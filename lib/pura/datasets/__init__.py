@@ -1,1 +1,1 @@
-"""One file a benchmark: its layout, splits, labels, attributes, scoring rule and export."""
+"""Labelled sequences, the faults that can be laid over them, and one file for each benchmark."""

@@ -8,13 +8,13 @@ from typing import Literal
 
 import numpy as np
 
-from pura.data.layouts import Labels, Layout
-from pura.data.sequence import Sequence, open_sequence
-from pura.data.tables import read_names
-from pura.data.tree import Entry, children, visible_entries
+from pura.datasets.layouts import Labels, Layout
 from pura.datasets.packaged import rgbt_files
 from pura.datasets.rules import Rule
+from pura.datasets.sequence import Sequence, open_sequence
 from pura.errors import PuraError
+from pura.media.tables import read_names
+from pura.media.tree import Entry, children, visible_entries
 
 Split = Literal["train", "test"]
 SPLIT_LISTS = {"testingsetlist.txt", "testing_set.txt"}

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pura.data.frame_names import frame_numbers
-from pura.data.layouts import Labels, Layout, has_target
-from pura.data.sequence import ImageFolder, Sequence, frames_in, paired, with_checked_labels
-from pura.data.tables import read_numbers
-from pura.data.tree import IMAGE_SUFFIXES, Entry, children, image_names
-from pura.data.video import VIDEO_SUFFIXES, Video
 from pura.datasets.benchmark import Benchmark, Split, split_folders
+from pura.datasets.layouts import Labels, Layout, has_target
 from pura.datasets.rules import LONG_TERM, PR, SR, Rule
+from pura.datasets.sequence import ImageFolder, Sequence, frames_in, paired, with_checked_labels
 from pura.errors import PuraError, unknown
+from pura.media.frame_names import frame_numbers
+from pura.media.tables import read_numbers
+from pura.media.tree import IMAGE_SUFFIXES, Entry, children, image_names
+from pura.media.video import VIDEO_SUFFIXES, Video
 
 if TYPE_CHECKING:
     from pura.datasets.description import Description
@@ -36,7 +36,7 @@ _LATE_START = {("david", 770, 471): 299}  # by name, images and rows: OTB's one 
 
 
 @dataclass(frozen=True)
-class Target:
+class LabelledFolder:
     """A sequence's folder, with the names of what it holds for one target."""
 
     folder: Entry
@@ -163,7 +163,7 @@ def flagged_absent(folder: Entry, rows: int) -> np.ndarray:
     return absent
 
 
-def _refuse_misspelt_stream(target: Target, described: Description) -> None:
+def _refuse_misspelt_stream(target: LabelledFolder, described: Description) -> None:
     """A sequence may lack a stream, but not while it holds something with nearly that stream's name."""
     used = {stream.name.lower() for stream in target.streams if stream}
     entries = children(target.folder)
@@ -189,12 +189,12 @@ def _description(entries: dict[str, Entry]) -> Description:
     return read_description(entries.get("dataset.yaml"))
 
 
-def target_of(folder: Entry) -> Target:
+def target_of(folder: Entry) -> LabelledFolder:
     """The first target in a sequence's folder."""
-    return folder if isinstance(folder, Target) else _targets(folder, _description({}))[0]
+    return folder if isinstance(folder, LabelledFolder) else _targets(folder, _description({}))[0]
 
 
-def _targets(folder: Entry, described: Description) -> list[Target]:
+def _targets(folder: Entry, described: Description) -> list[LabelledFolder]:
     entries = children(folder)
     names = [described.labels.lower()] if described.labels else _LABELS
     single = next((entries[name] for name in names if name in entries), None)
@@ -205,7 +205,7 @@ def _targets(folder: Entry, described: Description) -> list[Target]:
             several[f"{folder.name}.{numbered[1]}"] = entries[name]
     files = {folder.name: single} if single else several
     return [
-        Target(folder, name, file, _streams(folder, entries, described), described.label_step)
+        LabelledFolder(folder, name, file, _streams(folder, entries, described), described.label_step)
         for name, file in files.items()
     ]
 

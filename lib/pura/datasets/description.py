@@ -3,9 +3,9 @@
 from pydantic import PositiveInt, ValidationError
 
 from pura.config import Section
-from pura.data.tree import Entry
 from pura.errors import PuraError, check_format, explain
 from pura.files import read_text
+from pura.media.tree import Entry
 from pura.yaml_text import MAX_YAML_BYTES, parse_yaml
 
 FORMAT = 1

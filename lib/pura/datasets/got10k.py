@@ -3,15 +3,15 @@
 import re
 from dataclasses import replace
 
-from pura.data.images import image_size
-from pura.data.layouts import Labels
-from pura.data.tables import MAX_TABLE_BYTES, read_numbers
-from pura.data.tree import Entry, children, image_names
 from pura.datasets.benchmark import Split
+from pura.datasets.layouts import Labels
 from pura.datasets.public import Public
 from pura.datasets.rules import AO, Measure, Rule
 from pura.errors import PuraError
 from pura.files import read_text
+from pura.media.images import image_size
+from pura.media.tables import MAX_TABLE_BYTES, read_numbers
+from pura.media.tree import Entry, children, image_names
 
 
 class Got10k(Public):

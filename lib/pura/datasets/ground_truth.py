@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pura.data.layouts import Labels, has_target
-from pura.data.locate import open_data
-from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Benchmark
+from pura.datasets.layouts import Labels, has_target
+from pura.datasets.locate import open_data
 from pura.datasets.packaged import rgbt_files
-from pura.datasets.registry import benchmark_named
+from pura.datasets.registry import BENCHMARKS
 from pura.datasets.rules import Measure, Rule
+from pura.media.tree import Entry, children
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class GroundTruth:
 
     @property
     def benchmark(self) -> Benchmark:
-        return benchmark_named(self.dataset)
+        return BENCHMARKS.named(self.dataset)
 
     @property
     def title(self) -> str:
@@ -67,7 +67,7 @@ class GroundTruth:
 
 def load_ground_truth(dataset: str, data_dir: str | Path | None = None, toolkits: Sequence[Path] = ()) -> GroundTruth:
     """A benchmark's labels from `data_dir`, or else from the `rgbt` package."""
-    benchmark = benchmark_named(dataset)
+    benchmark = BENCHMARKS.named(dataset)
     entries = {name: entry for toolkit in toolkits for name, entry in children(toolkit).items()}
     if data_dir is not None or benchmark.packaged is None:
         return ground_truth_in(open_data(data_dir, benchmark.name), dataset, entries)
@@ -80,7 +80,7 @@ def ground_truth_in(
     root: Entry, dataset: str, toolkit: dict[str, Entry] | None = None, only: set[str] | None = None
 ) -> GroundTruth:
     """The labels of the sequences under `root`, or of `only` some."""
-    benchmark = benchmark_named(dataset)
+    benchmark = BENCHMARKS.named(dataset)
     labels = {name: benchmark.labels(folder) for name, folder in benchmark.folders(root).items()}
     return _with_attributes(benchmark, labels, children(root) | (toolkit or {}), only)
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from pura.data.layouts import Layout
-from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Benchmark
+from pura.datasets.layouts import Layout
 from pura.datasets.matlab import read_attributes
 from pura.datasets.rules import MPR, MSR, Rule
+from pura.media.tree import Entry, children
 
 
 class Gtot(Benchmark):

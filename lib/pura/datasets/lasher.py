@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from pura.data.layouts import Labels, Layout
-from pura.data.tables import read_boxes, read_names
-from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Benchmark, Split, in_split
+from pura.datasets.layouts import Labels, Layout
 from pura.datasets.packaged import flagged, rgbt_files
 from pura.datasets.rules import LASOT_RULE
+from pura.media.tables import read_boxes, read_names
+from pura.media.tree import Entry, children
 
 
 class Lasher(Benchmark):

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from pura.data.layouts import Labels
-from pura.data.tree import Entry, children
 from pura.datasets.benchmark import SPLIT_LISTS, Split
 from pura.datasets.custom import Custom, flagged_absent
+from pura.datasets.layouts import Labels
 from pura.datasets.public import Public
 from pura.datasets.rules import LASOT_RULE
 from pura.errors import PuraError
+from pura.media.tree import Entry, children
 
 _TEST_SEQUENCES = 280
 

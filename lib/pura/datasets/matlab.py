@@ -6,8 +6,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from pura.data.tree import Entry
 from pura.errors import PuraError
+from pura.media.tree import Entry
 
 log = logging.getLogger(__name__)
 _MAX_BYTES = 2**22

@@ -3,13 +3,13 @@
 from collections import Counter
 from dataclasses import replace
 
-from pura.data.layouts import Labels
-from pura.data.sequence import Sequence
-from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Split
 from pura.datasets.custom import target_of
+from pura.datasets.layouts import Labels
 from pura.datasets.public import Public
 from pura.datasets.rules import PR, SR, Rule
+from pura.datasets.sequence import Sequence
+from pura.media.tree import Entry, children
 
 _FIRST_IMAGE = {"david": 300}
 _TIGER1_ROWS, _TIGER1_OMITTED = 354, 5

@@ -3,9 +3,9 @@
 import importlib.util
 from pathlib import Path
 
-from pura.data.tables import read_numbers
-from pura.data.tree import Entry
 from pura.errors import PuraError
+from pura.media.tables import read_numbers
+from pura.media.tree import Entry
 
 
 def rgbt_files() -> Path:

@@ -1,8 +1,8 @@
 """What the benchmarks that most trackers are judged on share. `custom` finds their streams."""
 
-from pura.data.layouts import Labels, Layout
-from pura.data.tree import Entry
 from pura.datasets.custom import Custom
+from pura.datasets.layouts import Labels, Layout
+from pura.media.tree import Entry
 
 
 class Public(Custom):

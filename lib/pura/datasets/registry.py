@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from pura.data.tree import Entry
 from pura.datasets.benchmark import Benchmark
 from pura.datasets.custom import Custom
 from pura.datasets.depthtrack import DepthTrack
@@ -19,26 +18,32 @@ from pura.datasets.trackingnet import TrackingNet
 from pura.datasets.uav123 import Uav123
 from pura.datasets.visevent import VisEvent
 from pura.datasets.vtuav import Vtuav, VtuavLongTerm
-from pura.errors import PuraError, check_name_is_free, unknown
+from pura.errors import PuraError, unknown
+from pura.media.tree import Entry
+from pura.registry import Registry
 
 Kind = TypeVar("Kind", bound=type[Benchmark])
-BENCHMARKS: dict[str, Benchmark] = {
-    "gtot": Gtot(),
-    "rgbt234": Rgbt234(),
-    "rgbt210": Rgbt210(),
-    "lasher": Lasher(),
-    "vtuav": Vtuav(),
-    "vtuav_lt": VtuavLongTerm(),
-    "got10k": Got10k(),
-    "got10k_test": Got10kTest(),
-    "trackingnet": TrackingNet(),
-    "lasot": Lasot(),
-    "otb": Otb(),
-    "uav123": Uav123(),
-    "depthtrack": DepthTrack(),
-    "visevent": VisEvent(),
-    "custom": Custom(),
-}
+BENCHMARKS = Registry[Benchmark](
+    "data set",
+    {
+        "gtot": Gtot(),
+        "rgbt234": Rgbt234(),
+        "rgbt210": Rgbt210(),
+        "lasher": Lasher(),
+        "vtuav": Vtuav(),
+        "vtuav_lt": VtuavLongTerm(),
+        "got10k": Got10k(),
+        "got10k_test": Got10kTest(),
+        "trackingnet": TrackingNet(),
+        "lasot": Lasot(),
+        "otb": Otb(),
+        "uav123": Uav123(),
+        "depthtrack": DepthTrack(),
+        "visevent": VisEvent(),
+        "custom": Custom(),
+    },
+    code_of=type,
+)
 _OTHER_NAMES = {"uav": "uav123", "otb100": "otb", "otb2015": "otb", "got10kval": "got10k", "vtuavst": "vtuav"}
 
 
@@ -50,12 +55,10 @@ def register_benchmark(name: str) -> Callable[[Kind], Kind]:
     def register(kind: Kind) -> Kind:
         if not (isinstance(kind, type) and issubclass(kind, Benchmark) and hasattr(kind, "rule")):
             raise PuraError(f"{name}: a benchmark is a subclass of pura.Benchmark, with a layout and a rule")
-        taken = BENCHMARKS.get(name.lower())
-        check_name_is_free(name, kind, type(taken) if taken else None)
         benchmark = kind()
         benchmark.title = vars(kind).get("title", name)
         benchmark.key = name
-        BENCHMARKS[name.lower()] = benchmark
+        BENCHMARKS.add(name, benchmark)
         BENCHMARKS["custom"] = BENCHMARKS.pop("custom")  # it fits nearly any folder, so it is tried last
         return kind
 
@@ -80,13 +83,6 @@ def canonical_name(typed: str, split: str = "test") -> str:
 
 def _letters_and_digits(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
-
-
-def benchmark_named(name: str) -> Benchmark:
-    """The benchmark of a `--dataset_name`. Raises `PuraError` for an unknown one."""
-    if name.lower() not in BENCHMARKS:
-        raise unknown("data set", name, BENCHMARKS)
-    return BENCHMARKS[name.lower()]
 
 
 def benchmark_of(folder: Entry) -> Benchmark | None:

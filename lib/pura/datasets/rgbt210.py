@@ -1,6 +1,6 @@
 """RGBT210 (Li et al., 2017), which shares RGBT234's attributes."""
 
-from pura.data.layouts import Layout
+from pura.datasets.layouts import Layout
 from pura.datasets.rgbt234 import Rgbt234
 from pura.datasets.rules import PR, SR, Rule
 

@@ -1,11 +1,11 @@
 """RGBT234 (Li et al., 2019)."""
 
-from pura.data.layouts import Layout
-from pura.data.tables import read_names
-from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Benchmark
+from pura.datasets.layouts import Layout
 from pura.datasets.packaged import flagged, rgbt_files
 from pura.datasets.rules import MPR, MSR, Rule
+from pura.media.tables import read_names
+from pura.media.tree import Entry, children
 
 _NAMES = "RGBT234/attr_txt/SequencesName.txt"
 _ATTRIBUTES = ("NO", "PO", "HO", "LI", "LR", "TC", "DEF", "FM", "SV", "MB", "CM", "BC")

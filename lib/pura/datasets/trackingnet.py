@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from pura.data.layouts import find_folders
-from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Split
-from pura.datasets.custom import Target
+from pura.datasets.custom import LabelledFolder
+from pura.datasets.layouts import find_folders
 from pura.datasets.public import Public
 from pura.datasets.rules import NPR, PR, SR, Rule
+from pura.media.tree import Entry, children
 
 
 class TrackingNet(Public):
@@ -40,7 +40,7 @@ class TrackingNet(Public):
                 (file for file in entries["anno"].iterdir() if file.name.endswith(".txt")), key=lambda file: file.name
             )
             targets += [
-                Target(chunk, file.name[:-4], file, (frames.get(file.name[:-4]), None))
+                LabelledFolder(chunk, file.name[:-4], file, (frames.get(file.name[:-4]), None))
                 for file in files
                 if file.name[0] != "."
             ]

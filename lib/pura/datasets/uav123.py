@@ -2,16 +2,16 @@
 
 import re
 
-from pura.data.layouts import find_folders
-from pura.data.sequence import Sequence
-from pura.data.tables import MAX_TABLE_BYTES, read_boxes
-from pura.data.tree import Entry, children
 from pura.datasets.benchmark import Split
-from pura.datasets.custom import Target, target_of
+from pura.datasets.custom import LabelledFolder, target_of
+from pura.datasets.layouts import find_folders
 from pura.datasets.public import Public
 from pura.datasets.rules import PR, SR, Rule
+from pura.datasets.sequence import Sequence
 from pura.errors import PuraError
 from pura.files import read_text
+from pura.media.tables import MAX_TABLE_BYTES, read_boxes
+from pura.media.tree import Entry, children
 
 _PART = re.compile(r"(.+)_(\d+)")
 # Every other part begins on its forerunner's last frame.
@@ -39,7 +39,7 @@ class Uav123(Public):
                 if key.endswith(".txt"):
                     part = _PART.fullmatch(key[:-4])
                     images = frames.get(key[:-4]) or frames.get(part[1] if part else "")
-                    targets.append(Target(home, file.name[:-4], file, (images, None)))
+                    targets.append(LabelledFolder(home, file.name[:-4], file, (images, None)))
         return targets
 
     def open(self, folder: Entry, allow_single_modality: bool = False) -> Sequence:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from pura.data.layouts import Labels, has_target
-from pura.data.tree import Entry
 from pura.datasets.custom import Custom
+from pura.datasets.layouts import Labels, has_target
 from pura.datasets.public import Public
 from pura.datasets.rules import LASOT_RULE, PR, SR
+from pura.media.tree import Entry
 
 
 class VisEvent(Public):

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pura.data.frame_names import frame_numbers
-from pura.data.layouts import Labels, Layout
-from pura.data.tree import Entry, children, image_names
 from pura.datasets.benchmark import Benchmark, Split
+from pura.datasets.layouts import Labels, Layout
 from pura.datasets.matlab import read_attributes
 from pura.datasets.rules import MPR, MSR, Rule
 from pura.errors import PuraError
+from pura.media.frame_names import frame_numbers
+from pura.media.tree import Entry, children, image_names
 
 log = logging.getLogger(__name__)
 _TERM = re.compile(r"\btest[-_ ]([sl])t|\b([sl])(?:hort|ong)[-_ ]?term")

@@ -10,8 +10,8 @@ from pura import migrations
 from pura.config import Model, Test
 from pura.errors import PuraError
 from pura.files import read_record, write_json
-from pura.methods.spec import MethodSpec
 from pura.records import file_digest
+from pura.tta.spec import MethodSpec
 
 FORMAT = 5
 

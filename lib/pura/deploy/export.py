@@ -12,18 +12,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pura.data.images import join_modalities
-from pura.data.synthetic import generate
+from pura.datasets.synthetic import generate
 from pura.deploy.bundle import Bundle
+from pura.engine.step import FrameStep
+from pura.engine.torch_engine import TorchEngine
 from pura.errors import PuraError, needs_extra
 from pura.files import atomic, one_writer, write_bytes
-from pura.methods.registry import ADAPTERS, PREPROCESSORS, adapter_named
+from pura.media.images import join_modalities
 from pura.parameter.pura import TrackerParams
 from pura.tracker.crops import Region
 from pura.tracker.own import OwnTracker
-from pura.tracker.step import FrameStep
-from pura.tracker.torch_engine import TorchEngine
 from pura.tta.adapter import Adapter
+from pura.tta.registry import ADAPTERS, PREPROCESSORS, adapter_named
 
 log = logging.getLogger(__name__)
 _OPSET = 18

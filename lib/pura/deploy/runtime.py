@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from pura.deploy.bundle import Bundle
+from pura.engine.requests import DecidedFrame, Estimate, Search, SetOnline, Start, TemplateCrop
 from pura.errors import PuraError
-from pura.preprocessing.preprocessor import Preprocessor
-from pura.tracker.engine import Estimate, Report, Search, SetOnline, Start, TemplateCrop
 from pura.tracker.targets import OwnTargets
 from pura.tracker.tracker import Tracker
+from pura.tta.preprocessing.preprocessor import Preprocessor
 
 
 @dataclass
@@ -81,7 +81,7 @@ class OnnxEngine:
         held.tokens[1, update.stream] = tokens[0, update.stream]
         held.sizes[1, update.stream] = sizes[0, update.stream]
 
-    def report(self, report: Report) -> None:
+    def report(self, report: DecidedFrame) -> None:
         """Does nothing: an adapter that watches frames cannot be exported."""
 
     def locate(self, searches: Sequence[Search]) -> list[Estimate]:

@@ -10,12 +10,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pura.data.images import resized, to_rgb, write_image
-from pura.data.tables import read_numbers
 from pura.errors import PuraError
 from pura.files import write_text
 from pura.footage.pairing import Footage, Pair
 from pura.footage.registration import Images, corner_error, find_mapping, fit_near, show_other_scenes, stretch
+from pura.media.images import resized, to_rgb, write_image
+from pura.media.tables import read_numbers
 from pura.tracker.crops import Region
 
 log = logging.getLogger(__name__)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pura.engine.scheduler import run_alone
 from pura.errors import PuraError
 from pura.footage.alignment import Alignment, alignment_if_needed, estimate_alignment, quietly, write_estimate
 from pura.footage.pairing import Footage, Pair
@@ -18,7 +19,6 @@ from pura.footage.synchrony import estimate_offset
 from pura.footage.watch import CameraWatch, Seen
 from pura.tracker.loop import PromptedFrame, follow
 from pura.tracker.scene import Scene
-from pura.tracker.scheduler import run_alone
 from pura.tracker.target import AnyTarget, Result
 from pura.tracker.targets import Targets
 

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pura.data.video import DEFAULT_RATE, decoded, open_video
-from pura.data.video_pictures import pixels_of
 from pura.errors import PuraError
 from pura.footage.sources import STANDARD_INPUT, TimedImage
+from pura.media.video import DEFAULT_RATE, decoded, open_video
+from pura.media.video_pictures import pixels_of
 
 log = logging.getLogger(__name__)
 _TIMEOUT, _RETRY_AFTER = 10, 0.5  # seconds

@@ -6,8 +6,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from pura.data.images import as_array, read_image
 from pura.errors import PuraError
+from pura.media.images import as_array, read_image
 
 _MARGIN = 3  # pixels across, for the fringe that compression leaves
 

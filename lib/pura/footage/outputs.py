@@ -14,13 +14,13 @@ from typing import Any, TextIO
 import cv2
 import numpy as np
 
-from pura.data.video import video_writer
 from pura.errors import PuraError
 from pura.files import cannot_write
 from pura.footage.exchange import cvat_lines, mot_lines
 from pura.footage.pairing import Footage
 from pura.footage.prompts import Prompt
 from pura.footage.watch import Event
+from pura.media.video import video_writer
 from pura.report.panels import panel
 from pura.report.styles import color_of
 from pura.tracker.target import Result

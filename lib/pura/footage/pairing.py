@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from pura.data.video import DEFAULT_RATE
 from pura.errors import PuraError
 from pura.footage.live import LiveSource, is_live
 from pura.footage.palettes import PaletteUndoer
 from pura.footage.sources import STANDARD_INPUT, Recording, TimedImage, open_recording
+from pura.media.video import DEFAULT_RATE
 
 log = logging.getLogger(__name__)
 _MOST_APART = 0.5  # seconds, or one frame's time if that is more; beyond it a frame counts as missing

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pura.data.tables import column_name, read_rows
 from pura.errors import PuraError
+from pura.media.tables import column_name, read_rows
 
 _MOT = ["frame", "id", "x", "y", "w", "h"]
 _READ = (*_MOT, "time", "lost")

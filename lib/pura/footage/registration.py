@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from pura.data.images import to_rgb
+from pura.media.images import to_rgb
 
 Images = Sequence[tuple[np.ndarray, np.ndarray]]  # visible and thermal, of the same moments
 _COARSE, _FINE = 128, 512  # the longer side

@@ -6,8 +6,8 @@ import math
 from collections.abc import Generator
 from dataclasses import replace
 
-from pura.data.prefetch import prefetch
 from pura.footage.pairing import Footage, Pair
+from pura.media.prefetch import prefetch
 
 _BLOCK_BYTES = 2**28  # of the frames that are held to be reversed
 

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from pura.data.frame_names import frame_numbers, gaps_in, times_in
-from pura.data.images import as_array, check_frame_size, read_upright_image
-from pura.data.tree import frame_names
-from pura.data.video import (
+from pura.errors import PuraError
+from pura.media.frame_names import frame_numbers, gaps_in, times_in
+from pura.media.images import as_array, check_frame_size, read_upright_image
+from pura.media.tree import frame_names
+from pura.media.video import (
     DEFAULT_RATE,
     SEEKABLE_FORMATS,
     bitstream_rate,
@@ -30,8 +31,7 @@ from pura.data.video import (
     timestamps_of,
     unreadable,
 )
-from pura.data.video_pictures import NO_MARGINS, pixels_of
-from pura.errors import PuraError
+from pura.media.video_pictures import NO_MARGINS, pixels_of
 
 log = logging.getLogger(__name__)
 STANDARD_INPUT = "-"

@@ -7,8 +7,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from pura.data.images import to_rgb
 from pura.footage.pairing import Footage
+from pura.media.images import to_rgb
 
 _LOOKED_AT, _LONGEST_LAG = 8, 3  # seconds
 _SMALL, _CELLS = (96, 72), (12, 9)

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pura.data.images import as_array
 from pura.errors import unknown
 from pura.footage.palettes import PaletteUndoer
+from pura.media.images import as_array
 from pura.tracker.crops import Region
 
 POLARITIES = ("auto", "white_hot", "black_hot")

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TextIO
 
-from pura.data.prefetch import prefetch
 from pura.errors import PuraError, some
 from pura.files import one_writer
 from pura.footage.cameras import Cameras
@@ -19,6 +18,7 @@ from pura.footage.pairing import Pair
 from pura.footage.prompts import Prompt
 from pura.footage.replay import Replay
 from pura.footage.watch import Seen
+from pura.media.prefetch import prefetch
 from pura.progress import progress
 from pura.tracker.inputs import checked_first_box
 from pura.tracker.target import Result

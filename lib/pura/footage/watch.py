@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pura.data.corruption import MODALITIES
-from pura.data.images import as_array, join_modalities, resized, to_rgb
+from pura.datasets.corruption import MODALITIES
 from pura.errors import PuraError
 from pura.footage.alignment import Alignment
 from pura.footage.masks import Mask
 from pura.footage.monitor import Monitor
 from pura.footage.thermal import ThermalView
+from pura.media.images import as_array, join_modalities, resized, to_rgb
 from pura.tracker.jumps import Jump
 
 _SAME_ZOOM = 0.2  # as a logarithm

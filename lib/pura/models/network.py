@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from pura.config import Model
 from pura.models.box_head import BoxHead, BoxMaps, to_corners
-from pura.models.encoders.registry import encoder_named
+from pura.models.encoders.registry import ENCODERS
 from pura.models.features import Features, Template
 from pura.models.score_head import ScoreHead
 
@@ -16,7 +16,7 @@ class Network(nn.Module):
     def __init__(self, config: Model) -> None:
         super().__init__()
         self.config = config
-        self.encoder = encoder_named(config.encoder)(config)
+        self.encoder = ENCODERS.named(config.encoder)(config)
         self.box_head = BoxHead(config.width, config.head_widths)
         streams = 2 if self.encoder.has_score_heads else 0
         self.score_heads = nn.ModuleList(ScoreHead(config.width, config.heads) for _ in range(streams))

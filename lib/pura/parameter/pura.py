@@ -11,9 +11,9 @@ from pura.config import Config, Model, config_path, load_config, shipped_experim
 from pura.errors import PuraError
 from pura.files import bundled
 from pura.local_paths import save_folder
-from pura.methods.spec import MethodSpec
-from pura.methods.syntax import parse_method
 from pura.parameter.trained import TrainedWeights
+from pura.tta.spec import MethodSpec
+from pura.tta.syntax import parse_method
 
 _SHAPE_KEYS = "patch_size", "width", "depth", "heads", "head_widths", "layer_scale", "registers"
 
@@ -40,7 +40,7 @@ def parameters(
 ) -> TrackerParams:
     """Reads an experiment by name or from a file. `checkpoint` and `tta` replace its weights and its method."""
     from pura.models.checkpoint import read_record_of  # imports torch, which an exported tracker does without
-    from pura.models.encoders.registry import encoder_named
+    from pura.models.encoders.registry import ENCODERS
 
     overrides = list(overrides)
     path = config_path(yaml_name)
@@ -50,11 +50,10 @@ def parameters(
         raise PuraError(f"{weights}: no such checkpoint; train one, or give --checkpoint")
 
     trained = read_record_of(weights)
-    path_for_weights = migrations.experiment_for(path, trained.get("model", {}).get("encoder"))
-    architecture = _architecture_of(trained, load_config(path_for_weights).model)
-    config = load_config(path_for_weights, architecture + overrides)
+    architecture = migrations.overrides_for(trained, path) + _architecture_of(trained, load_config(path).model)
+    config = load_config(path, architecture + overrides)
 
-    encoder_named(config.model.encoder).options_in(config.model)
+    ENCODERS.named(config.model.encoder).options_in(config.model)
     for name, options in config.tta.options.items():
         MethodSpec.named(name, options).checked()
     method = parse_method(tta or config.tta.method).with_defaults(config.tta.options)
@@ -92,13 +91,13 @@ def _located(named: str, folder: Path) -> Path:
 
 def _architecture_of(trained: dict[str, Any], model: Model) -> list[str]:
     """The overrides that turn an experiment's `model` into the one that some weights were `trained` with."""
-    from pura.models.encoders.registry import encoder_named
+    from pura.models.encoders.registry import ENCODERS
     from pura.models.encoders.vit_base import VitBase
 
     stored = trained.get("model", {})
     keys = list(trained.get("model_overrides", []))
     if "encoder" in keys or stored.get("encoder") == model.encoder:
         keys += _SHAPE_KEYS
-        if issubclass(encoder_named(stored["encoder"]), VitBase):  # its position embeddings fit one size of each crop
+        if issubclass(ENCODERS.named(stored["encoder"]), VitBase):  # its position embeddings fit one size of each crop
             keys += ["template_size", "search_size"]
     return [f"model.{key}={json.dumps(stored[key])}" for key in keys if key in stored]

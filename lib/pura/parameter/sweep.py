@@ -10,7 +10,7 @@ from typing import Any
 
 from pura.config import config_path, load_config
 from pura.errors import PuraError
-from pura.methods.spec import as_text
+from pura.tta.spec import as_text
 from pura.yaml_text import parse_yaml
 
 _MOST_VARIANTS = 64
@@ -85,11 +85,11 @@ def _is_swept(experiment: str | Path, fixed: list[str], key: str, values: list[A
 
 
 def _is_valid(experiment: str | Path, overrides: list[str]) -> bool:
-    from pura.models.encoders.registry import encoder_named  # imports torch, which only a list needs here
+    from pura.models.encoders.registry import ENCODERS  # imports torch, which only a list needs here
 
     try:
         model = load_config(experiment, overrides).model
-        encoder_named(model.encoder).options_in(model)
+        ENCODERS.named(model.encoder).options_in(model)
     except PuraError:
         return False
     return True

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pura.data.corruption import CLEAN, Corruption
-from pura.data.sequence import Sequence
-from pura.data.video import video_writer
+from pura.datasets.corruption import CLEAN, Corruption
+from pura.datasets.sequence import Sequence
+from pura.media.video import video_writer
 from pura.progress import progress
 from pura.report.panels import LINE_HEIGHT, draw_text, panel, text_width
 from pura.report.styles import LABEL_COLOR, color_of

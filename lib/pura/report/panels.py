@@ -6,7 +6,7 @@ from itertools import zip_longest
 import cv2
 import numpy as np
 
-from pura.data.layouts import has_target
+from pura.datasets.layouts import has_target
 from pura.report.styles import Color
 
 LINE_HEIGHT = 20

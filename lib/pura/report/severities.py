@@ -5,8 +5,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from pura.data.corruption import MODALITIES, SEVERITIES, Corruption
-from pura.data.sequence import Sequence
+from pura.datasets.corruption import MODALITIES, SEVERITIES, Corruption
+from pura.datasets.sequence import Sequence
 from pura.errors import PuraError
 from pura.report.page import write_figure
 

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
-from pura.data.corruption import CLEAN, Corruption
-from pura.data.layouts import has_target
-from pura.data.sequence import Sequence
+from pura.datasets.corruption import CLEAN, Corruption
+from pura.datasets.layouts import has_target
+from pura.datasets.sequence import Sequence
 from pura.errors import PuraError
 from pura.report.page import write_figure
 from pura.report.styles import LABEL_COLOR, line_style

@@ -7,14 +7,14 @@ from typing import Any, Protocol
 import numpy as np
 from matplotlib.figure import Figure
 
-from pura.methods.spec import as_text
 from pura.report.styles import line_style, marker_of
 from pura.report.table import Cell, Column, Number, Table, ranked
+from pura.tta.spec import as_text
 
 _WIDTH, _FONT = 3.25, 8  # of one panel, as wide as a paper's column
 
 
-class Setting(Protocol):
+class SweptValue(Protocol):
     """One point of a grid: a method, or a tracker under a method, with its options."""
 
     @property
@@ -35,7 +35,7 @@ class Setting(Protocol):
 
 
 def sweep_parts(
-    methods: Sequence[Setting],
+    methods: Sequence[SweptValue],
     scores: Mapping[str, np.ndarray],
     measure: str,
     baseline: int | None,
@@ -52,12 +52,12 @@ def sweep_parts(
     return {"ablation": _table(methods, scores, measure, baseline, lowest_wins), **plots}
 
 
-def _value(spec: Setting, option: str) -> str:
+def _value(spec: SweptValue, option: str) -> str:
     return spec.value_of(option) or "-"
 
 
 def _table(
-    methods: Sequence[Setting],
+    methods: Sequence[SweptValue],
     scores: Mapping[str, np.ndarray],
     measure: str,
     baseline: int | None,
@@ -83,7 +83,7 @@ def _table(
 
 
 def _plot(
-    methods: Sequence[Setting],
+    methods: Sequence[SweptValue],
     method: str,
     option: str,
     scores: Mapping[str, np.ndarray],

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pura.data.images import write_image
+from pura.media.images import write_image
 from pura.scoring.result_files import write_rows
 
 Pictures = dict[str, np.ndarray]  # a frame's images, by the name of their stream's folder

@@ -9,9 +9,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from pura.data.images import resized, to_rgb
 from pura.footage.cameras import Cameras
 from pura.footage.pairing import Pair
+from pura.media.images import resized, to_rgb
 
 _KEPT, _READ_ON, _READ_BACK = 32, 12, 12  # frames
 _WIDEST = 1920

@@ -19,7 +19,6 @@ from pura.footage.pairing import Pair
 from pura.footage.prompts import Prompt
 from pura.footage.replay import Replay
 from pura.footage.watch import Seen
-from pura.preprocessing.light import shift_of
 from pura.records import file_digest
 from pura.review import storage
 from pura.review.edits import MOST_TARGETS, Applied, Edit, SetBox
@@ -30,6 +29,7 @@ from pura.review.tracks import Stretch, Tracks
 from pura.tracker.inputs import checked_first_box
 from pura.tracker.target import Result
 from pura.tracker.targets import Targets
+from pura.tta.preprocessing.light import shift_of
 
 _STORED_EVERY = 5  # seconds, while it tracks
 _REMEMBERED_EDITS = 200

@@ -17,7 +17,7 @@ CONFIDENCE, LOST, COLUMNS = 4, 5, 6  # a row is x, y, w, h, confidence, lost
 _SAME_OBJECT = 0.5  # in overlap
 
 
-class Keyframe(NamedTuple):
+class GivenBox(NamedTuple):
     """A box that the user has given, and its frame."""
 
     frame: int
@@ -28,11 +28,11 @@ class Stretch(NamedTuple):
     """The frames `first` to `last` of a target, which are tracked from a keyframe at one end."""
 
     id: int
-    start: Keyframe
+    start: GivenBox
     first: int
     last: int
     is_backward: bool = False
-    meets: Keyframe | None = None  # of a backward stretch: the keyframe before it
+    meets: GivenBox | None = None  # of a backward stretch: the keyframe before it
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -54,7 +54,7 @@ class Tracks:
     def stretches(self) -> Iterator[Stretch]:
         """Each target's forward stretches, and then its backward ones."""
         for target, edits in self.edits.targets.items():
-            keyframes = [Keyframe(*entry) for entry in sorted(edits.boxes.items())]
+            keyframes = [GivenBox(*entry) for entry in sorted(edits.boxes.items())]
             ends = [*(keyframe.frame - 1 for keyframe in keyframes[1:]), self.last_frame]
             for keyframe, last in zip(keyframes, ends, strict=True):
                 yield Stretch(target, keyframe, keyframe.frame, last)

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pura.data.tables import read_numbers
 from pura.datasets.ground_truth import GroundTruth
 from pura.datasets.rules import Measure
 from pura.errors import PuraError, unknown
+from pura.media.tables import read_numbers
 from pura.records import Record
 from pura.scoring.intervals import FEWEST_SEQUENCES, interval_of_mean
 from pura.scoring.result_files import find_results, results_folder

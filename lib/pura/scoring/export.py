@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pura.data.tables import read_numbers
 from pura.datasets.ground_truth import GroundTruth
 from pura.errors import PuraError
 from pura.files import atomic, write_text
+from pura.media.tables import read_numbers
 from pura.scoring.result_files import rows_as_text, vot_confidence_file, write_rows
 from pura.scoring.results import Results, load_results, score_results
 

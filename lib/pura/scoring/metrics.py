@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pura.data.layouts import has_target
+from pura.datasets.layouts import has_target
 from pura.datasets.rules import Key, LongTermMeasure, MeanOverlap, Measure, Rule
 
 

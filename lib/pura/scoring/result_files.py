@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pura.data.tables import corners_to_boxes, read_boxes
 from pura.datasets.ground_truth import GroundTruth
 from pura.errors import PuraError, some
 from pura.files import write_text
+from pura.media.tables import corners_to_boxes, read_boxes
 from pura.scoring.vot_files import is_vot_result, read_vot_result
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pura.data.layouts import Labels, has_target
-from pura.data.tables import read_numbers
 from pura.datasets.ground_truth import GroundTruth
+from pura.datasets.layouts import Labels, has_target
 from pura.datasets.rules import Key, LongTermMeasure, Measure
 from pura.errors import PuraError, some
+from pura.media.tables import read_numbers
 from pura.scoring.metrics import long_term_curve, overlap, scored_rows, sequence_curves
 from pura.scoring.result_files import confidence_file, find_results, read_result, results_folder, vot_confidence_file
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pura.data.tables import MAX_TABLE_BYTES, corners_to_boxes, read_rows
 from pura.errors import PuraError
+from pura.media.tables import MAX_TABLE_BYTES, corners_to_boxes, read_rows
 
 _CODE, _RECTANGLE, _POLYGON, _MASK = range(4)
 

@@ -1,1 +1,1 @@
-"""Crops, the tracking loop, and the engines that run a network."""
+"""Following one target: its motion, its searches and its crops. `external/` runs the trackers of others."""

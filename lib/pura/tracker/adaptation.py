@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pura.preprocessing.preprocessor import Preprocessor
+from pura.tta.preprocessing.preprocessor import Preprocessor
 
 
 class Adaptation:

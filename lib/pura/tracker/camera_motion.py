@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pura.data.images import channels_of
+from pura.media.images import channels_of
 from pura.tracker.crops import grey_of
 from pura.tracker.jumps import PICTURE_SIZE, are_unrelated, jump_between
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pura.data.images import channels_of
+from pura.media.images import channels_of
 from pura.tracker.crops import Region, grey_of
 
 _FACTOR, _SIDE = 3, 72  # the crop's side in target sizes, and in pixels

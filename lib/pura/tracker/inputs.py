@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pura.data.images import check_frame_size
 from pura.errors import PuraError
+from pura.media.images import check_frame_size
 
 
 def check_frame(frame: np.ndarray) -> None:

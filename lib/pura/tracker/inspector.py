@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pura.engine.step import Located
+from pura.engine.torch_engine import TorchEngine
 from pura.errors import PuraError
 from pura.models.encoders.gated import GatedEncoder, stream_weights
 from pura.models.encoders.vit import VitEncoder
 from pura.models.features import Features
-from pura.tracker.step import Located
 from pura.tracker.target import Target
-from pura.tracker.torch_engine import TorchEngine
 from pura.tracker.tracker import Tracker
 from pura.tta.norms import Layer
 

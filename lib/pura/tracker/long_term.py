@@ -10,9 +10,9 @@ from collections.abc import Generator, Sequence
 import numpy as np
 
 from pura.config import Model, Test
+from pura.engine.requests import Estimate
 from pura.tracker.camera_motion import CameraMotion, CameraStep
 from pura.tracker.crops import Region, box_at, center_of, extent_of, overlap_of
-from pura.tracker.engine import Estimate
 from pura.tracker.flow import Flow
 from pura.tracker.keyframe import Keyframe
 from pura.tracker.motion import BOX_ERROR, Motion

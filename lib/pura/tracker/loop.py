@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pura.tracker.scheduler import Steps, together
+from pura.engine.scheduler import Steps, together
 from pura.tracker.target import AnyTarget, Result
 
 

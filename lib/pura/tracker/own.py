@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from pura.config import Test
-from pura.methods.spec import MethodSpec
 from pura.parameter.pura import TrackerParams
 from pura.plugins import users_code
 from pura.records import Record, file_digest
 from pura.tracker.spec import TrackerSpec
 from pura.tracker.targets import OwnTargets
+from pura.tta.spec import MethodSpec
 
 if TYPE_CHECKING:
-    from pura.tracker.torch_engine import TorchEngine
+    from pura.engine.torch_engine import TorchEngine
 
 log = logging.getLogger(__name__)
 _CAUTIOUS_LOOP_REVISION = 4
@@ -36,7 +36,7 @@ class OwnTracker(TrackerSpec):
 
     @property
     def can_batch(self) -> bool:
-        from pura.tracker.preparation import can_batch
+        from pura.engine.preparation import can_batch
 
         return can_batch(self.params.method)
 
@@ -59,7 +59,7 @@ class OwnTracker(TrackerSpec):
     def precision(self, device: str) -> str:
         import torch
 
-        from pura.tracker.preparation import has_narrow_blocks, uses_bfloat16_backbone
+        from pura.engine.preparation import has_narrow_blocks, uses_bfloat16_backbone
 
         test = self.params.config.test
         if has_narrow_blocks(self.params.config.model, test, torch.device(device)):
@@ -67,10 +67,10 @@ class OwnTracker(TrackerSpec):
         return "float32, backbone in bfloat16" if uses_bfloat16_backbone(test, torch.device(device)) else test.precision
 
     def record(self) -> Record:
-        from pura.models.encoders.registry import encoder_named
+        from pura.models.encoders.registry import ENCODERS
 
         config = self.params.config
-        encoder = encoder_named(config.model.encoder)
+        encoder = ENCODERS.named(config.model.encoder)
         record = Record(
             settings={
                 "model": config.model.model_dump(exclude_defaults=True, exclude={"backbone"}),
@@ -92,10 +92,10 @@ class OwnTracker(TrackerSpec):
         import torch
 
         from pura.devices import choose_device
+        from pura.engine.preparation import prepare
+        from pura.engine.torch_engine import TorchEngine
         from pura.models.checkpoint import load_weights
         from pura.models.network import Network
-        from pura.tracker.preparation import prepare
-        from pura.tracker.torch_engine import TorchEngine
 
         config = self.params.config
         chosen_device = choose_device(device)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pura.config import Model, Test
+from pura.engine.requests import Estimate
 from pura.tracker.crops import Region, box_at, center_of
-from pura.tracker.engine import Estimate
 from pura.tracker.motion import Motion
 
 

@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 
 from pura.errors import PuraError
-from pura.methods.spec import MethodSpec
 from pura.records import Record
 from pura.tracker.targets import Targets
+from pura.tta.spec import MethodSpec
 
 
 class TrackerSpec(ABC):

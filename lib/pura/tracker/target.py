@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pura.config import Model, Test
-from pura.data.images import channels_of
+from pura.engine.requests import DecidedFrame, Search, SetOnline, Start, TemplateCrop
+from pura.engine.scheduler import Request, Slot, Steps, Work
+from pura.media.images import channels_of
 from pura.tracker.adaptation import adaptation_of
 from pura.tracker.crops import Region, box_at, center_of, painted_over
-from pura.tracker.engine import Report, Search, SetOnline, Start, TemplateCrop
 from pura.tracker.inputs import check_frame, checked_first_box
 from pura.tracker.long_term import LongTermPolicy
 from pura.tracker.motion import Motion
-from pura.tracker.scheduler import Request, Slot, Steps, Work
 from pura.tracker.search_policy import Decision, SearchPolicy
 from pura.tracker.smoothing import CornerSmoother
 
@@ -134,7 +134,9 @@ class Target:
         self.preprocessor.follow(self.box)
         if decision.was_searched and chosen.estimate.forward_pass is not None:
             box = _within(chosen.region, self.box)
-            report = Report(self.slot.index, self.frame_number, box, chosen.confidence, chosen.estimate.forward_pass)
+            report = DecidedFrame(
+                self.slot.index, self.frame_number, box, chosen.confidence, chosen.estimate.forward_pass
+            )
             yield from self._ask(report)
         template_scores = np.zeros(len(self.modalities))
         if decision.was_searched and not decision.lost:

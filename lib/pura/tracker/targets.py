@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from pura.config import Model, Test
-from pura.tracker.engine import Engine
-from pura.tracker.scheduler import Slots
+from pura.engine.requests import Engine
+from pura.engine.scheduler import Slots
 from pura.tracker.target import AnyTarget, Target
 
 

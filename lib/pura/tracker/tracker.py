@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pura.engine.scheduler import run_alone
 from pura.errors import PuraError
-from pura.tracker.scheduler import run_alone
 from pura.tracker.target import AnyTarget
 
 

@@ -1,1 +1,1 @@
-"""Adaptation. Knows torch, and nothing of trackers, files or configs."""
+"""All adaptation: the registry of methods and its syntax, corrections of frames, and adapters of modules."""

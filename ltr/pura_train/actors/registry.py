@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from pura.errors import PuraError, check_name_is_free, unknown
+from pura.errors import PuraError
+from pura.registry import Registry
 from pura_train.actors.base import Actor
 
 Kind = TypeVar("Kind", bound=type[Actor])
-ACTORS: dict[str, type[Actor]] = {}
+ACTORS = Registry[type[Actor]]("actor", {})
 
 
 def register_actor(name: str) -> Callable[[Kind], Kind]:
@@ -16,17 +17,7 @@ def register_actor(name: str) -> Callable[[Kind], Kind]:
     def register(actor: Kind) -> Kind:
         if not (isinstance(actor, type) and issubclass(actor, Actor)):
             raise PuraError(f"{name}: an actor is a subclass of pura_train.Actor")
-        check_name_is_free(name, actor, ACTORS.get(name.lower()))
-        ACTORS[name.lower()] = actor
+        ACTORS.add(name, actor)
         return actor
 
     return register
-
-
-def actor_named(name: str) -> type[Actor]:
-    """The class of a registered actor. Raises `PuraError` for an unknown one."""
-    if not ACTORS:
-        raise PuraError(f"unknown actor {name!r}; name the file that registers it with --plugin")
-    if name.lower() not in ACTORS:
-        raise unknown("actor", name, ACTORS)
-    return ACTORS[name.lower()]

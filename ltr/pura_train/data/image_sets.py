@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pura.config import Source
-from pura.data.sequence import Frame
-from pura.data.tree import IMAGE_SUFFIXES, Entry, visible_entries
 from pura.datasets.benchmark import names_other_split
+from pura.datasets.sequence import Frame
 from pura.errors import PuraError
+from pura.media.tree import IMAGE_SUFFIXES, Entry, visible_entries
 from pura_train.data.items import Item, StillItem
 
 _DEPTH = 4

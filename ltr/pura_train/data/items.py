@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from pura.config import Data
-from pura.data.layouts import has_target
-from pura.data.sequence import Frame, Sequence
-from pura.data.video import VideoFrame
+from pura.datasets.layouts import has_target
+from pura.datasets.sequence import Frame, Sequence
+from pura.media.video import VideoFrame
 from pura_train.data.orientation import labelled_orientation, stored_box
 
 _PATCH_SIZES = (0.04, 0.3)

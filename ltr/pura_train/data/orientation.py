@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pura.data.images import exif_orientation, image_size
-from pura.data.tree import Entry
+from pura.media.images import exif_orientation, image_size
+from pura.media.tree import Entry
 
 _MIRRORS_X, _MIRRORS_Y, _SWAPS_AXES = (2, 3, 6, 7), (3, 4, 7, 8), (5, 6, 7, 8)  # from upright back to stored
 

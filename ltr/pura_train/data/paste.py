@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 from pura.config import Config
-from pura.data.images import read_image, resized
 from pura.errors import PuraError
+from pura.media.images import read_image, resized
 from pura_train.data import camera
 from pura_train.data.augment import CLEAR_BELOW, HIDDEN_ABOVE, SampleCrops, lower_resolution
 from pura_train.data.crop import Crop

@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from pura.config import Config
-from pura.data.images import image_loader, image_size, resized
-from pura.data.sequence import Frame, read_frame
-from pura.data.video import VideoFrame
+from pura.datasets.sequence import Frame, read_frame
 from pura.errors import PuraError
-from pura.models.encoders.registry import encoder_named
+from pura.media.images import image_loader, image_size, resized
+from pura.media.video import VideoFrame
+from pura.models.encoders.registry import ENCODERS
 from pura.tracker.crops import Region
 from pura_train.data.augment import Augmenter, SampleCrops
 from pura_train.data.crop import Crop
@@ -54,7 +54,7 @@ class Sampler(Dataset[Sample]):
         self.pools, self.config, self.absent, self.seed = pools, config, absent, seed
         ratios = np.array([pool.ratio for pool in pools])
         self.fractions = ratios / ratios.sum()
-        self.lone_stream_first = encoder_named(config.model.encoder).takes_any_streams
+        self.lone_stream_first = ENCODERS.named(config.model.encoder).takes_any_streams
         self.load = image_loader(config.data.image_loader)
         self.paster = Paster((item for pool in pools for item in pool.items if isinstance(item, PastedItem)), config)
 

@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from pura.config import Data, Source
-from pura.data.layouts import Labels, has_target
-from pura.data.sequence import Sequence
-from pura.data.tree import Entry, children
-from pura.data.video import VideoFrame
 from pura.datasets.benchmark import Benchmark, split_folders
-from pura.datasets.custom import Target
-from pura.datasets.registry import BENCHMARKS, benchmark_named, benchmark_of
+from pura.datasets.custom import LabelledFolder
+from pura.datasets.layouts import Labels, has_target
+from pura.datasets.registry import BENCHMARKS, benchmark_of
+from pura.datasets.sequence import Sequence
 from pura.errors import PuraError, some
+from pura.media.tree import Entry, children
+from pura.media.video import VideoFrame
 from pura.progress import progress
 from pura_train.data.items import FrameItem, Item, Pool, SequenceItem, StillItem
-from pura_train.data.kinds.registry import SEQUENCE_KINDS, kind_named
+from pura_train.data.kinds.registry import KINDS, SEQUENCE_KINDS
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def _split(items: list[Item], holdout: float, must_validate: bool) -> tuple[list
 
 
 def _test_sequences(root: Entry, dataset: str | None) -> list[Item]:
-    benchmark = benchmark_named(dataset or "lasher")
+    benchmark = BENCHMARKS.named(dataset or "lasher")
     trained = {folder.name for folder in benchmark.find(root, "train")}
     tested = [folder for folder in benchmark.find(root, "test") if folder.name not in trained]
     if not tested:
@@ -101,14 +101,14 @@ def _items(root: Entry, source: Source, dataset: str | None) -> tuple[list[Item]
         named = {part.lower() for part in (dataset or "", root.name, *Path(source.path or "").parts)}
         sequences, reason = _sequences(folder, dataset, named)
         return [item if source.kind == "sequences" else FrameItem(item.sequence) for item in sequences], reason
-    kind = kind_named(source.kind)
+    kind = KINDS.named(source.kind)
     return kind.read(folder, source), f"{folder} has no {kind.needs.removeprefix('a ')}"
 
 
 def _training_folders(root: Entry, dataset: str | None) -> list[Entry]:
     """A description says that the data is a custom set. Without one, each folder may be in any layout."""
     if dataset or "dataset.yaml" in children(root):
-        return benchmark_named(dataset or "custom").find(root, "train")
+        return BENCHMARKS.named(dataset or "custom").find(root, "train")
     with progress(desc="listing", unit="folder", leave=False, delay=2) as bar:
 
         def is_sequence(folder: Entry) -> bool:
@@ -125,7 +125,9 @@ def _sequences(root: Entry, dataset: str | None, named: set[str]) -> tuple[list[
     folders = _training_folders(root, dataset)
     for folder in progress(folders, "reading labels", leave=False, delay=2):
         benchmark = (
-            benchmark_named(dataset or "custom") if dataset or isinstance(folder, Target) else benchmark_of(folder)
+            BENCHMARKS.named(dataset or "custom")
+            if dataset or isinstance(folder, LabelledFolder)
+            else benchmark_of(folder)
         )
         assert benchmark is not None
         try:

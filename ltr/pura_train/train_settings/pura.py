@@ -10,12 +10,12 @@ from typing import Any
 import torch
 
 from pura.config import Config, Model, Stage
-from pura.data.sequence import Sequence
-from pura.data.tree import Entry
+from pura.datasets.sequence import Sequence
 from pura.devices import provenance
 from pura.errors import PuraError
+from pura.media.tree import Entry
 from pura.models.checkpoint import load_weights, read_record_of, save_weights
-from pura.models.encoders.registry import encoder_named
+from pura.models.encoders.registry import ENCODERS
 from pura.models.network import Network
 from pura.models.trainable import freeze_others, group_of, is_trained
 from pura.parameter.trained import TrainedWeights
@@ -23,7 +23,7 @@ from pura.plugins import users_code
 from pura.records import Record, file_digest
 from pura_train.actors.base import Actor
 from pura_train.actors.box import BoxActor
-from pura_train.actors.registry import actor_named
+from pura_train.actors.registry import ACTORS
 from pura_train.actors.score import OneBoxActor, ScoreActor
 from pura_train.best_weights import BestWeights
 from pura_train.board import LogPaths
@@ -226,7 +226,7 @@ def _set_stage_two_aside(settings: Settings) -> None:
 def _actor_class(config: Config, number: int) -> type[Actor]:
     stage = config.train.stage1 if number == 1 else config.train.stage2
     if stage.actor:
-        return actor_named(stage.actor)
+        return ACTORS.named(stage.actor)
     if number == 1:
         return BoxActor
     return OneBoxActor if config.train.stage2.one_box else ScoreActor
@@ -307,6 +307,6 @@ def _record(config: Config, stage: Stage, data: TrainingData) -> Record:
     }
     return Record(
         settings,
-        backbone=encoder_named(config.model.encoder).outside_weights(config.model),
+        backbone=ENCODERS.named(config.model.encoder).outside_weights(config.model),
         data={"items": [len(pool.items) for pool in data.training], "fingerprint": data.fingerprint},
     )

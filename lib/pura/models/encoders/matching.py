@@ -1,4 +1,4 @@
-"""The encoder of the first `small`, whose weights are still about. It always runs both streams."""
+"""A convolutional encoder that always runs both streams. Users' weights of the first `small` need it."""
 
 import torch
 from torch import Tensor, nn

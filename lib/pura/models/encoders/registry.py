@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from pura.errors import PuraError, check_name_is_free, unknown
+from pura.errors import PuraError
 from pura.models.encoders.bat import BatEncoder
 from pura.models.encoders.dual import DualEncoder
 from pura.models.encoders.gated import GatedEncoder
@@ -16,21 +16,25 @@ from pura.models.encoders.vipt import ViptEncoder
 from pura.models.encoders.vit import VitEncoder
 from pura.models.encoders.vit_any import AnyStreamVitEncoder
 from pura.models.features import Encoder
+from pura.registry import Registry
 
 Kind = TypeVar("Kind", bound=type[Encoder])
-ENCODERS: dict[str, type[Encoder]] = {
-    "vit": VitEncoder,
-    "vit_any": AnyStreamVitEncoder,
-    "matching": MatchingEncoder,
-    "gated": GatedEncoder,
-    "dual": DualEncoder,
-    "ostrack": OSTrackEncoder,
-    "vipt": ViptEncoder,
-    "bat": BatEncoder,
-    "tbsi": TbsiEncoder,
-    "mplt": MpltEncoder,
-    "sutrack": SuTrackEncoder,
-}
+ENCODERS = Registry[type[Encoder]](
+    "model.encoder",
+    {
+        "vit": VitEncoder,
+        "vit_any": AnyStreamVitEncoder,
+        "matching": MatchingEncoder,
+        "gated": GatedEncoder,
+        "dual": DualEncoder,
+        "ostrack": OSTrackEncoder,
+        "vipt": ViptEncoder,
+        "bat": BatEncoder,
+        "tbsi": TbsiEncoder,
+        "mplt": MpltEncoder,
+        "sutrack": SuTrackEncoder,
+    },
+)
 
 
 def register_encoder(name: str) -> Callable[[Kind], Kind]:
@@ -39,15 +43,7 @@ def register_encoder(name: str) -> Callable[[Kind], Kind]:
     def register(encoder: Kind) -> Kind:
         if not (isinstance(encoder, type) and issubclass(encoder, Encoder)):
             raise PuraError(f"{name}: an encoder is a subclass of pura.Encoder")
-        check_name_is_free(name, encoder, ENCODERS.get(name.lower()))
-        ENCODERS[name.lower()] = encoder
+        ENCODERS.add(name, encoder)
         return encoder
 
     return register
-
-
-def encoder_named(name: str) -> type[Encoder]:
-    """The class of a `model.encoder`. Raises `PuraError` for an unknown one."""
-    if name not in ENCODERS:
-        raise PuraError(f"{unknown('model.encoder', name, ENCODERS)} (for your own, name its file with --plugin)")
-    return ENCODERS[name]

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pura.errors import PuraError, some
-from pura.methods.registry import ADAPTERS, PREPROCESSORS
-from pura.methods.spec import MethodSpec
-from pura.methods.syntax import read_method
 from pura.tracker.adaptation import adaptation_of
 from pura.tracker.external.conventions import box_in, convention_of, first_box_in, step_arguments
 from pura.tracker.external.images import in_type_of, pixels_of
+from pura.tta.registry import ADAPTERS, PREPROCESSORS
+from pura.tta.spec import MethodSpec
+from pura.tta.syntax import read_method
 
 if TYPE_CHECKING:
     from torch import nn

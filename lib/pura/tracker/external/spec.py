@@ -4,13 +4,13 @@ import functools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pura.methods.spec import MethodSpec
 from pura.plugins import code_digest
 from pura.records import Record, file_digest
 from pura.tracker.external.adapted import AdaptedTracker
 from pura.tracker.external.loading import build_external, external_module
 from pura.tracker.external.target import ExternalTarget, ExternalTargets
 from pura.tracker.spec import TrackerSpec
+from pura.tta.spec import MethodSpec
 
 _LONGEST_PATH = 1000
 

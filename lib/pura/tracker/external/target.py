@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from pura.data.images import channels_of
+from pura.engine.scheduler import Steps
 from pura.errors import PuraError
+from pura.media.images import channels_of
 from pura.tracker.external.adapted import AdaptedTracker
 from pura.tracker.external.conventions import OPENCV, box_in, convention_of, named_answer, step_arguments
 from pura.tracker.inputs import checked_first_box
-from pura.tracker.scheduler import Steps
 from pura.tracker.target import Result
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pura.config import Source
-from pura.data.tree import Entry
 from pura.errors import PuraError
+from pura.media.tree import Entry
 from pura_train.data.image_sets import ImageIndex, files_in, still_with_boxes
 from pura_train.data.items import Item
 

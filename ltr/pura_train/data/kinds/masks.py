@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from pura.config import Data, Source
-from pura.data.images import read_image
-from pura.data.tree import Entry, image_names, visible_entries
-from pura.data.video import VideoFrame
 from pura.datasets.benchmark import names_other_split
 from pura.errors import PuraError
+from pura.media.images import read_image
+from pura.media.tree import Entry, image_names, visible_entries
+from pura.media.video import VideoFrame
 from pura_train.data.image_sets import as_stream, stem_of
 from pura_train.data.items import Clip, Item, StillItem, View
 from pura_train.data.orientation import labelled_orientation, stored_mask

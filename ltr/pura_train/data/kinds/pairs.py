@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from pura.config import Source
-from pura.data.tables import read_numbers
-from pura.data.tree import Entry, children, image_names
 from pura.datasets.benchmark import split_folders
 from pura.datasets.registry import benchmark_of
 from pura.errors import PuraError
+from pura.media.tables import read_numbers
+from pura.media.tree import Entry, children, image_names
 from pura_train.data.items import Item, StillItem
 
 NEEDS = "still pairs in visible/ and infrared/, with labels/ for the kind stills"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pura.config import Source
-from pura.data.tree import Entry
+from pura.media.tree import Entry
 from pura_train.data.items import Item
 from pura_train.data.kinds.masks import NEEDS, MaskItem, masked_images
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pura.config import Source
-from pura.errors import PuraError, check_name_is_free, unknown
+from pura.errors import PuraError
+from pura.registry import Registry
 from pura_train.data.items import Item
 from pura_train.data.kinds import coco, masks, pairs, pasted, voc
 
@@ -19,14 +20,18 @@ class DataKind(NamedTuple):
     needs: str
 
 
-KINDS = {
-    "stills": DataKind(pairs.read, pairs.NEEDS),
-    "patches": DataKind(pairs.read, pairs.NEEDS),
-    "coco": DataKind(coco.read, coco.NEEDS),
-    "voc": DataKind(voc.read, voc.NEEDS),
-    "masks": DataKind(masks.read, masks.NEEDS),
-    "pasted": DataKind(pasted.read, pasted.NEEDS),
-}
+KINDS = Registry(
+    "kind in data.sources",
+    {
+        "stills": DataKind(pairs.read, pairs.NEEDS),
+        "patches": DataKind(pairs.read, pairs.NEEDS),
+        "coco": DataKind(coco.read, coco.NEEDS),
+        "voc": DataKind(voc.read, voc.NEEDS),
+        "masks": DataKind(masks.read, masks.NEEDS),
+        "pasted": DataKind(pasted.read, pasted.NEEDS),
+    },
+    code_of=lambda kind: kind.read,
+)
 
 
 def register_data(name: str) -> Callable[[Reader], Reader]:
@@ -35,16 +40,7 @@ def register_data(name: str) -> Callable[[Reader], Reader]:
     def register(read: Reader) -> Reader:
         if name.lower() in SEQUENCE_KINDS:
             raise PuraError(f"the name {name} is taken by a kind of ours; choose another")
-        taken = KINDS.get(name.lower())
-        check_name_is_free(name, read, taken.read if taken else None)
-        KINDS[name.lower()] = DataKind(read, f"data of the kind {name}")
+        KINDS.add(name, DataKind(read, f"data of the kind {name}"))
         return read
 
     return register
-
-
-def kind_named(name: str) -> DataKind:
-    """The kind of a source that is not made of sequences. Raises `PuraError` for an unknown one."""
-    if name not in KINDS:
-        raise unknown("kind in data.sources", name, [*SEQUENCE_KINDS, *KINDS])
-    return KINDS[name]

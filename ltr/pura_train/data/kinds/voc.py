@@ -3,11 +3,11 @@
 from xml.etree import ElementTree
 
 from pura.config import Source
-from pura.data.images import image_size
-from pura.data.tables import read_names
-from pura.data.tree import Entry
 from pura.datasets.benchmark import names_other_split
 from pura.errors import PuraError
+from pura.media.images import image_size
+from pura.media.tables import read_names
+from pura.media.tree import Entry
 from pura_train.data.image_sets import ImageIndex, files_in, stem_of, still_with_boxes
 from pura_train.data.items import Item
 from pura_train.data.orientation import upright_size

@@ -1,1 +1,0 @@
-"""Images, video, label tables, sequences, LMDB and shifts. Imports no torch."""

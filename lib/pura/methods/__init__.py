@@ -1,1 +1,0 @@
-"""What a method's name and options stand for: a preprocessor, an adapter, or both."""
