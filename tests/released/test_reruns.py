@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, close, results_of
-from seeded import seeded_classifier, write_classification_inputs
+from helpers import close, results_of
+from seeded import seeded_classifier, write_classification_inputs, write_seeded_weights
 
 import pura
 import pura_train.cli
@@ -20,7 +20,6 @@ from pura.records import file_digest
 
 HERE = Path(__file__).parent
 DATA = "--dataset_name", "rgbt234", "--data_dir", "data"
-FIRST_WEIGHTS = ROOT / "pretrained" / "v1" / "small.safetensors"
 
 
 def unpack(release):
@@ -37,7 +36,22 @@ def forget(folder, name):
 
 def test_the_first_releases_finished_run_is_kept_but_not_added_to(pura_command):
     unpack("v1")
-    command = "test", "pura", "small", "--checkpoint", FIRST_WEIGHTS, *DATA, "--results_dir", "small_results"
+    # Seeded weights stand in for that release's, so the record gets their digest.
+    write_seeded_weights(HERE / "v1" / "small_shapes.json", "first.safetensors")
+    record = Path("small_results/run.json")
+    record.write_text(record.read_text().replace("11fb43a5113ef1dd", file_digest(Path("first.safetensors"))))
+    command = (
+        "test",
+        "pura",
+        "small",
+        "--checkpoint",
+        "first.safetensors",
+        "--tta",
+        "pura",
+        *DATA,
+        "--results_dir",
+        "small_results",
+    )
     assert "1 of 1 sequences are already finished" in pura_command(*command, "--sequence", "walk").err
     pura_command(*command, fails="1 more sequences cannot be added; to track them all again")
     assert results_of("small_results") == results_of(HERE / "v1" / "small_results")
