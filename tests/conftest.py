@@ -36,7 +36,15 @@ def pytest_collection_modifyitems(config, items):
     if not (os.environ.get("PURA_TEST_EVERYTHING") or config.option.markexpr):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
-    longest = ("test_installed.py", "test_training.py", "test_onnx.py", "test_page.py", "test_runs.py")
+    longest = (
+        "test_installed.py",
+        "test_training.py",
+        "test_onnx.py",
+        "test_page.py",
+        "test_explaining.py",
+        "test_keeping_work.py",
+        "test_runs.py",
+    )
     items.sort(key=lambda item: item.path.name not in longest)
 
 
@@ -120,3 +128,25 @@ def pura_command(capsys):
         return SimpleNamespace(out=out, err=err, errors=errors)
 
     return run
+
+
+@pytest.fixture
+def pages():
+    """Opens a new browser tab each time that it is called. The fixture fails if a page's script does."""
+    from playwright.sync_api import Error, expect, sync_playwright
+
+    def new_page():
+        page = browser.new_page(viewport={"width": 1280, "height": 720})
+        page.on("pageerror", lambda error: errors.append(error))
+        return page
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        try:
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        except Error:
+            require(False, "needs chromium on the path, or playwright install chromium")
+        errors = []
+        expect.set_options(timeout=60_000)
+        yield new_page
+        assert not errors

@@ -117,8 +117,14 @@ def onnx_settings(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def review_state(stored: dict[str, Any]) -> dict[str, Any]:
-    """The state in a `review.npz`. Format 1 tracked only forward, and its rows stay as they are."""
-    if stored["format"] > 1:
+    """The state in a `review.npz`. Format 1 tracked only forward, and its rows stay as they are.
+
+    Before format 3, the cameras' events were those of the tracked frames only, so the footage is watched again.
+    """
+    if stored["format"] > 2:
+        return stored
+    stored = stored | {"camera_changes": [], "is_watched": False}
+    if stored["format"] == 2:
         return stored
     targets = stored["edits"]["targets"]
     keyframes = [[int(target), int(frame)] for target, edits in targets.items() for frame in edits["boxes"]]

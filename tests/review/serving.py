@@ -5,12 +5,20 @@ import os
 import re
 import subprocess
 import sys
+import threading
 from http.client import HTTPConnection
 from pathlib import Path
+from unittest import mock
 from urllib.parse import urlsplit
 
 import numpy as np
 from playwright.sync_api import expect
+
+from pura.cli.main import main
+from pura.datasets.synthetic import write_sequence
+from pura.review.server import open_server
+
+STREET = "--visible", "street/visible", "--thermal", "street/infrared"
 
 
 @contextlib.contextmanager
@@ -74,3 +82,43 @@ def status(page):
 
 def state_of(page):
     return page.request.get(f"{page.url.partition('#')[0]}state").json()
+
+
+def street(frames, name="street", seed=0):
+    write_sequence(Path(name), frames, seed)
+    return np.loadtxt(f"{name}/init.txt", delimiter=",")
+
+
+def draw(page, box, stream="visible"):
+    return edited(page, drag, page, stream, box[:2], np.add(box[:2], box[2:]))
+
+
+def press(page, name, until):
+    page.get_by_role("button", name=re.compile(f"^{name}")).click()
+    status(page).to_contain_text(until)
+
+
+def mark_absent(page, first, last):
+    go(page, first)
+    page.keyboard.press("a")
+    go(page, last)
+    return edited(page, page.keyboard.press, "a")
+
+
+@contextlib.contextmanager
+def in_process(*arguments):
+    """As `served`, but quicker to start, and open to monkeypatching. New footage gets `tiny`."""
+    sessions = []
+    tracker = ["--config", "tiny"] if "--results_dir" in arguments else []
+    with mock.patch("pura.cli.review._serve", lambda session, _: sessions.append(session)):
+        assert main(["review", *map(str, arguments), *tracker]) == 0
+    (session,) = sessions
+    with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(Path("cache").resolve())):
+        server, address = open_server(session, 0)
+    session.begin()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        yield address
+    finally:
+        server.shutdown()
+        session.close()

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -10,9 +9,9 @@ from urllib.parse import urlsplit
 import cv2
 import numpy as np
 import pytest
-from helpers import close, require
-from playwright.sync_api import Error, expect, sync_playwright
-from serving import drag, edited, go, opened, served, settled, state_of, status, status_of
+from helpers import close
+from playwright.sync_api import expect
+from serving import STREET, drag, draw, edited, go, opened, press, served, settled, state_of, status, status_of, street
 
 from pura.cli.main import main
 from pura.datasets.synthetic import write_sequence
@@ -21,42 +20,6 @@ from pura.media.images import read_image
 from pura.scoring.metrics import overlap
 
 pytestmark = pytest.mark.slow
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-STREET = "--visible", "street/visible", "--thermal", "street/infrared"
-
-
-@pytest.fixture
-def pages():
-    """Opens a new tab each time that it is called."""
-
-    def new_page():
-        page = browser.new_page(viewport={"width": 1282, "height": 800})
-        page.on("pageerror", lambda error: errors.append(error))
-        return page
-
-    with sync_playwright() as playwright:
-        try:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        except Error:
-            require(False, "needs chromium on the path, or playwright install chromium")
-        errors = []
-        expect.set_options(timeout=60_000)
-        yield new_page
-        assert not errors
-
-
-def street(frames, name="street", seed=0):
-    write_sequence(Path(name), frames, seed)
-    return np.loadtxt(f"{name}/init.txt", delimiter=",")
-
-
-def draw(page, box, stream="visible"):
-    return edited(page, drag, page, stream, box[:2], np.add(box[:2], box[2:]))
-
-
-def press(page, name, until):
-    page.get_by_role("button", name=name).click()
-    status(page).to_contain_text(until)
 
 
 def test_a_target_is_drawn_corrected_kept_over_a_kill_saved_exported_and_scored(pages, pura_command):
@@ -122,7 +85,7 @@ def test_a_target_is_drawn_corrected_kept_over_a_kill_saved_exported_and_scored(
     assert json.loads(Path("scores.json").read_text())["tested"]["success"] > 0.7
 
 
-def test_a_stopped_track_stays_and_a_save_without_edits_changes_nothing(pages, monkeypatch):
+def test_a_stopped_track_goes_on_and_is_saved_whole(pages, monkeypatch):
     def add(outputs, number, *rest):
         if number == 7:
             raise KeyboardInterrupt
@@ -130,12 +93,12 @@ def test_a_stopped_track_stays_and_a_save_without_edits_changes_nothing(pages, m
 
     labels, usual = street(10), Outputs.add
     monkeypatch.setattr(Outputs, "add", add)
-    boxes = "--box", ",".join(map(str, labels[0])), "--box", "200,30,40,40"
+    boxes = "--box", ",".join(map(str, labels[0])), "--box", "200,30,40,40", "--tta", "auto"
     assert main(["track", *STREET, *boxes, "--results_dir", "out"]) == 130
     before = {path.name: path.read_bytes() for path in Path("out").glob("[!.]*")}
     with served("out") as address:
         page = opened(pages(), address)
-        press(page, "Save", "Nothing has changed")
+        assert not state_of(page)["untracked"]
         assert before.items() <= {path.name: path.read_bytes() for path in Path("out").iterdir()}.items()
         page.keyboard.press("n")
         inside_the_second = [210, 40, 50, 50]

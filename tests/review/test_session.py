@@ -29,7 +29,7 @@ def with_keyframes(tracks, boxes):
 def track(tracks, stretch, result_at):
     """Returns the frames that it was asked for."""
     step = -1 if stretch.is_backward else 1
-    frames = [stretch.start.frame]
+    frames = [tracks.next_frame(stretch)]
     while tracks.add(stretch, frames[-1], result_at(frames[-1])):
         frames.append(frames[-1] + step)
     return frames
@@ -42,27 +42,32 @@ def test_an_edit_costs_only_the_stretches_that_it_touches():
         return [(frames[0], frames[-1]) for frames in asked]
 
     tracks = Tracks(1, 30)
-    assert edit(5) == [(5, 30), (5, 1)]
-    assert edit(5, 20) == [(20, 30), (20, 19)]
-    assert edit(5, 10, 20) == [(10, 19), (10, 9), (20, 19)]
-    assert edit(5, 20) == [(5, 19), (20, 19)]
+    assert edit(5) == [(6, 30), (4, 1)]
+    assert edit(5, 20) == [(21, 30), (19, 19)]
+    assert edit(5, 10, 20) == [(11, 19), (9, 9), (19, 19)]
+    assert edit(5, 20) == []
 
 
 def test_a_later_edit_lets_a_running_stretch_keep_its_frames():
     tracks = with_keyframes(Tracks(1, 30), {1: HERE})
     (running,) = tracks.untracked()
-    assert all(tracks.add(running, frame, Result(HERE)) for frame in range(1, 10))
+    assert all(tracks.add(running, frame, Result(HERE)) for frame in range(2, 10))
     with_keyframes(tracks, {1: HERE, 12: HERE})
     assert [tracks.add(running, frame, Result(HERE)) for frame in (10, 11)] == [True, False]
     assert [(stretch.first, stretch.is_backward) for stretch in tracks.untracked()] == [(12, False), (2, True)]
 
 
+@pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("meets", [True, False])
-def test_a_correction_replaces_the_frames_since_the_track_strayed(meets):
+def test_a_correction_replaces_the_frames_since_the_track_strayed(meets, order):
     tracks = with_keyframes(Tracks(1, 20), {1: HERE, 20: HERE})
     forward, backward = tracks.untracked()
-    track(tracks, forward, lambda frame: Result(HERE, 0.9) if frame < 12 else Result(THERE, 0.6))
-    track(tracks, backward, lambda frame: Result(HERE, 0.9) if frame >= 12 or meets else Result(THERE, 0.3))
+    results = {
+        forward: lambda frame: Result(HERE, 0.9) if frame < 12 else Result(THERE, 0.6),
+        backward: lambda frame: Result(HERE, 0.9) if frame >= 12 or meets else Result(THERE, 0.3),
+    }
+    for stretch in [forward, backward][::order]:
+        track(tracks, stretch, results[stretch])
     assert (tracks.rows(1)[1:, :4] == HERE).all() and not tracks.untracked()
 
 
@@ -84,6 +89,35 @@ def test_undoing_every_edit_goes_back_through_every_state(seed):
     for before, undo in reversed(history):
         edits.apply(undo)
         assert edits.model_dump()["targets"] == before
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_edit_undo_stop_or_restart_loses_a_row(seed):
+    rng, tracks, histories = random.Random(seed), Tracks(1, 6), ([], [])
+    for _ in range(40):
+        before = {target: np.isfinite(tracks.rows(target)[:, 0]) for target in tracks.edits.targets}
+        history, edits = rng.choice(histories), tracks.edits.model_copy(deep=True)
+        if history and rng.random() < 0.3:
+            edits.apply(history.pop())
+        else:
+            history.append(edits.apply([random_operation(rng, edits.targets)]).undo)
+        tracks.replace_edits(edits)
+        for stretch in tracks.untracked():
+            while rng.random() < 0.7 and tracks.add(stretch, tracks.next_frame(stretch), Result(HERE)):
+                pass
+        if rng.random() < 0.2:
+            storage.store(Path("review.npz"), tracks, {})
+            storage.restore(Path("review.npz"), tracks := Tracks(1, 6))
+        assert tracks.edits == edits
+        for target in before.keys() & edits.targets.keys():
+            assert np.isfinite(tracks.rows(target)[before[target], 0]).all()
+
+
+def test_a_review_that_was_set_aside_is_never_replaced():
+    for content in ("first", "second"):
+        Path("review.npz").write_text(content)
+        storage.set_aside(Path("review.npz"))
+    assert [Path(name).read_text() for name in ("review.old.npz", "review.old2.npz")] == ["first", "second"]
 
 
 def test_an_undo_leaves_a_keyframe_that_another_page_has_changed():

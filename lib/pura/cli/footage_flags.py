@@ -3,6 +3,7 @@
 import argparse
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,36 @@ def cameras_of(arguments: argparse.Namespace) -> Cameras:
     if arguments.offset is None:
         cameras.synchronize()
     return cameras
+
+
+def changed_cameras(stored: Cameras, arguments: argparse.Namespace) -> Cameras | None:
+    """The cameras of a record with what the flags change, or None if they change nothing.
+
+    Raises `PuraError` for a flag that would change which frames the results are of.
+    """
+    footage = stored.footage
+    timing = {
+        "offset": arguments.offset in (None, footage.offset),
+        "fps": arguments.fps in ([], list(footage.rates)),
+        "start": arguments.start in (0, footage.start),
+        "end": arguments.end in (math.inf, footage.end),
+        "split": arguments.split in (None, footage.split),
+    }
+    for flag, is_unchanged in timing.items():
+        if not is_unchanged:
+            raise PuraError(f"--{flag} differs from that of these results; leave it out, or track the footage again")
+    paths = {"visible": arguments.video or arguments.visible, "thermal": arguments.thermal}
+    for stream, path in paths.items():
+        if path and not getattr(footage, stream):
+            raise PuraError(f"these results have no {stream} stream; leave it out, or track the footage again")
+    cameras = replace(stored, footage=replace(footage, **{stream: path for stream, path in paths.items() if path}))
+    if arguments.homography or arguments.align:
+        cameras.alignment = Alignment(read_homography(arguments.homography) if arguments.homography else None)
+    if arguments.polarity != "auto":
+        cameras.polarity = arguments.polarity
+    if arguments.mask:
+        cameras.masks = _masks(arguments.mask, footage)
+    return cameras if arguments.align or cameras.as_json() != stored.as_json() else None
 
 
 def tracker_record(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from pura.files import one_writer
 from pura.footage.cameras import Cameras
 from pura.review.opening import Opening
 from pura.review.session import Session
+from pura.review.tracking import MOST_RUNS
 
 if TYPE_CHECKING:
     from pura.tracker.spec import TrackerSpec
@@ -49,9 +50,11 @@ def run(arguments: argparse.Namespace) -> None:
     cameras = given or opening.stored_cameras()
     if not cameras.footage.can_rewind:
         raise PuraError("a review goes back and forth in its footage; record the stream, and give the file")
-    targets = _tracker(arguments, opening.record).build(arguments.device, 0)
+    targets = _tracker(arguments, opening.record).build(arguments.device, 0, MOST_RUNS)
+    keeps_alignment = arguments.results and "footage" in opening.record
+    align = arguments.align or ("off" if keeps_alignment else None)
     with one_writer(opening.folder):
-        _serve(opening.session(cameras, targets, arguments.align, given is not None), arguments)
+        _serve(opening.session(cameras, targets, align, given is not None), arguments)
 
 
 def _serve(session: Session, arguments: argparse.Namespace) -> None:
@@ -59,24 +62,29 @@ def _serve(session: Session, arguments: argparse.Namespace) -> None:
 
     server, address = open_server(session, arguments.port)
     print(f"review at {address}\nCtrl-C ends it, and keeps every edit in {session.folder}", flush=True)
+    session.begin()
     if not arguments.no_browser:
         webbrowser.open(address)
     try:
         server.serve_forever()
     finally:
-        session.stop()
+        session.close()
 
 
 def _given_cameras(arguments: argparse.Namespace, opening: Opening) -> Cameras | None:
     """The cameras that the flags describe, or None if the folder's record serves."""
-    if not (arguments.visible or arguments.thermal or arguments.video):
+    names_footage = arguments.visible or arguments.thermal or arguments.video
+    if "footage" in opening.record and (arguments.results or not names_footage):
+        return footage_flags.changed_cameras(opening.stored_cameras(), arguments)
+    if not names_footage:
         return None
     cameras = footage_flags.cameras_of(arguments)
-    if arguments.results:  # footage that has moved, or results that hold no record of it
+    if arguments.results:  # results that hold no record of their footage
         if opening.content == "nothing":
             raise PuraError(f"{opening.folder}: no tracks.csv; for new footage, name the folder with --results_dir")
         return cameras
-    if not opening.is_of(cameras) or (arguments.overwrite and opening.content == "results"):
+    is_pick = getattr(arguments, "pick", False)
+    if not opening.is_of(cameras) or (arguments.overwrite and (opening.content == "results" or is_pick)):
         opening.start_empty(arguments.overwrite)
         return cameras
     sets_cameras = arguments.homography or arguments.align or arguments.mask or arguments.polarity != "auto"

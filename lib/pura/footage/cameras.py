@@ -16,7 +16,7 @@ from pura.footage.alignment import Alignment, alignment_if_needed, estimate_alig
 from pura.footage.pairing import Footage, Pair
 from pura.footage.prompts import Prompt
 from pura.footage.synchrony import estimate_offset
-from pura.footage.watch import CameraWatch, Seen
+from pura.footage.watch import CameraState, CameraWatch, WatchedFrame
 from pura.tracker.loop import PromptedFrame, follow
 from pura.tracker.scene import Scene
 from pura.tracker.target import AnyTarget, Result
@@ -24,8 +24,8 @@ from pura.tracker.targets import Targets
 
 log = logging.getLogger(__name__)
 FORMAT = 1
-Watch = Callable[[Pair, list[list[float]]], Seen]  # from a pair and the targets' latest boxes
-Writer = Callable[[Pair, Seen, dict[int, Result]], object]
+Watch = Callable[[Pair, list[list[float]]], WatchedFrame]  # from a pair and the targets' latest boxes
+Writer = Callable[[Pair, WatchedFrame, dict[int, Result]], object]
 
 
 @dataclass
@@ -64,17 +64,21 @@ class Cameras:
             self.alignment = alignment_if_needed(self.footage, first)
         write_estimate(self.alignment, folder, overwrite)
 
-    def watch(self, size: tuple[int, int] | None = None) -> Watch:
-        """A function that turns each pair into a frame. `size` is that of the frames; by default, the first pair's."""
+    def watch(self, size: tuple[int, int] | None = None, state: CameraState | None = None) -> Watch:
+        """A function that turns each pair into a frame.
+
+        `size` is that of the frames; by default, the first pair's. `state` is what the cameras have done before.
+        """
         watch = CameraWatch(self.polarity, self.alignment.mapping, *self.masks)
         watch.size = size
+        watch.begin_in(state or CameraState())
 
-        def see(pair: Pair, boxes: list[list[float]]) -> Seen:
+        def see(pair: Pair, boxes: list[list[float]]) -> WatchedFrame:
             watch.size = watch.size or pair.size
             uses_visible, uses_thermal = self.alignment.uses
             visible = pair.visible if uses_visible else None
             thermal = pair.thermal if uses_thermal else None
-            return watch(visible, thermal, boxes, self.footage.palette_at(pair.number))
+            return watch(visible, thermal, boxes, pair.palette)
 
         return see
 
@@ -85,20 +89,17 @@ class Cameras:
         prompts: list[Prompt],
         write: Writer,
         see: Watch | None = None,
-        reached: list[Prompt] | None = None,
         backward: bool = False,
     ) -> None:
         """Tracks each prompted target, and writes every frame's results.
 
-        `see` is a watch that has seen the earlier frames. `reached` gets each prompt and its frame when it is used.
+        `see` is a watch that has seen the earlier frames.
         With `backward`, the pairs come in falling order, and each prompt has its frame.
         """
         with contextlib.ExitStack() as stack:
             tracks = _Tracks(
                 prompts, lambda: stack.enter_context(targets.taken()), see or self.watch(), write, backward
             )
-            if reached is not None:
-                tracks.reached = reached
             run_alone(follow(tracks.frames(pairs), tracks.write))
 
     def as_json(self) -> dict[str, Any]:
@@ -134,7 +135,6 @@ class _Tracks:
         self.backward = backward
         for prompt in sorted(prompts, key=lambda prompt: prompt.frame or prompt.time or 0, reverse=not backward):
             self.waiting[prompt.id].append(prompt)
-        self.reached: list[Prompt] = []
         self.targets: dict[int, AnyTarget] = {}
         self.latest: dict[int, Result] = {}
         self.scene = Scene()
@@ -148,10 +148,7 @@ class _Tracks:
             for target_id, result in self.latest.items():
                 self.seen.tell(self.targets[target_id], result.box)
             self.scene.keep_apart([self.targets[target_id] for target_id in self.latest if target_id not in due])
-            for target_id, box in due.items():
-                if target_id not in self.targets:
-                    self.targets[target_id] = self.take()
-                self.reached.append(Prompt(target_id, box, pair.number))
+            self.targets |= {target_id: self.take() for target_id in due if target_id not in self.targets}
             yield PromptedFrame(self.seen.frame, {self.targets[target_id]: box for target_id, box in due.items()})
 
     def write(self, results: dict[AnyTarget, Result]) -> None:

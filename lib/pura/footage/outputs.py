@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 
 from pura.errors import PuraError
-from pura.files import cannot_write
+from pura.files import cannot_write, write_text
 from pura.footage.exchange import cvat_lines, mot_lines
 from pura.footage.pairing import Footage
 from pura.footage.prompts import Prompt
@@ -52,7 +52,7 @@ class Outputs:
         self.count = 0
         self.stack = contextlib.ExitStack()
         self.record: dict[str, Any] = {}  # what `pura review` needs to open these results
-        self.prompts: list[Prompt] = []  # those that have been used, for the record
+        self.prompts: list[Prompt] = []  # with their frames, for the record
 
     def __enter__(self) -> "Outputs":
         for stale in (*self.folder.glob(".overlay.*.part.mp4"), *map(self._partial, _FILES)):
@@ -67,6 +67,8 @@ class Outputs:
             if self.count:
                 self._derive()
                 self._replace_earlier()
+            elif isinstance(error, KeyboardInterrupt) and self.record and not self._has_earlier_results():
+                write_text(self.folder / RECORD, self._record_text())  # so that a review has the user's boxes
         except OSError as failure:
             raise cannot_write(self.folder, failure) from None
 
@@ -76,7 +78,7 @@ class Outputs:
         if not self.count:
             self._open(time, frame)
         boxes, tracks, noticed = self.files
-        first = results.get(self.ids[0], Result([0] * 4, 0))
+        first = results.get(min(self.ids, default=0), Result([0] * 4, 0))
         boxes.write("\t".join(_cells(first)) + "\n")
         for target, result in results.items():
             row = [str(number), f"{time:.3f}", str(target), *_cells(result), str(int(result.lost))]
@@ -143,11 +145,17 @@ class Outputs:
 
                 shift_plot({"input": self.shifts}, "How far the input has shifted").savefig(self._partial("shift.png"))
         if self.record:
-            record = self.record | {"marks": [[prompt.id, prompt.frame, *prompt.box] for prompt in self.prompts]}
-            texts[RECORD] = iter([json.dumps(record, indent=2) + "\n"])
+            texts[RECORD] = iter([self._record_text()])
         for name, lines in texts.items():
             with self._partial(name).open("w") as file:
                 file.writelines(lines)
+
+    def _record_text(self) -> str:
+        marks = [[prompt.id, prompt.frame, *prompt.box] for prompt in self.prompts]
+        return json.dumps(self.record | {"marks": marks}, indent=2) + "\n"
+
+    def _has_earlier_results(self) -> bool:
+        return any((self.folder / name).exists() for name in _FILES)
 
     def _replace_earlier(self) -> None:
         """Renames the new files, which needs no room on the disk. At no moment do two runs' files stand together."""

@@ -32,6 +32,7 @@ class Pair(NamedTuple):
     time: float
     visible: np.ndarray | None
     thermal: np.ndarray | None
+    palette: str | None = None  # the one that has been undone in the thermal image
 
     @property
     def leading(self) -> np.ndarray:
@@ -67,7 +68,6 @@ class Footage:
     frames: int | None = field(init=False, default=None)  # in the whole recording, likewise
     has_ended: bool = field(init=False, default=False)  # whether the recording has been read to its last frame
     pixel_aspect: float = field(init=False, default=1)
-    palettes: list[tuple[int, str]] = field(init=False, default_factory=list)  # each with its first frame
     undo_palette: PaletteUndoer = field(init=False, default_factory=PaletteUndoer)
 
     def __post_init__(self) -> None:
@@ -113,10 +113,6 @@ class Footage:
         if not count:
             fix = "lower --start" if self.start else "check --offset, and that it delivers video"
             raise PuraError(f"the footage has no frame from {self.start:g} s on; {fix}")
-
-    def palette_at(self, number: int) -> str | None:
-        """The one that was undone in a pair that has been read."""
-        return next((name for first, name in self.palettes[::-1] if first <= number), None)
 
     def times(self) -> list[float]:
         """The times of all frames of a recording, whatever the start and the end."""
@@ -164,10 +160,8 @@ class Footage:
         }
 
     def _read(self, unread: _UnreadPair) -> Pair:
-        pair = Pair(unread.number, unread.time, *self._images(unread))
-        if self.undo_palette.name and self.undo_palette.name != self.palette_at(unread.number):
-            self.palettes.append((unread.number, self.undo_palette.name))
-        return pair
+        visible, thermal = self._images(unread)
+        return Pair(unread.number, unread.time, visible, thermal, self.undo_palette.name or None)
 
     def _opened(self) -> list[Recording]:
         named = zip((self.visible, self.thermal), (False, True), strict=True)

@@ -41,7 +41,7 @@ class ThermalView:
             if brighter_by:
                 self.inverts = bool(brighter_by < 0)
         if image.dtype != np.uint8:
-            low, high = self._follow(views or [(np.nan_to_num(image[::8, ::8]),) * 2])
+            low, high = self._follow(views or [_whole_scene(image)])
             stretched = (image - np.float32(low)) * np.float32(255 / max(high - low, 1e-12))
             image = cv2.convertScaleAbs(np.fmax(stretched, 0).clip(max=255))
         return 255 - image if self.inverts else image
@@ -63,6 +63,14 @@ def _target_and_surroundings(image: np.ndarray, box: np.ndarray) -> tuple[np.nda
     inside = _values(image, *box)
     around = _values(image, region.left, region.top, region.side, region.side)
     return (inside, around) if inside.size and around.size else None
+
+
+def _whole_scene(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What stands in for a target and its surroundings where there is none. A fire must not set the range."""
+    scene = image[::8, ::8]
+    scene = scene[np.isfinite(scene)] if np.isfinite(scene).any() else np.zeros(1)
+    is_flat = np.median(np.abs(scene - np.median(scene))) == 0
+    return scene if is_flat else np.median(scene, keepdims=True), scene
 
 
 def _values(image: np.ndarray, x: float, y: float, w: float, h: float) -> np.ndarray:

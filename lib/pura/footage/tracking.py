@@ -13,11 +13,12 @@ from typing import Any, TextIO
 from pura.errors import PuraError, some
 from pura.files import one_writer
 from pura.footage.cameras import Cameras
+from pura.footage.history import CameraHistory
 from pura.footage.outputs import Outputs, refuse_to_replace
-from pura.footage.pairing import Pair
+from pura.footage.pairing import Footage, Pair
 from pura.footage.prompts import Prompt
 from pura.footage.replay import Replay
-from pura.footage.watch import Seen
+from pura.footage.watch import WatchedFrame
 from pura.media.prefetch import prefetch
 from pura.progress import progress
 from pura.tracker.inputs import checked_first_box
@@ -52,8 +53,11 @@ class Tracking:
         ids = sorted({prompt.id for prompt in prompts})
         targets = build(len(ids))  # first, while no live frame grows stale
         outputs = Outputs(self.folder, footage, ids, self.overlay, self.lines)
+        started: set[int] = set()
+        earlier: dict[int, dict[int, Result]] = {}
 
-        def write(pair: Pair, seen: Seen, results: dict[int, Result]) -> None:
+        def write(pair: Pair, seen: WatchedFrame, results: dict[int, Result]) -> None:
+            started.update(results)
             results = earlier.get(pair.number, {}) | results
             outputs.add(pair.number, pair.time, seen.frame, dict(sorted(results.items())), seen.events)
 
@@ -65,13 +69,16 @@ class Tracking:
             cameras.align(first, prompts[0].box, self.align, self.folder, overwrite)
             if footage.can_rewind:
                 outputs.record = cameras.as_json() | {"tracker": self.tracker, "overlay": self.overlay}
-            earlier = _before_first_prompts(cameras, targets, prompts, first) if self.backward else {}
+                outputs.record |= {"backward": self.backward, "folder": str(self.folder.absolute())}
+                outputs.prompts = _at_their_frames(prompts, footage, first)
             stack.enter_context(outputs)
+            if self.backward:
+                earlier = _before_first_prompts(cameras, targets, outputs.prompts, first)
             # Reading ahead would add to a live stream's delay.
             rest = pairs if footage.live else stack.enter_context(contextlib.closing(prefetch(pairs)))
             shown = progress(itertools.chain([first], rest), "tracking", footage.length)
-            cameras.track(shown, targets, prompts, write, reached=outputs.prompts)
-        if never_started := sorted(set(ids) - {prompt.id for prompt in outputs.prompts}):
+            cameras.track(shown, targets, prompts, write)
+        if never_started := sorted(set(ids) - started):
             log.warning("the footage ends before the first box of id %s", some(map(str, never_started)))
         return outputs.count, outputs.events
 
@@ -81,26 +88,33 @@ def _before_first_prompts(
 ) -> dict[int, dict[int, Result]]:
     """By frame and id, the results from tracking the targets backward, each from its first prompt."""
     replay = Replay(cameras.footage)
-    numbers = range(first.number, cameras.footage.last_number(replay.times) + 1)
-    starts: dict[int, Prompt] = {}
-    for prompt in prompts:
-        start = _frame_of(prompt, numbers, replay.times)
-        if start in numbers and (prompt.id not in starts or start < (starts[prompt.id].frame or 0)):
-            starts[prompt.id] = Prompt(prompt.id, prompt.box, start)
+    starts = {prompt.id: prompt for prompt in sorted(prompts, key=lambda prompt: prompt.frame or 0, reverse=True)}
     earlier: dict[int, dict[int, Result]] = {}
 
-    def keep(pair: Pair, seen: Seen, results: dict[int, Result]) -> None:
+    def keep(pair: Pair, seen: WatchedFrame, results: dict[int, Result]) -> None:
         earlier[pair.number] = results
 
     latest = max((prompt.frame or 0 for prompt in starts.values()), default=first.number)
+    history = CameraHistory(cameras, first.size)
+    watch = cameras.watch(first.size)
+    for pair in progress(replay.pairs(first.number, latest), "watching", latest - first.number + 1, leave=False):
+        history.note(pair.number, watch(pair, []))
     pairs = progress(replay.pairs(latest, first.number), "backward", latest - first.number + 1)
-    cameras.track(pairs, targets, list(starts.values()), keep, cameras.watch(first.size), backward=True)
+    cameras.track(pairs, targets, list(starts.values()), keep, history.watch_from(latest), backward=True)
     return earlier
 
 
-def _frame_of(prompt: Prompt, numbers: range, times: list[float]) -> int:
-    """The first of `numbers` at which a prompt is due, or the one after them."""
-    return numbers.start + bisect.bisect(numbers, False, key=lambda number: prompt.is_due(number, times[number - 1]))
+def _at_their_frames(prompts: list[Prompt], footage: Footage, first: Pair) -> list[Prompt]:
+    """The prompts with their frames' numbers, without those after the footage's end."""
+    if all(prompt.is_due(first.number, first.time) for prompt in prompts):  # spares some videos a whole decoding
+        return [Prompt(prompt.id, prompt.box, first.number) for prompt in prompts]
+    times = footage.times()
+    numbers = range(first.number, footage.last_number(times) + 1)
+
+    def frame_of(prompt: Prompt) -> int:
+        return first.number + bisect.bisect(numbers, False, key=lambda number: prompt.is_due(number, times[number - 1]))
+
+    return [Prompt(prompt.id, prompt.box, frame) for prompt in prompts if (frame := frame_of(prompt)) in numbers]
 
 
 def _usable(prompts: list[Prompt], first: Pair) -> list[Prompt]:

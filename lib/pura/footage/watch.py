@@ -25,13 +25,23 @@ class Event(NamedTuple):
     event: str  # frozen, blank, resumed, polarity, palette, zoom or cut
 
 
-class Seen(NamedTuple):
+class CameraState(NamedTuple):
+    """What lasts of the cameras' events. Pairs are of visible and thermal."""
+
+    relative_zoom: tuple[float, ...] = (1, 0, 0, 0, 1, 0, 0, 0, 1)  # a 3 × 3 matrix from thermal to visible
+    has_flipped: tuple[bool, ...] = (False, False)  # its polarity, since the start
+    is_live: tuple[bool, ...] = (True, True)
+
+
+class WatchedFrame(NamedTuple):
     """An H × W × 6 frame for the tracker, and what the cameras did in it."""
 
     frame: np.ndarray
     events: list[Event]
     has_jumped: bool = False
     mapping: np.ndarray | None = None  # of the frame's pixels across the jump, if it is known
+    state: CameraState = CameraState()
+    inverted: tuple[bool, ...] = (False, False)  # whether each stream is the negative of what its camera gave
 
     def tell(self, tracker: Any, box: ArrayLike) -> None:
         """Before it tracks this frame: where the target that was at `box` is now, or that it may be anywhere."""
@@ -60,7 +70,13 @@ class CameraWatch:
         self.relative_zoom = np.eye(3)  # from thermal to visible, once one has zoomed without the other
         self.palette: str | None = None
 
-    def __call__(self, visible: Any, thermal: Any, boxes: ArrayLike = (), palette: str | None = None) -> Seen:
+    def begin_in(self, state: CameraState) -> None:
+        """Takes over from a watch that has seen the earlier frames."""
+        self.relative_zoom = np.reshape(state.relative_zoom, (3, 3)).astype(float)
+        for monitor, has_flipped in zip(self.monitors, state.has_flipped, strict=True):
+            monitor.is_inverted = has_flipped
+
+    def __call__(self, visible: Any, thermal: Any, boxes: ArrayLike = (), palette: str | None = None) -> WatchedFrame:
         """Boxes are in the first frame's pixels. `palette` names the one that is undone already."""
         images = [None if image is None else as_array(image) for image in (visible, thermal)]
         images = [
@@ -83,9 +99,13 @@ class CameraWatch:
         # A stream that has stopped is left out, as long as the other goes on.
         live = [stream for stream in jumps if self.monitors[stream].is_live] or list(jumps)
         jump = self._follow([jumps.get(stream) for stream in (0, 1)], live)
-        seen = Seen(np.zeros((*self.size[::-1], 6), np.uint8), events, jump is not None, self._in_pixels(jump))
-        used = [image if stream in live else None for stream, image in enumerate(images)]
-        return seen._replace(frame=self._joined(used[0], used[1], boxes)) if live else seen
+        visible, thermal = (image if stream in live else None for stream, image in enumerate(images))
+        frame = self._joined(visible, thermal, boxes) if live else np.zeros((*self.size[::-1], 6), np.uint8)
+        has_flipped = tuple(monitor.is_inverted for monitor in self.monitors)
+        is_live = tuple(monitor.is_live for monitor in self.monitors)
+        state = CameraState(tuple(self.relative_zoom.ravel().tolist()), has_flipped, is_live)
+        inverted = 0 in live and has_flipped[0], 1 in live and has_flipped[1] != bool(self.view.inverts)
+        return WatchedFrame(frame, events, jump is not None, self._in_pixels(jump), state, inverted)
 
     def _palette_event(self, palette: str) -> list[Event]:
         earlier = self.palette

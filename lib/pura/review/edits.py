@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Frame = Annotated[int, Field(ge=1)]
 Box = tuple[float, float, float, float]
@@ -14,10 +14,20 @@ class _Strict(BaseModel):
 
 
 class TargetEdits(_Strict):
-    """One target's keyframes, and the stretches of frames in which it is absent."""
+    """One target's keyframes, and the stretches of frames in which it is absent.
+
+    `marks` keeps each act of marking apart, by a number, so that taking one back leaves the frames of the others.
+    """
 
     boxes: dict[Frame, Box] = {}
     absent: list[tuple[Frame, Frame]] = []
+    marks: dict[int, list[tuple[Frame, Frame]]] = {}
+
+    @model_validator(mode="after")
+    def _mark_given_absences(self) -> "TargetEdits":
+        if self.absent and not self.marks:
+            self.marks = {0: list(self.absent)}
+        return self
 
 
 class SetBox(_Strict):
@@ -40,6 +50,7 @@ class SetAbsent(_Strict):
     first: Frame
     last: Frame
     absent: bool
+    mark: int | None = None  # in an undo, the one mark that changes
 
 
 Operation = Annotated[SetBox | SetAbsent, Field(discriminator="kind")]
@@ -64,6 +75,7 @@ class Edits(_Strict):
 
     targets: dict[int, TargetEdits] = {}
     highest_id: int = 0
+    highest_mark: int = 0
 
     def apply(self, operations: list[Operation]) -> Applied:
         applied = Applied()
@@ -99,21 +111,39 @@ class Edits(_Strict):
         del target.boxes[frame]
         if not target.boxes:
             del self.targets[target_id]
-            undo += [SetAbsent(target=target_id, first=first, last=last, absent=True) for first, last in target.absent]
+            for mark, stretches in target.marks.items():
+                undo += _operations(target_id, stretches, absent=True, mark=mark)
         return undo
 
     def _set_absent(self, operation: SetAbsent) -> list[Operation]:
         target = self.targets.get(operation.target)
         if target is None:
             return []
-        before = {frame for first, last in target.absent for frame in range(first, last + 1)}
-        chosen = set(range(operation.first, operation.last + 1))
-        after = before | chosen if operation.absent else before - chosen
-        target.absent = _stretches_of(after)
-        return [
-            SetAbsent(target=operation.target, first=first, last=last, absent=not operation.absent)
-            for first, last in _stretches_of(before ^ after)
-        ]
+        if operation.mark is not None:
+            marks = [operation.mark]
+        elif operation.absent:
+            self.highest_mark += 1
+            marks = [self.highest_mark]
+        else:
+            marks = list(target.marks)
+        chosen = _frames_of([(operation.first, operation.last)])
+        undo = []
+        for mark in marks:
+            before = _frames_of(target.marks.pop(mark, []))
+            after = before | chosen if operation.absent else before - chosen
+            if after:
+                target.marks[mark] = _stretches_of(after)
+            undo += _operations(operation.target, _stretches_of(before ^ after), not operation.absent, mark)
+        target.absent = _stretches_of(set().union(*map(_frames_of, target.marks.values())))
+        return undo
+
+
+def _operations(target: int, stretches: list[tuple[int, int]], absent: bool, mark: int) -> list[Operation]:
+    return [SetAbsent(target=target, first=first, last=last, absent=absent, mark=mark) for first, last in stretches]
+
+
+def _frames_of(stretches: list[tuple[int, int]]) -> set[int]:
+    return {frame for first, last in stretches for frame in range(first, last + 1)}
 
 
 def _stretches_of(frames: set[int]) -> list[tuple[int, int]]:

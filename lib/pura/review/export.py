@@ -7,21 +7,33 @@ from pathlib import Path
 
 import numpy as np
 
+from pura.errors import PuraError
+from pura.files import read_record, write_json
 from pura.media.images import write_image
 from pura.scoring.result_files import write_rows
 
+FORMAT = 1
+_LISTING = ".exported.json"  # the sequences in a folder that an export wrote
+_LABELS = "groundtruth.txt"
+_OWN_FILE = re.compile(rf"{_LABELS}|(visible|infrared)/\d{{6,}}\.jpg")
 Pictures = dict[str, np.ndarray]  # a frame's images, by the name of their stream's folder
 
 
 def export_sequences(
     folder: Path, stem: str, labels: dict[int, np.ndarray], frames: Iterable[tuple[int, Pictures]]
 ) -> None:
-    """Writes each target as the sequence `<stem>_<id>`, and removes those of targets that are gone.
+    """Writes each target as the sequence `<stem>_<id>`, and replaces only what an earlier export wrote.
 
     Args:
         labels: Each target's x, y, w, h by frame, all zero where it is absent. It begins where it first shows.
         frames: Each frame's number and images.
     """
+    listing = folder / _LISTING
+    earlier = read_record(listing, FORMAT)["sequences"] if listing.exists() else []
+    names = [f"{stem}_{target}" for target in labels]
+    for name in names:
+        if name not in earlier and (folder / name).exists():
+            raise PuraError(f"{folder / name}: it is not listed as an export's, and would be replaced; move it away")
     firsts = {target: int(rows.any(1).argmax()) for target, rows in labels.items()}
     scratch = folder.with_name(f".{folder.name}.part")
     shutil.rmtree(scratch, ignore_errors=True)
@@ -35,15 +47,34 @@ def export_sequences(
                 ]
                 _write_copies(paths, image)
         for target, rows in labels.items():
-            write_rows(scratch / f"{stem}_{target}" / "groundtruth.txt", rows[firsts[target] :], separator=",")
-        folder.mkdir(exist_ok=True)
-        for earlier in list(folder.iterdir()):
-            if re.fullmatch(rf"{re.escape(stem)}_-?\d+", earlier.name):
-                earlier.replace(scratch / f".earlier {earlier.name}")
-        for target in labels:
-            (scratch / f"{stem}_{target}").replace(folder / f"{stem}_{target}")
+            write_rows(scratch / f"{stem}_{target}" / _LABELS, rows[firsts[target] :], separator=",")
+        write_json(listing, {"format": FORMAT, "sequences": sorted({*earlier, *names})})
+        for sequence in list(folder.iterdir()):
+            if sequence.name in earlier:
+                _remove_own_files(sequence)
+        for name in names:
+            _move_into(scratch / name, folder / name)
+        write_json(listing, {"format": FORMAT, "sequences": names})
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _remove_own_files(sequence: Path) -> None:
+    """Removes an exported sequence, except what the user has added. Its labels go first, so half of it is none."""
+    (sequence / _LABELS).unlink(missing_ok=True)
+    for path in sorted(sequence.rglob("*"), reverse=True):
+        if _OWN_FILE.fullmatch(path.relative_to(sequence).as_posix()):
+            path.unlink()
+    for emptied in (sequence / "visible", sequence / "infrared", sequence):
+        if emptied.is_dir() and not any(emptied.iterdir()):
+            emptied.rmdir()
+
+
+def _move_into(written: Path, sequence: Path) -> None:
+    for path in [*written.glob("*/*.jpg"), written / _LABELS]:
+        destination = sequence / path.relative_to(written)
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        path.replace(destination)
 
 
 def _write_copies(paths: list[Path], image: np.ndarray) -> None:

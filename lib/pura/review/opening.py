@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -33,8 +34,9 @@ class Opening:
             state = storage.stored_state(folder / storage.STATE)
             saved_by_review = "review" in record and record["review"] == state.get("name")
             if not record or saved_by_review or state["results"] == results_digest(folder):
-                return cls(folder, state["record"], "review")
-        return cls(folder, record, "results" if (folder / "tracks.csv").exists() else "nothing")
+                return cls(folder, _relocated(state["record"], folder), "review")
+        has_results = "marks" in record or (folder / "tracks.csv").exists()
+        return cls(folder, _relocated(record, folder), "results" if has_results else "nothing")
 
     def stored_cameras(self) -> Cameras:
         if "footage" not in self.record:
@@ -62,14 +64,35 @@ class Opening:
         if has_new_cameras:
             cameras.align(first, None, align, self.folder)
             self.record |= cameras.as_json()
+        self.record["folder"] = str(self.folder.absolute())
         session = Session(cameras, self.folder, targets, self.record, first)
         if self.content == "review":
-            session.restore()
+            session.restore(is_watched_alike=not has_new_cameras)
             return session
         stored = self.folder / storage.STATE
         if stored.exists():
-            stored.replace(stored.with_suffix(".old.npz"))
-            log.warning("the earlier review in %s is of other results, and is set aside as review.old.npz", self.folder)
+            name = storage.set_aside(stored).name
+            log.warning("the earlier review in %s is of other results, and is set aside as %s", self.folder, name)
         if self.content == "results":
             storage.read_results(self.folder, self.record, session.tracks)
         return session
+
+
+def _relocated(record: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The record of a folder that may have moved. A file that has moved along with it is named at its new place."""
+    earlier = record.get("folder")
+
+    def moved(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: moved(entry) for key, entry in value.items()}
+        if isinstance(value, list):
+            return list(map(moved, value))
+        if not (isinstance(value, str) and Path(value).is_absolute()):
+            return value
+        with contextlib.suppress(ValueError):  # on another drive
+            now = os.path.normpath(folder.absolute() / os.path.relpath(value, earlier))
+            if Path(now).exists() or Path(now.rpartition("#")[0] or now).exists():
+                return now
+        return value
+
+    return moved(record) if isinstance(earlier, str) else record

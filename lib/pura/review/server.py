@@ -44,6 +44,10 @@ def _app(session: Session, token: str) -> flask.Flask:
         if not is_local or request.headers.get("Origin", f"http://{request.host}") != f"http://{request.host}":
             flask.abort(403)
 
+    @routes.before_request
+    def follow_the_view() -> None:
+        session.tracker.focus = request.args.get("frame", session.tracker.focus, int)
+
     @app.after_request
     def restrict(response: flask.Response) -> flask.Response:
         response.headers.update(_HEADERS)
@@ -59,7 +63,7 @@ def _app(session: Session, token: str) -> flask.Flask:
         return flask.Response(advice, 404, mimetype="text/plain")
 
     @routes.get("/")
-    @routes.get("/<any('review.css', 'review.js', 'views.js', 'server.js', 'timeline.js'):name>")
+    @routes.get(f"/<any({', '.join(repr(path.name) for path in _PAGE.iterdir())}):name>")
     def page(name: str = "index.html") -> Any:
         return flask.send_from_directory(_PAGE, name, mimetype="text/javascript" if name.endswith(".js") else None)
 
@@ -73,9 +77,7 @@ def _app(session: Session, token: str) -> flask.Flask:
 
     @routes.get("/rows/<int(signed=True):target>")
     def rows(target: int) -> Any:
-        with session.lock:
-            exists = target in session.tracks.edits.targets
-            content = session.tracks.rows(target).astype("<f4").tobytes() if exists else b""
+        content = session.page_rows(target).astype("<f4").tobytes()
         return flask.Response(content, mimetype="application/octet-stream")
 
     @routes.get("/<any(exact, rough):kind>/<int:number>")

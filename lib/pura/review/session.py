@@ -5,7 +5,7 @@ import itertools
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,55 +13,80 @@ from typing import Any
 import numpy as np
 
 from pura.errors import PuraError
-from pura.footage.cameras import Cameras, Watch
+from pura.footage.cameras import Cameras
+from pura.footage.history import CameraHistory
 from pura.footage.outputs import Outputs
 from pura.footage.pairing import Pair
 from pura.footage.prompts import Prompt
 from pura.footage.replay import Replay
-from pura.footage.watch import Seen
+from pura.footage.watch import CameraState, WatchedFrame
 from pura.records import file_digest
 from pura.review import storage
 from pura.review.edits import MOST_TARGETS, Applied, Edit, SetBox
 from pura.review.export import export_sequences
 from pura.review.jobs import Jobs
-from pura.review.pictures import Pictures
-from pura.review.tracks import Stretch, Tracks
+from pura.review.pictures import Pictures, streams_of
+from pura.review.tracking import StretchTracker
+from pura.review.tracks import Tracks
 from pura.tracker.inputs import checked_first_box
-from pura.tracker.target import Result
 from pura.tracker.targets import Targets
 from pura.tta.preprocessing.light import shift_of
 
 _STORED_EVERY = 5  # seconds, while it tracks
 _REMEMBERED_EDITS = 200
-_LASTING_EVENTS = ("zoom", "polarity")  # after these, the cameras are not as they began
-_FRAMES_BEFORE_EVENT = 30  # from which a watch learns what is usual
 
 
 class Session:
     """The review of some footage in `folder`. `record` is what `pura track` keeps beside its results."""
 
     def __init__(self, cameras: Cameras, folder: Path, targets: Targets, record: dict[str, Any], first: Pair) -> None:
-        self.cameras, self.folder, self.targets, self.record = cameras, folder, targets, record
+        self.cameras, self.folder, self.record = cameras, folder, record
         self.size = first.size
         self.replay = Replay(cameras.footage)
-        self.pictures = Pictures(cameras, self.replay.times, self.size)
+        self.history = CameraHistory(cameras, self.size)
+        self.pictures = Pictures(self.history, self.replay.times, self._boxes_at)
         self.tracks = Tracks(first.number, cameras.footage.last_number(self.replay.times))
         self.jobs = Jobs({"tracking": self._track, "saving": self._save, "exporting": self._export}, self._store)
         self.lock = threading.RLock()
+        self.tracker = StretchTracker(self.tracks, self.lock, targets, self.history, self._pairs, self._note_row)
+        self.watcher = threading.Thread(target=self._watch, daemon=True)
+        self.is_watched = False  # whether the history covers all of the footage
+        self.is_closed = False
+        self.was_unfinished = False  # when it was opened
         self.applied: dict[str, Applied] = {}  # the latest edits, by their keys
         self.name = secrets.token_hex(8)  # by which the results that it saves are known as its own
         self.revision = secrets.randbelow(2**40)  # it rises with each change, and differs after a restart
         self.is_saved = True
         self.stored_at = time.monotonic()
 
-    def restore(self) -> None:
-        """Goes on with the review that the folder keeps."""
+    def restore(self, is_watched_alike: bool) -> None:
+        """Goes on with the review that the folder keeps, and with its cameras' history if that still holds."""
         path = self.folder / storage.STATE
         state = storage.stored_state(path)
         storage.restore(path, self.tracks)
         self.is_saved = state["saved"]
         self.name = state.get("name", self.name)
         self.applied = {key: Applied.model_validate(applied) for key, applied in state["applied"].items()}
+        if is_watched_alike and state["is_watched"]:
+            self.history.events = {(frame, stream, event) for frame, stream, event in state["events"]}
+            self.history.changes = [
+                (frame, CameraState(*map(tuple, parts))) for frame, parts in state["camera_changes"]
+            ]
+            self.is_watched = True
+
+    def begin(self) -> None:
+        """Starts the work that is left: watching the footage for its cameras' events, and tracking."""
+        if not self.is_watched:
+            self.watcher.start()
+        self.was_unfinished = bool(self.tracks.untracked())
+        if self.was_unfinished:
+            self.track()
+
+    def close(self) -> None:
+        self.is_closed = True
+        if self.watcher.is_alive():
+            self.watcher.join()
+        self.stop()
 
     def description(self) -> dict[str, Any]:
         """What a page needs to know of the footage."""
@@ -74,11 +99,16 @@ class Session:
             "streams": list(itertools.compress(("visible", "thermal"), footage.has)),
             "size": self.size,
             "aspect": footage.pixel_aspect,
+            "is_aligned": self.cameras.alignment.mapping is not None,
+            "uses": self.cameras.alignment.uses,
+            "offset": footage.offset,
         }
 
     def state(self) -> dict[str, Any]:
         """What a page shows, except for the rows."""
-        job = self.jobs.running  # first: a job that ends meanwhile must not look finished with its rows still to come
+        # These first: work that ends meanwhile must not look finished, with its rows still to come.
+        is_watching = self.watcher.is_alive()
+        job = self.jobs.running
         with self.lock:
             unchecked = self.tracks.unchecked()
             return {
@@ -86,14 +116,25 @@ class Session:
                 "waiting": sorted(self.jobs.waiting),
                 "progress": self.jobs.progress,
                 "message": self.jobs.message,
-                "saved": self.is_saved,
+                "saved": self._is_on_disk(),
+                "is_watching": is_watching,
+                "was_unfinished": self.was_unfinished,
+                "camera_changes": len(self.history.changes),
                 "revision": self.revision,
                 "targets": self.tracks.edits.model_dump()["targets"],
-                "events": sorted(self.tracks.events),
+                "events": sorted(self.history.events),
                 "untracked": len(self.tracks.untracked()),
                 "unchecked": len(unchecked),
                 "first_unchecked": unchecked[0] if unchecked else None,
             }
+
+    def page_rows(self, target: int) -> np.ndarray:
+        """A target's rows, with two more columns: whether a row is stale, and whether one stream sees nothing there."""
+        with self.lock:
+            if target not in self.tracks.edits.targets:
+                return np.zeros(0)
+            tracks = self.tracks
+            return np.column_stack([tracks.rows(target), tracks.is_stale(target), tracks.is_one_sided(target)])
 
     def edit(self, edit: Edit) -> Applied:
         """Applies an edit, unless it has been applied before. It is on the disk when this returns."""
@@ -105,6 +146,8 @@ class Session:
                 if len(edits.targets) > MOST_TARGETS:
                     raise PuraError(f"a review has at most {MOST_TARGETS} targets")
                 self.tracks.replace_edits(edits)
+                boxes = [operation for operation in edit.operations if isinstance(operation, SetBox)]
+                self.tracker.focus = boxes[-1].frame if boxes else self.tracker.focus
                 self.applied = dict([*self.applied.items(), (edit.key, applied)][-_REMEMBERED_EDITS:])
                 self._note_change()
             self._store()
@@ -117,7 +160,7 @@ class Session:
 
     def save(self) -> None:
         """Writes the files that `pura track` writes, once any tracking has ended."""
-        if not self.tracks.edits.targets:
+        if not (self.tracks.edits.targets or (self.folder / "tracks.csv").exists()):
             raise PuraError("there is nothing to save; draw a box first")
         self.jobs.request("saving")
 
@@ -144,6 +187,21 @@ class Session:
         self.revision += 1
         self.is_saved = False
 
+    def _note_row(self) -> None:
+        with self.lock:
+            self._note_change()
+        if time.monotonic() > self.stored_at + _STORED_EVERY:
+            self._store()
+
+    def _is_on_disk(self) -> bool:
+        """Whether the files of a save are there, and match the page."""
+        has_files = all((self.folder / name).exists() for name in ("tracks.csv", "boxes.txt", "mot.txt", "cvat.xml"))
+        return self.is_saved and (has_files or not self.tracks.edits.targets)
+
+    def _boxes_at(self, frame: int) -> list[list[float]]:
+        with self.lock:
+            return [row[:4].tolist() for row in self.tracks.rows_at(frame).values()]
+
     def _store(self) -> None:
         with self.lock:
             more = {
@@ -151,12 +209,15 @@ class Session:
                 "record": self.record,
                 "results": results_digest(self.folder),
                 "saved": self.is_saved,
+                "is_watched": self.is_watched,
+                "events": sorted(self.history.events),
+                "camera_changes": self.history.changes,
                 "applied": {key: applied.model_dump() for key, applied in self.applied.items()},
             }
             storage.store(self.folder / storage.STATE, self.tracks, more)
             self.stored_at = time.monotonic()
 
-    def _pairs(self, first: int, last: int) -> Iterator[Pair]:
+    def _pairs(self, first: int, last: int) -> Generator[Pair, None, None]:
         """From frame `first` to frame `last`, in either direction."""
         with contextlib.closing(self.replay.pairs(first, last)) as pairs:
             for count, pair in enumerate(pairs):
@@ -164,61 +225,41 @@ class Session:
                 self.jobs.progress = count / (abs(last - first) + 1)
                 yield pair
 
-    def _track(self) -> str:
-        message = ""
-        while True:
-            with self.lock:
-                untracked = self.tracks.untracked()
-            if not untracked:
-                return message
-            self._track_stretch(untracked[0])
-            message = "Tracked."
+    def _watched_frames(self, pairs: Iterable[Pair]) -> Iterator[tuple[Pair, WatchedFrame]]:
+        """The footage from its start, as `pura track` would see it with the review's boxes."""
+        watch = self.cameras.watch(self.size)
+        return ((pair, watch(pair, self._boxes_at(pair.number))) for pair in pairs)
 
-    def _track_stretch(self, stretch: Stretch) -> None:
-        """Goes on while the edits keep the stretch, so an edit elsewhere costs it nothing."""
-        goes_on = True
-
-        def pairs() -> Iterator[Pair]:
-            end = stretch.first if stretch.is_backward else self.tracks.last_frame
-            for pair in self._pairs(stretch.start.frame, end):
-                yield pair
-                if not goes_on:
+    def _watch(self) -> None:
+        """Goes through the footage once, beside the jobs. Damage is reported by the job that meets it."""
+        pairs = self.replay.pairs(self.tracks.first_frame, self.tracks.last_frame)
+        with contextlib.closing(pairs), contextlib.suppress(PuraError, OSError):
+            for pair, watched in self._watched_frames(pairs):
+                if self.is_closed:
                     return
-            raise PuraError("the footage ends early, and may be damaged")
-
-        def write(pair: Pair, seen: Seen, results: dict[int, Result]) -> None:
-            nonlocal goes_on
-            with self.lock:
-                goes_on = self.tracks.add(stretch, pair.number, results[stretch.id])
-                if not stretch.is_backward:
-                    self.tracks.events |= {(pair.number, *event) for event in seen.events}
-                self._note_change()
-            if time.monotonic() > self.stored_at + _STORED_EVERY:
-                self._store()
-
-        prompt = Prompt(stretch.id, list(stretch.start.box))
-        self.cameras.track(pairs(), self.targets, [prompt], write, self._watch_before(stretch.start.frame))
-
-    def _watch_before(self, frame: int) -> Watch:
-        """A watch that knows what the cameras have done before this frame."""
-        see = self.cameras.watch(self.size)
+                with self.lock:
+                    self.history.note(pair.number, watched)
+                    for target, row in self.tracks.rows_at(pair.number).items():
+                        self.tracks.note_contrast(target, pair.number, watched.frame, row[:4].tolist())
         with self.lock:
-            changes = [at for at, _, event in self.tracks.events if at <= frame and event in _LASTING_EVENTS]
-        if changes:
-            for pair in self._pairs(max(min(changes) - _FRAMES_BEFORE_EVENT, self.tracks.first_frame), frame - 1):
-                see(pair, [])
-        return see
+            self.is_watched = True
+            self.revision += 1
+        if self.tracker.was_misled():
+            self.track()
+
+    def _track(self) -> str:
+        has_tracked = self.tracker.track_all()
+        self.was_unfinished = False
+        return "Tracked." if has_tracked else ""
 
     def _save(self) -> str:
         with self.lock:
-            if self.is_saved:
+            if self._is_on_disk():
                 return f"Nothing has changed since {self.folder} was saved."
             revision = self.revision
             results = self.tracks.results()
             targets = self.tracks.edits.targets
             is_whole = not self.tracks.untracked()
-        if not targets:
-            return "There is nothing to save."
         absent = [[target, *stretch] for target, edits in targets.items() for stretch in edits.absent]
         outputs = Outputs(self.folder, self.cameras.footage, sorted(targets), self.record.get("overlay", True))
         outputs.record = self.record | {"absent": absent, "review": self.name}
@@ -228,12 +269,10 @@ class Session:
             for frame, box in sorted(targets[target].boxes.items())
         ]
         keeps_shift = (self.folder / "shift.txt").exists()
-        see = self.cameras.watch(self.size)
         with outputs:
             try:
-                for pair in self._pairs(self.tracks.first_frame, self.tracks.last_frame):
+                for pair, seen in self._watched_frames(self._pairs(self.tracks.first_frame, self.tracks.last_frame)):
                     found = results[pair.number]
-                    seen = see(pair, [result.box for result in found.values()])
                     if keeps_shift:
                         signals = {"shift": shift_of(seen.frame)}
                         found = {target: replace(result, signals=signals) for target, result in found.items()}
@@ -246,20 +285,27 @@ class Session:
         return f"Saved in {self.folder}." + ("" if is_whole else " Some frames are not tracked yet.")
 
     def _export(self) -> str:
+        while self.watcher.is_alive():  # it may find that some frames must be tracked again
+            self.jobs.check()
+            self.watcher.join(0.1)
         with self.lock:
-            if self.tracks.untracked() or not self.is_saved:  # an edit has come meanwhile
+            if self.tracks.untracked() or self.tracker.was_misled() or not self.is_saved:
                 self.export()
                 return ""
             labels = {target: self._labels(target) for target in self.tracks.edits.targets}
             unchecked = len(self.tracks.unchecked())
+            one_sided = sum(int(self.tracks.is_one_sided(target).sum()) for target in labels)
         labels = {target: rows for target, rows in labels.items() if rows.any()}
         if not labels:
             raise PuraError("every target is absent in every frame")
         pairs = self._pairs(self.tracks.first_frame, self.tracks.last_frame)
-        frames = ((pair.number, self.pictures.of_cameras(pair)) for pair in pairs)
+        has = self.cameras.footage.has
+        frames = ((pair.number, streams_of(watched, has)) for pair, watched in self._watched_frames(pairs))
         folder = self.folder / "sequences"
         export_sequences(folder, Path(self.cameras.footage.locations[0]).stem, labels, frames)
         doubt = f" {unchecked} boxes are from frames where the tracker was lost." if unchecked else ""
+        if one_sided:
+            doubt += f" In {one_sided} boxes, one stream shows next to nothing; D goes to them."
         return f"Exported to {folder}.{doubt} Read it with --dataset_name custom --data_dir {folder}"
 
     def _labels(self, target: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import zipfile
 from pathlib import Path
@@ -15,7 +16,7 @@ from pura.files import write_bytes
 from pura.review.edits import Edits, TargetEdits
 from pura.review.tracks import Tracks
 
-FORMAT = 2
+FORMAT = 3
 STATE = "review.npz"
 
 
@@ -24,13 +25,10 @@ def store(path: Path, tracks: Tracks, more: dict[str, Any]) -> None:
     state = more | {
         "format": FORMAT,
         "edits": tracks.edits.model_dump(),
-        "events": sorted(tracks.events),
         "finished_backward": sorted(tracks.finished_backward),
     }
     arrays: dict[str, Any] = {"state": np.frombuffer(json.dumps(state).encode(), np.uint8)}
-    for target in tracks.edits.targets:
-        arrays[str(target)] = tracks.forward[target]
-        arrays[f"backward {target}"] = tracks.backward[target]
+    arrays |= _arrays_of(tracks)
     content = io.BytesIO()
     np.savez(content, **arrays)
     write_bytes(path, content.getbuffer())
@@ -51,13 +49,22 @@ def restore(path: Path, tracks: Tracks) -> None:
     """Fills empty `tracks` from a stored review."""
     state = stored_state(path)
     tracks.replace_edits(Edits.model_validate(state["edits"]))
-    tracks.events = {(frame, stream, event) for frame, stream, event in state["events"]}
     tracks.finished_backward = {(target, frame) for target, frame in state["finished_backward"]}
     with np.load(path) as stored:
-        for target in tracks.edits.targets:
-            for name, rows in ((str(target), tracks.forward[target]), (f"backward {target}", tracks.backward[target])):
-                earlier = stored.get(name, rows)[: len(rows)]
-                rows[: len(earlier)] = earlier
+        for name, rows in _arrays_of(tracks).items():
+            earlier = stored.get(name, rows)[: len(rows)]
+            rows[: len(earlier)] = earlier
+
+
+def set_aside(path: Path) -> Path:
+    """Renames a stored review, without replacing one that was set aside before."""
+    names = (path.with_suffix(f".old{number if number > 1 else ''}.npz") for number in itertools.count(1))
+    return path.replace(next(name for name in names if not name.exists()))
+
+
+def _arrays_of(tracks: Tracks) -> dict[str, np.ndarray]:
+    kinds = {"": tracks.forward, "backward ": tracks.backward, "stale ": tracks.stale, "contrast ": tracks.contrast}
+    return {f"{prefix}{target}": rows for prefix, kind in kinds.items() for target, rows in kind.items()}
 
 
 def read_results(folder: Path, record: dict[str, Any], tracks: Tracks) -> None:
@@ -74,13 +81,18 @@ def read_results(folder: Path, record: dict[str, Any], tracks: Tracks) -> None:
             targets.setdefault(target, TargetEdits()).boxes[frame] = x, y, w, h
         for target, first, last in record.get("absent", []):
             targets[target].absent.append((first, last))
+            targets[target].marks[0] = targets[target].absent
         tracks.replace_edits(Edits(targets=targets))
         for row in rows:
             target, frame = int(row["id"]), int(row["frame"])
             direction = tracks.forward if frame >= min(targets[target].boxes) else tracks.backward
             direction[target][frame] = [row[name] for name in (*"xywh", "confidence", "lost")]
         tracks.finished_backward = {(target, frame) for target in targets for frame in targets[target].boxes}
-        tracks.events = {(int(row["frame"]), row["stream"], row["event"]) for row in _table(folder / "events.csv")}
+        for stretch in tracks.stretches():
+            is_before_first_box = stretch.is_backward and stretch.meets is None
+            lacks_rows = np.isnan(tracks.own_rows(stretch)[stretch.first : stretch.last + 1]).any()
+            if record.get("backward") and is_before_first_box and lacks_rows:  # the run was stopped
+                tracks.finished_backward.remove((stretch.id, stretch.start.frame))
     except (ValueError, KeyError, TypeError, IndexError):
         problem = "not as pura track wrote it for this footage"
         raise PuraError(f"{folder / 'tracks.csv'}: {problem}; track it again") from None

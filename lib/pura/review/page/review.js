@@ -1,26 +1,28 @@
 // The page's state and commands. Every edit goes to the server at once, which keeps it and tracks again.
 
+import {drawSpans, spansOf} from "./events.js";
+import {Player} from "./player.js";
+import {Rows, centerOf} from "./rows.js";
 import {Unreachable, ask, pause, sendEdit} from "./server.js";
-import {COLUMNS, drawTimeline, hasJumped} from "./timeline.js";
+import {drawTimeline} from "./timeline.js";
 import {Views} from "./views.js";
 
 const COLORS = ["#3fb6ff", "#51cf66", "#cc8cff", "#ff922b", "#22d3c5", "#f783ac"];
-const DOUBTFUL = 0.7, MEETING = 0.3;  // a confidence, and the part of the smaller box that another covers
 const NUDGE_PAUSE = 300, BUSY_POLL = 250, IDLE_POLL = 1000;  // milliseconds
 const $ = id => document.getElementById(id);
 const undone = [], redone = [];  // this page's own edits, each as the operations that take it back
-const rows = new Map();
+const unsent = new Set();  // the operations that set a box, until the server has confirmed them
+let rows = new Rows();
 let state = {targets: {}, events: [], waiting: []};
 let chosen = null;  // the target that edits go to. With null, the next box is a new target.
-let absentFrom = null, nudged = null, nudging = null;
-let isPlaying = false, isScrubbing = false, isLoading = false;
-let error = "", outage = "", hasSeenUnchecked = false;
+let absentFrom = null, nudging = null;
+let error = "", outage = "", notice = null;  // a notice has a text, and lasts while its frame is shown
+let hasSeenUnchecked = false, lastDoubtful = null;
 let queue = Promise.resolve(), pending = 0, unconfirmed = 0;
 
 const footage = await (await ask("footage")).json();
-const clamp = number => Math.min(Math.max(number, footage.first), footage.last);
-let frame = clamp(Number(location.hash.slice(1)) || 0), shown = frame;  // the frame that is wanted, and the one on screen
-const views = new Views($("views"), footage, {boxes, choose, place, isAdding: () => chosen === null});
+const player = new Player(footage, {show, fail, render});
+const views = new Views($("views"), footage, {boxes, choose, place, pause: () => player.pause(), isAdding: () => chosen === null});
 
 // One request at a time, so that each edit builds on the one before. `request` gives the server's state.
 function send(request, isQuiet = false) {
@@ -29,44 +31,51 @@ function send(request, isQuiet = false) {
   return queue = queue.then(async () => {
     try {
       await accept(await request());
+      if (outage) player.reload();
       outage = "";
     } catch (failure) {
-      if (failure instanceof Unreachable) outage = failure.message;
-      else error = failure.message;
+      fail(failure);
     }
     if (!isQuiet) pending--;
     render();
   });
 }
 
+function fail(failure) {
+  if (failure instanceof Unreachable) outage = failure.message;
+  else error = failure.message;
+}
+
+// The server tracks outward from the frame that it is told of.
 async function askState(path = "state", options = {}) {
-  return (await ask(path, options)).json();
+  return (await ask(`${path}?frame=${player.wanted}`, options)).json();
 }
 
 function showBusy() {
-  $("timelines").setAttribute("aria-busy", Boolean(pending || state.job));
+  $("timelines").setAttribute("aria-busy", Boolean(pending || state.job || state.is_watching));
 }
 
 async function accept(next) {
+  const boxCount = () => rows.ids.filter(id => rows.at(id, player.shown)).length, before = boxCount();
   if (next.revision !== state.revision) {
-    const ids = Object.keys(next.targets), answers = await Promise.all(ids.map(async id => (await ask(`rows/${id}`)).arrayBuffer()));
-    rows.clear();
-    ids.forEach((id, index) => rows.set(id, new Float32Array(answers[index])));
+    const numbersOf = async id => [id, new Float32Array(await (await ask(`rows/${id}`)).arrayBuffer())];
+    rows = new Rows(new Map(await Promise.all(Object.keys(next.targets).map(numbersOf))), next.targets);
   }
+  // A deep stream's contrast follows the boxes, and the alignment follows the cameras.
+  if (boxCount() !== before || next.camera_changes !== state.camera_changes) player.reload();
   state = next;
-  if (chosen !== null && !(chosen in state.targets)) chosen = null;
+  if (chosen !== null && !(chosen in state.targets)) [chosen, absentFrom] = [null, null];
 }
 
 // `operations` is called when the edit's turn comes, and `onApplied` with the server's answer.
 function submit(operations, onApplied) {
   settleNudge();
-  error = "";
-  hasSeenUnchecked = false;
+  [error, notice, hasSeenUnchecked] = ["", null, false];
   unconfirmed++;
-  send(async () => {
+  return send(async () => {
     try {
       const next = await sendEdit(operations(), failure => {
-        outage = failure.message;
+        fail(failure);
         render();
       });
       onApplied(next.applied);
@@ -78,7 +87,7 @@ function submit(operations, onApplied) {
 }
 
 function edit(operations, onApplied = () => {}) {
-  submit(operations, applied => {
+  return submit(() => operations, applied => {
     if (applied.undo.length) undone.push(applied.undo);
     redone.length = 0;
     onApplied(applied);
@@ -95,116 +104,124 @@ function reverse(from, to) {
 
 function post(path) {
   settleNudge();
-  error = "";
+  [error, notice] = ["", null];
   send(() => askState(path, {method: "POST"}));
-}
-
-function rowOf(id, number) {
-  const row = rows.get(id)?.subarray(number * COLUMNS, (number + 1) * COLUMNS);
-  return row && Number.isFinite(row[0]) ? [...row] : null;
 }
 
 function colorOf(id) {
   return COLORS[id - 1] ?? `hsl(${id * 137.5 % 360} 80% 68%)`;
 }
 
-function isAbsent(id, number) {
-  return state.targets[id]?.absent.some(([from, to]) => from <= number && number <= to);
+function unsentHere() {
+  return [...unsent].filter(({frame}) => frame === player.shown);
+}
+
+// A target's box on screen, with any change that is still on its way.
+function boxOf(id) {
+  if (nudging?.id === id) return nudging.box;
+  return unsentHere().findLast(({target}) => String(target) === id)?.box ?? rows.at(id, player.shown)?.box;
+}
+
+function labelOf(id) {
+  const row = rows.at(id, player.shown);
+  if (unsentHere().some(({target}) => String(target) === id)) return "pending";
+  if (nudging?.id === id || rows.isGiven(id, player.shown)) return "your box";
+  if (row.isStale) return "stale";
+  return row.isLost ? "lost" : `${Math.round(100 * row.confidence)}% sure`;
 }
 
 function boxes() {
-  return [...rows.keys()].filter(id => rowOf(id, shown) && !isAbsent(id, shown)).map(id => {
-    const row = rowOf(id, shown), isChosen = id === chosen, isGiven = shown in (state.targets[id]?.boxes ?? {});
-    const label = `${id}: ${isGiven ? "your box" : row[5] ? "lost" : `${Math.round(100 * row[4])}% sure`}`;
-    return {id, box: isChosen && nudged || row.slice(0, 4), color: colorOf(id), label, isChosen, isLost: row[5] > 0};
+  const isShown = id => boxOf(id) && (labelOf(id) === "pending" || !rows.absentStretch(id, player.shown));
+  const known = rows.ids.filter(isShown).map(id => {
+    const label = labelOf(id), isDashed = ["pending", "stale", "lost"].includes(label);
+    return {id, box: boxOf(id), color: colorOf(id), label: `${id}: ${label}`, isChosen: id === chosen, isDashed};
   });
+  const added = unsentHere().filter(({target}) => target === null);
+  return [...known, ...added.map(({box}) => ({id: null, box, color: "#fff", label: "pending", isDashed: true}))];
 }
 
 function choose(id) {
   settleNudge();
-  [chosen, absentFrom, nudged] = [id, null, null];
+  if (id !== chosen) absentFrom = null;
+  chosen = id;
   render();
 }
 
-function place(id, box, number = shown) {
-  const rounded = box.map(value => Math.round(100 * value) / 100), target = id ?? chosen;
-  const operation = {kind: "box", target: target === null ? null : Number(target), frame: number, box: rounded};
-  edit(() => [operation], applied => {
-    if (target === null && chosen === null) chosen = String(applied.target);
+// Sets the box of a target. Without an id it was drawn anew, and is the chosen target unless that is elsewhere.
+function place(id, box, frame = player.shown) {
+  const wasChosen = chosen, isAnother = id === null && rows.isElsewhere(chosen, frame, box);
+  const target = isAnother ? null : id ?? chosen, rounded = box.map(value => Math.round(100 * value) / 100);
+  const operation = {kind: "box", target: target === null ? null : Number(target), frame, box: rounded};
+  unsent.add(operation);
+  edit([operation], applied => {
+    if (target === null && chosen === wasChosen) chosen = String(applied.target);
+    if (isAnother) notice = {frame, text: `This is a new target, ${applied.target}. To correct target ${wasChosen}, undo and drag its box.`};
+  }).then(() => {
+    unsent.delete(operation);
+    render();
   });
+  render();
 }
 
 function nudge(across, down, resizes) {
-  const box = nudged ?? rowOf(chosen, shown)?.slice(0, 4), [id, number] = [chosen, shown];
-  if (!box) {
+  player.pause();
+  if (!boxOf(chosen)) {
     error = "There is no box to move in this frame yet. Draw one, or press B.";
     return render();
   }
-  const step = Math.max(1 / views.scale[1], 1), at = resizes ? 2 : 0;
-  [box[at], box[at + 1]] = [box[at] + step * across, box[at + 1] + step * down].map(value => resizes ? Math.max(value, 1) : value);
-  [nudged, error] = [box, ""];
+  const box = [...boxOf(chosen)], step = Math.max(1 / views.scale[1], 1);
+  [across, down].forEach((by, axis) => {
+    if (resizes) box[axis + 2] = Math.max(box[axis + 2] + step * by, 1);
+    else if (by) box[axis] = views.keptInside(box[axis] + step * by, box[axis + 2], axis);
+  });
+  error = "";
   clearTimeout(nudging?.timer);
-  nudging = {id, number, box: [...box], timer: setTimeout(settleNudge, NUDGE_PAUSE)};
+  nudging = {id: chosen, frame: player.shown, box, timer: setTimeout(settleNudge, NUDGE_PAUSE)};
+  views.keepInView(box);
   render();
 }
 
 // A run of key presses is one edit. It is sent after a pause, or before whatever the user does next.
 function settleNudge() {
   if (!nudging) return;
-  const {id, number, box, timer} = nudging;
+  const {id, frame, box, timer} = nudging;
   clearTimeout(timer);
   nudging = null;
-  place(id, box, number);
-  queue.then(() => { if (String(nudged) === String(box)) nudged = null; });
+  place(id, box, frame);
 }
 
-function absentStretch() {
-  return state.targets[chosen]?.absent.find(([from, to]) => from <= shown && shown <= to);
+function openStretch() {
+  return absentFrom === null ? null : [Math.min(absentFrom, player.shown), Math.max(absentFrom, player.shown)];
 }
 
 function markAbsent() {
-  const target = Number(chosen), stretch = absentStretch();
-  const mark = (first, last, absent) => edit(() => [{kind: "absent", target, first, last, absent}]);
-  if (absentFrom !== null) {
-    mark(Math.min(absentFrom, shown), Math.max(absentFrom, shown), true);
-    absentFrom = null;
-  } else if (stretch) {
-    mark(...stretch, false);
-  } else {
-    absentFrom = shown;
-  }
+  const mark = ([first, last], absent) => edit([{kind: "absent", target: Number(chosen), first, last, absent}]);
+  const open = openStretch(), marked = rows.absentStretch(chosen, player.shown);
+  if (open) mark(open, true);
+  else if (marked) mark(marked, false);
+  absentFrom = open || marked ? null : player.shown;
   render();
 }
 
-function removeBox() {
-  const operation = {kind: "box", target: Number(chosen), frame: shown, box: null};
-  edit(() => [operation]);
+function givenFrames() {
+  return Object.keys(state.targets[chosen]?.boxes ?? {}).map(Number);
 }
 
-function meetsAnother(id, number) {
-  const [x, y, w, h] = rowOf(id, number);
-  return [...rows.keys()].some(other => {
-    const row = rowOf(other, number);
-    if (other === id || !row || isAbsent(other, number)) return false;
-    const across = Math.min(x + w, row[0] + row[2]) - Math.max(x, row[0]);
-    const down = Math.min(y + h, row[1] + row[3]) - Math.max(y, row[1]);
-    return across > 0 && down > 0 && across * down > MEETING * Math.min(w * h, row[2] * row[3]);
-  });
+function removeBoxes(frames) {
+  edit(frames.map(frame => ({kind: "box", target: Number(chosen), frame, box: null})));
 }
 
-function isDoubtful(id, number) {
-  const row = rowOf(id, number);
-  return row && !isAbsent(id, number) && (row[4] < DOUBTFUL || meetsAnother(id, number));
-}
-
+// Stops wherever a doubt begins or changes its kind. Only a stretch that it has just stopped at is passed over.
 function nextDoubtful() {
-  const events = new Set(state.events.map(([number]) => number));
-  for (let number = frame + 1; number <= footage.last; number++) {
-    const beginsDoubt = id => isDoubtful(id, number) && !isDoubtful(id, number - 1);
-    const id = [...rows.keys()].find(id => beginsDoubt(id) || hasJumped(rows.get(id), number));
-    if (id || events.has(number)) {
-      chosen = id ?? chosen;
-      return go(number);
+  const from = player.wanted;
+  for (let frame = from + 1; frame <= footage.last; frame++) {
+    const isNew = id => (frame === from + 1 && from !== lastDoubtful) || rows.doubt(id, frame) !== rows.doubt(id, frame - 1);
+    const id = rows.ids.find(id => (rows.doubt(id, frame) && isNew(id)) || rows.hasJumped(id, frame));
+    if (id || state.events.some(([at]) => at === frame)) {
+      if (id) choose(id);
+      notice = id && {frame, text: `Target ${id} ${rows.hasJumped(id, frame) ? "jumps" : rows.doubt(id, frame)} here.`};
+      lastDoubtful = frame;
+      return go(frame);
     }
   }
   error = "There is no doubtful frame after this one.";
@@ -214,144 +231,173 @@ function nextDoubtful() {
 // Frames in which the tracker was lost are shown before they become labels.
 function exportAll() {
   if (!state.unchecked || hasSeenUnchecked) return post("export");
-  const [number, id] = state.first_unchecked;
-  chosen = String(id);
+  const [frame, id] = state.first_unchecked;
+  choose(String(id));
   hasSeenUnchecked = true;
   error = `The tracker was lost in ${state.unchecked} unchecked frames, from this one on. ` +
     "Correct them or mark the target absent; or press Export again to keep their boxes.";
-  go(number);
+  go(frame);
 }
 
-async function go(number) {
+function go(frame) {
   settleNudge();
-  [frame, nudged] = [clamp(number), null];
-  render();
-  if (isLoading) return;
-  isLoading = true;
-  try {
-    do {
-      const wanted = frame, isRough = isScrubbing, began = performance.now();
-      const picture = await createImageBitmap(await (await ask(`${isRough ? "rough" : "exact"}/${wanted}`)).blob());
-      views.picture?.close();
-      Object.assign(views, {picture, isRough});
-      document.body.dataset.frame = isRough ? "" : shown = wanted;
-      render();
-      if (isRough && frame === wanted) isScrubbing = false;  // the pointer rests
-      isPlaying &&= frame < footage.last;
-      if (isPlaying) {
-        await pause(1000 / footage.rate - performance.now() + began);
-        if (isPlaying && frame === wanted) frame++;
-      }
-    } while (shown !== frame || views.isRough);
-    history.replaceState(null, "", `#${frame}`);
-  } catch (failure) {
-    if (failure instanceof Unreachable) outage = failure.message;
-    else error = failure.message;
-    isPlaying = false;
-  }
-  isLoading = false;
+  player.go(frame);
+}
+
+function scrub(frame) {
+  settleNudge();
+  player.scrub(frame);
+}
+
+function show(picture, isRough) {
+  const hasMoved = document.body.dataset.frame !== String(player.shown);
+  views.picture?.close();
+  Object.assign(views, {picture, isRough});
+  document.body.dataset.frame = isRough ? "" : player.shown;
+  if (hasMoved && boxOf(chosen)) views.keepInView(boxOf(chosen));
   render();
 }
 
-function scrub(number) {
-  isScrubbing = Math.abs(number - shown) > 10;
-  go(number);
+function jobText() {
+  const next = state.waiting.filter(name => name !== state.job).reverse().map(name => `, then ${name}`).join("");
+  const cause = state.was_unfinished ? "This run was stopped before its end, so some frames are untracked. " : "";
+  return `${cause}${state.job[0].toUpperCase()}${state.job.slice(1)}${next}…`;
 }
 
 function statusText() {
   if (outage) return unconfirmed ? `${outage} Edits not kept yet: ${unconfirmed}. This page sends them when it is back.` : outage;
   if (error) return error;
-  if (state.job) {
-    const next = state.waiting.filter(name => name !== state.job).reverse().map(name => `, then ${name}`).join("");
-    return `${state.job[0].toUpperCase()}${state.job.slice(1)}${next}…`;
-  }
-  const events = state.events.filter(([number]) => number === frame).map(([, stream, event]) => `${stream}: ${event}`);
-  return events.join(", ") || (chosen === null ? "Drag a box around a target, in either stream and in any frame." : state.message);
+  if (absentFrom !== null) return `An absent stretch is open, from frame ${absentFrom}. Go to its other end, and press A.`;
+  const parts = [
+    notice?.frame === player.shown && notice.text,
+    state.job ? jobText() : state.message,
+    !state.job && state.untracked > 0 && "Some frames are untracked; Track goes on with them.",
+    ...spansOf(state.events, footage.last).filter(({first}) => first === player.shown).map(({sentence}) => sentence),
+    chosen === null && "Drag a box around a target, in either stream and in any frame.",
+  ];
+  return parts.filter(Boolean).join(" ");
+}
+
+function streamsText() {
+  if (footage.streams.length < 2) return "";
+  const unused = footage.streams.find((_, index) => !footage.uses[index]);
+  if (unused) return `The streams could not be aligned, so ${unused} is not used.`;
+  const offset = footage.offset ? ` Thermal began ${footage.offset.toFixed(2)} s later.` : "";
+  return (footage.is_aligned ? "Thermal has been aligned to visible." : "The streams are taken as they came, without aligning them.") + offset;
+}
+
+// A field keeps what the user is typing into it.
+function fill(field, value) {
+  if (field !== document.activeElement) field.value = value;
 }
 
 function render() {
-  const {job, targets} = state, ids = Object.keys(targets);
+  const {job} = state, {ids} = rows, {shown} = player, counted = player.isRough ? player.wanted : shown;
   $("status").textContent = statusText();
   $("status").className = outage || error || state.message?.startsWith("Failed") ? "error" : "";
-  Object.assign($("progress"), {hidden: !job, value: state.progress ?? 0});
-  Object.assign($("scrubber"), {min: footage.first, max: footage.last, value: frame});
-  $("position").textContent = `frame ${frame}, ${footage.times[frame - 1].toFixed(2)} s`;
-  $("play").textContent = isPlaying ? "Pause" : "Play";
+  $("progress").value = state.progress ?? 0;
+  $("progress").style.visibility = job ? "" : "hidden";
+  Object.assign($("scrubber"), {min: footage.first, max: footage.last, value: player.wanted});
+  fill($("number"), counted);
+  $("time").textContent = `${footage.times[counted - 1].toFixed(2)} s`;
+  $("play").textContent = player.isPlaying ? "Pause" : "Play";
   $("save").textContent = state.saved ? "Save" : "Save •";
   $("add").setAttribute("aria-pressed", chosen === null);
-  $("absent").textContent = absentFrom !== null ? "Absent up to here" : absentStretch() ? "Not absent" : "Absent from here";
+  $("absent").textContent = absentFrom !== null ? "Absent up to here" : rows.absentStretch(chosen, shown) ? "Not absent" : "Absent from here";
+  [...$("numbers").elements].forEach((field, index) => {
+    field.disabled = !boxOf(chosen);
+    fill(field, boxOf(chosen)?.[index].toFixed(1) ?? "");
+  });
   const enabled = {
-    remove: shown in (targets[chosen]?.boxes ?? {}), absent: chosen !== null,
+    remove: rows.isGiven(chosen, shown), drop: chosen !== null, absent: chosen !== null,
     undo: undone.length || nudging, redo: redone.length, doubt: ids.length, stop: job,
-    track: !job && state.untracked, save: ids.length, export: ids.length,
+    track: !job && state.untracked, save: ids.length || !state.saved, export: ids.length,
   };
   for (const [name, can] of Object.entries(enabled)) $(name).disabled = !can;
   showBusy();
+  drawSpans($("events"), footage, spansOf(state.events, footage.last), go);
   renderTimelines(ids);
   views.draw();
+}
+
+function timelineOf(id) {
+  const [line, button, canvas] = ["div", "button", "canvas"].map(tag => document.createElement(tag));
+  line.className = "line";
+  Object.assign(button, {textContent: `Target ${id}`, title: "Choose this target, so that edits go to it", onclick: () => choose(id)});
+  canvas.onpointerdown = canvas.onpointermove = event => {
+    if (!event.buttons) return;
+    if (chosen !== id) choose(id);
+    scrub(footage.first + event.offsetX / canvas.clientWidth * (footage.last - footage.first));
+  };
+  line.append(button, canvas);
+  return line;
 }
 
 function renderTimelines(ids) {
   const parent = $("timelines");
   if (parent.dataset.ids !== String(ids)) {
     parent.dataset.ids = ids;
-    parent.replaceChildren(...ids.map(id => {
-      const [line, button, canvas] = ["div", "button", "canvas"].map(tag => document.createElement(tag));
-      Object.assign(button, {textContent: `Target ${id}`, onclick: () => choose(id)});
-      canvas.onpointerdown = canvas.onpointermove = event => {
-        if (!event.buttons) return;
-        if (chosen !== id) choose(id);
-        scrub(Math.round(footage.first + event.offsetX / canvas.clientWidth * (footage.last - footage.first)));
-      };
-      line.append(button, canvas);
-      return line;
-    }));
+    parent.replaceChildren(...ids.map(timelineOf));
   }
   ids.forEach((id, index) => {
-    const [button, canvas] = parent.children[index].children;
-    if (id === chosen && button.getAttribute("aria-pressed") !== "true") button.scrollIntoView({block: "nearest"});
-    button.setAttribute("aria-pressed", id === chosen);
-    drawTimeline(canvas, footage, {rows: rows.get(id) ?? [], edits: state.targets[id], color: colorOf(id)}, state.events, frame);
+    const [button, canvas] = parent.children[index].children, isChosen = id === chosen;
+    if (isChosen && button.getAttribute("aria-pressed") !== "true") button.scrollIntoView({block: "nearest"});
+    button.setAttribute("aria-pressed", isChosen);
+    drawTimeline(canvas, footage, rows, {id, color: colorOf(id), open: isChosen && openStretch()}, player.wanted);
   });
 }
 
 const buttons = {
-  add: () => choose(null), remove: removeBox, absent: markAbsent, doubt: nextDoubtful,
-  undo: () => reverse(undone, redone), redo: () => reverse(redone, undone),
+  add: () => choose(null), remove: () => removeBoxes([player.shown]), drop: () => removeBoxes(givenFrames()),
+  absent: markAbsent, doubt: nextDoubtful, undo: () => reverse(undone, redone), redo: () => reverse(redone, undone),
   track: () => post("track"), stop: () => post("stop"), save: () => post("save"), export: exportAll,
-  back: () => go(frame - 1), forward: () => go(frame + 1), play: () => { isPlaying = !isPlaying; go(frame); },
+  back: () => go(player.wanted - 1), forward: () => go(player.wanted + 1), help: () => $("keys").showModal(),
+  play: () => { settleNudge(); player.isPlaying ? player.pause() : player.play(); },
 };
 for (const [name, act] of Object.entries(buttons)) $(name).onclick = () => { error = ""; act(); };
+$("streams").textContent = streamsText();
 $("scrubber").oninput = event => scrub(Number(event.target.value));
+$("number").onchange = ({target}) => { if (target.value) go(target.valueAsNumber); };
+$("numbers").addEventListener("focusin", () => player.pause());
+$("numbers").onchange = ({target}) => {
+  const index = [...$("numbers").elements].indexOf(target);
+  if (target.value && boxOf(chosen)) place(chosen, boxOf(chosen).with(index, target.valueAsNumber));
+};
 
 document.onkeydown = event => {
-  const key = event.key.toLowerCase(), shift = event.shiftKey, press = name => () => $(name).click();
-  const around = () => { const row = rowOf(chosen, shown); return row ? [row[0] + row[2] / 2, row[1] + row[3] / 2] : views.center; };
-  const side = Math.min(...footage.size) / 8 / views.zoom;
-  const keys = event.ctrlKey || event.metaKey ? {z: press(shift ? "redo" : "undo"), y: press("redo"), s: press("save")} : {
+  if ($("keys").open) return;
+  if (event.target.type === "number") {
+    if (["Enter", "Escape"].includes(event.key)) event.target.blur();
+    return;
+  }
+  const key = event.key.toLowerCase(), shift = event.shiftKey, press = name => () => $(name).click(), frame = player.wanted;
+  const zoomIn = () => views.zoomBy(1.4, boxOf(chosen) ? centerOf(boxOf(chosen)) : views.center);
+  const side = Math.min(...footage.size) / 8 / views.zoom, remove = press(shift ? "drop" : "remove");
+  const keys = (event.ctrlKey && !event.altKey) || event.metaKey ? {z: press(shift ? "redo" : "undo"), y: press("redo"), s: press("save")} : {
     arrowleft: () => go(frame - (shift ? 10 : 1)), arrowright: () => go(frame + (shift ? 10 : 1)),
     home: () => go(footage.first), end: () => go(footage.last), " ": press("play"),
-    n: press("add"), delete: press("remove"), backspace: press("remove"), a: press("absent"), d: press("doubt"),
-    t: press("track"), escape: press("stop"), e: press("export"),
+    "[": () => go(givenFrames().findLast(given => given < frame) ?? frame), "]": () => go(givenFrames().find(given => given > frame) ?? frame),
+    n: press("add"), delete: remove, backspace: remove, a: press("absent"), d: press("doubt"),
+    t: press("track"), escape: press("stop"), e: press("export"), "?": press("help"),
     b: () => place(null, [...views.center.map(at => at - side / 2), side, side]),
     i: () => nudge(0, -1, shift), k: () => nudge(0, 1, shift), j: () => nudge(-1, 0, shift), l: () => nudge(1, 0, shift),
-    "+": () => views.zoomBy(1.4, around()), "=": () => views.zoomBy(1.4, around()), "-": () => views.zoomBy(1 / 1.4), 0: () => views.fit(),
-    ...Object.fromEntries(Object.keys(state.targets).slice(0, 9).map((id, index) => [index + 1, () => choose(id)])),
+    "+": zoomIn, "=": zoomIn, "-": () => views.zoomBy(1 / 1.4), 0: () => views.fit(),
+    ...Object.fromEntries(rows.ids.slice(0, 9).map((id, index) => [index + 1, () => choose(id)])),
   };
-  if (keys[key] && !event.altKey) {
+  // Some keyboards need Alt for a bracket.
+  if (keys[key] && (!event.altKey || "[]".includes(key))) {
     event.preventDefault();
     keys[key]();
   }
 };
 
 await send(askState);
-choose(Object.keys(state.targets)[0] ?? null);
-go(frame);
+choose(rows.ids[0] ?? null);
 addEventListener("resize", render);
 addEventListener("beforeunload", event => { if (unconfirmed) event.preventDefault(); });
 for (let idle = 0; ; idle += BUSY_POLL) {
   await pause(BUSY_POLL);
-  if (state.job || idle >= IDLE_POLL) {
+  if (state.job || state.is_watching || idle >= IDLE_POLL) {
     await send(askState, true);
     idle = 0;
   }

@@ -1,9 +1,10 @@
 // The streams side by side. They share one zoom, and a box is in the same pixels in both.
 
 const GRIP = 7;  // screen pixels around an edge
+const FOLLOWED = 0.3;  // of the view's side, from its middle
 
 export class Views {
-  // `listener` has boxes(), isAdding(), choose(id) and place(id, box). An id of null is a box that was drawn anew.
+  // `listener` has boxes(), isAdding(), pause(), choose(id) and place(id, box). An id of null is a box that was drawn anew.
   constructor(parent, footage, listener) {
     Object.assign(this, {footage, listener, picture: null, isRough: false, drag: null});
     this.canvases = footage.streams.map(stream => {
@@ -38,6 +39,18 @@ export class Views {
     this.center = center.map((at, axis) => Math.min(Math.max(at, 0), this.footage.size[axis]));
   }
 
+  // A zoomed view follows a box that would leave it.
+  keepInView(box) {
+    const {clientWidth, clientHeight} = this.canvases[0], middle = [box[0] + box[2] / 2, box[1] + box[3] / 2];
+    const isNearEdge = (side, axis) => Math.abs(middle[axis] - this.center[axis]) * this.scale[axis] > FOLLOWED * side;
+    if (this.zoom > 1 && [clientWidth, clientHeight].some(isNearEdge)) this.moveTo(middle);
+  }
+
+  // Where a box's side of this length starts, so that it stays whole inside the picture.
+  keptInside(start, length, axis) {
+    return Math.max(Math.min(start, this.footage.size[axis] - length), 0);
+  }
+
   // Screen pixels for one of the footage's, across and down.
   get scale() {
     const {clientWidth, clientHeight} = this.canvases[0], {size, aspect} = this.footage;
@@ -53,7 +66,7 @@ export class Views {
   // The box under a point, with the edges that are gripped on each axis: -1, 1, or 0 for neither.
   gripAt(point) {
     if (this.listener.isAdding()) return null;
-    for (const {id, box} of this.listener.boxes().sort((a, b) => b.isChosen - a.isChosen)) {
+    for (const {id, box} of this.listener.boxes().filter(({id}) => id !== null).sort((a, b) => b.isChosen - a.isChosen)) {
       const edges = point.map((at, axis) => {
         const [before, after] = [at - box[axis], box[axis] + box[axis + 2] - at].map(gap => gap * this.scale[axis]);
         const inner = Math.min(GRIP, (before + after) / 4);
@@ -67,6 +80,7 @@ export class Views {
   press(event) {
     const from = this.point(event), pans = event.button > 0 || event.shiftKey;
     if (this.isRough && !pans) return;
+    if (!pans) this.listener.pause();
     this.drag = {from, pans, ...(!pans && this.gripAt(from) || {id: null, box: [...from, 0, 0], edges: [1, 1]})};
     if (this.drag.id !== null) this.listener.choose(this.drag.id);
     event.target.setPointerCapture(event.pointerId);
@@ -85,7 +99,9 @@ export class Views {
     } else if (drag.result || Math.hypot(...moved) * this.scale[1] > 2) {
       const whole = !drag.edges.some(Boolean);
       const [[x, w], [y, h]] = moved.map((by, axis) => {
-        const ends = [drag.box[axis] + by * (whole || drag.edges[axis] < 0), drag.box[axis] + drag.box[axis + 2] + by * (whole || drag.edges[axis] > 0)];
+        const [start, length] = [drag.box[axis], drag.box[axis + 2]];
+        if (whole) return [this.keptInside(start + by, length, axis), length];
+        const ends = [start + by * (drag.edges[axis] < 0), start + length + by * (drag.edges[axis] > 0)];
         const [low, high] = ends.map(at => Math.min(Math.max(at, 0), this.footage.size[axis])).sort((a, b) => a - b);
         return [low, high - low];
       });
@@ -103,7 +119,7 @@ export class Views {
 
   draw() {
     const {picture, drag, scale, center} = this, ratio = devicePixelRatio;
-    const boxes = this.listener.boxes().filter(({id}) => !drag?.result || id !== drag.id);
+    const boxes = this.listener.boxes().filter(({id}) => !drag?.result || id === null || id !== drag.id);
     if (drag?.result) boxes.push({box: drag.result, color: "#fff", isChosen: true, label: ""});
     this.canvases.forEach((canvas, stream) => {
       const {clientWidth, clientHeight} = canvas, pen = canvas.getContext("2d");
@@ -117,10 +133,10 @@ export class Views {
       }
       Object.assign(pen, {shadowColor: "#000", shadowBlur: 3, fillStyle: "#fff"});
       drawLabel(pen, this.footage.streams[stream] + (this.isRough ? ", a frame nearby" : ""), 8, 18);
-      for (const {box, color, label, isChosen, isLost} of this.isRough ? [] : boxes) {
+      for (const {box, color, label, isChosen, isDashed} of this.isRough ? [] : boxes) {
         const [x, y, w, h] = onScreen(box);
         Object.assign(pen, {strokeStyle: color, fillStyle: color, lineWidth: isChosen ? 2 : 1});
-        pen.setLineDash(isLost ? [4, 4] : []);
+        pen.setLineDash(isDashed ? [4, 4] : []);
         pen.strokeRect(x, y, w, h);
         if (label) drawLabel(pen, label, x, y - 6);
         if (isChosen) for (const across of [x, x + w]) for (const down of [y, y + h]) pen.fillRect(across - 3, down - 3, 6, 6);
