@@ -21,7 +21,7 @@ from pura.plugins import load_plugins
 
 # Each row may import from those above it. A name is a package or a module of `pura`.
 ROWS = [
-    {"errors", "progress", "records"},
+    {"errors", "version", "progress", "records"},
     {"files", "registry", "plugins", "devices", "yaml_text"},
     {"config", "migrations", "local_paths", "media"},
     {"datasets", "models", "tta"},

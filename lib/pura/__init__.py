@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from pura.errors import PuraError
+from pura.version import __version__
 
 if TYPE_CHECKING:
     from pura.config import Model

@@ -1,12 +1,12 @@
 """Choosing where a network runs, and recording it."""
 
-import importlib.metadata
 from typing import Any
 
 import numpy as np
 import torch
 
 from pura.errors import PuraError
+from pura.version import __version__
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -65,7 +65,7 @@ def provenance(device: str | torch.device, precision: str) -> dict[str, Any]:
     on_gpu = kind == "cuda"
     name = f"cpu ({torch.backends.cpu.get_cpu_capability()})" if kind == "cpu" else kind
     return {
-        "pura": importlib.metadata.version("pura-rgbt"),
+        "pura": __version__,
         "torch": str(torch.__version__),
         "device": torch.cuda.get_device_name(device) if on_gpu else name,
         "precision": precision,

@@ -3,9 +3,11 @@
 import csv
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pypdf
 import pytest
 from scipy.io import savemat
 
@@ -62,7 +64,7 @@ def test_one_table_over_several_benchmarks_with_display_names(pura_command, tmp_
             write_rows(Path(folder) / f"{name}.txt", labels.boxes[0] + [offset, 0, 0, 0])
     names = "--names", "Theirs", "Ours"
     pura_command("analyze", "--dataset_name", "GTOT,rgbt210", "a", "b", *names, "--allow_partial", "--report", "out")
-    header, ours, theirs, *_ = csv.reader((tmp_path / "out" / "benchmarks.csv").read_text().splitlines())
+    header, theirs, ours, *_ = csv.reader((tmp_path / "out" / "benchmarks.csv").read_text().splitlines())
     assert header == ["tracker", "GTOT MPR", "GTOT MSR", "RGBT210 PR", "RGBT210 SR"]
     assert (ours[0], ours[3:], theirs[0]) == ("Ours", ["", ""], "Theirs") and float(theirs[4]) > 0
     assert r"\multicolumn{2}{c}{GTOT}" in (tmp_path / "out" / "benchmarks.tex").read_text()
@@ -97,3 +99,60 @@ def test_the_strip_takes_the_frames_where_two_trackers_differ(generated):
     right = sequence.labels.boxes[0]
     wrong = right + np.isin(np.arange(12), [2, 3, 5, 8, 10, 11])[:, None] * [6, 0, 0, 0]
     assert most_different_frames(sequence, right, wrong) == [3, 4, 6, 9, 11, 12]
+
+
+@pytest.fixture
+def close_rivals(generated):
+    """The arguments that analyze three trackers whose scores lie close together. The worst comes first."""
+    truth = load_ground_truth("rgbt234", generated)
+    folders = [write_results(name, truth, offset) for name, offset in (("ours", 2.4), ("a", 2), ("b", 2.2))]
+    return *folders, "--dataset_name", "rgbt234", "--data_dir", generated
+
+
+def first_cells(path):
+    return [row[0] for row in csv.reader(Path(path).read_text().splitlines())][1:]
+
+
+def test_rows_keep_the_given_order_unless_they_are_sorted(pura_command, close_rivals):
+    given, by_success = (pura_command("analyze", *close_rivals, *more).out for more in ([], ["--sort"]))
+    assert re.findall(r"^(ours|a|b) ", given, re.MULTILINE) == ["ours", "a", "b"]
+    assert re.findall(r"^(ours|a|b) ", by_success, re.MULTILINE) == ["a", "b", "ours"]
+
+
+def test_quoted_rows_are_marked_and_compete_for_the_best_score(pura_command, close_rivals):
+    Path("papers.csv").write_text("Scores\ntracker;RGBT234 msr;LasHeR SR\nViPT;99,5;52,5\nOther;-;50\n")
+    pura_command("analyze", *close_rivals, "--quoted", "papers.csv", "--report", "paper")
+    latex = Path("paper/overall.tex").read_text()
+    assert first_cells("paper/overall.csv")[:4] == ["ViPT†", "ours", "a", "b"]
+    assert r"ViPT$^\dagger$ &  & \textbf{99.5}" in latex
+    assert r"\label{tab:paper-overall}" in latex
+    Path("papers.csv").write_text("tracker,RGBT234 MSR\nViPT,0.617\n")
+    pura_command("analyze", *close_rivals, "--quoted", "papers.csv", fails="in per cent")
+
+
+def test_each_axis_of_a_radar_has_its_own_range_and_the_highlighted_tracker_lies_on_top(generated, close_rivals):
+    truth = replace(
+        load_ground_truth("rgbt234", generated), attributes=dict(zip("ABC", np.eye(3, dtype=bool), strict=True))
+    )
+    analysis = analyze(close_rivals[:3], truth)
+    (axes,) = Plots(analysis, ["ours", "a", "b"], "ours").radar(analysis.success).axes
+    scores = [100 * method.score(analysis.success, truth.attributes["A"]) for method in analysis.methods]
+    assert axes.get_xticklabels()[0].get_text() == f"A\n{min(scores):.1f}–{max(scores):.1f}"
+    assert np.ptp([line.get_ydata() for line in axes.lines], axis=0).max() == pytest.approx(0.75)
+    assert max(axes.lines, key=lambda line: line.get_zorder()) is axes.lines[-1]
+
+
+@pytest.mark.slow
+def test_a_figure_of_several_real_sequences_stays_under_a_megabyte(pura_command, real_data):
+    data = real_data / "RGBT234"
+    results = write_results("ours", load_ground_truth("rgbt234", data), 2)
+    flags = "--dataset_name", "rgbt234", "--data_dir", data, "--sequence", "aftertree", "elecbike3"
+    pura_command("show", *flags, results, "--highlight", "ours")
+    pdf = Path("output/pictures/sequences.pdf")
+    (page,) = pypdf.PdfReader(pdf).pages
+    assert pdf.stat().st_size < 10**6
+    assert len(page.images) == 2 * 2 * 6
+    assert "Ground truth" in page.extract_text()
+    pura_command("show", *flags, "--severities", "--search_region")
+    (page,) = pypdf.PdfReader("output/pictures/elecbike3_severities.pdf").pages
+    assert page.images[0].image.size == (256, 256)

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from pura.cli import flags
@@ -10,8 +11,10 @@ from pura.cli.common import add_data_dir
 from pura.datasets.ground_truth import load_ground_truth
 from pura.errors import PuraError, unknown
 from pura.files import write_json
-from pura.report.analysis_tables import attribute_table, benchmarks_table, overall_table, sequence_table
-from pura.report.costs import Cost, read_cost, with_costs
+from pura.report.analysis_tables import attribute_table, sequence_table
+from pura.report.costs import Cost, read_cost
+from pura.report.presentation import Presentation
+from pura.report.quoted import read_quoted
 from pura.scoring.analysis import Analysis, analyze, check_baseline_serves, folders_by_benchmark
 from pura.scoring.result_files import results_folder
 
@@ -20,6 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("results_dir", type=Path, nargs="*", help="folders with one result file a sequence")
     flags.add_datasets(parser)
     flags.add_names(parser)
+    flags.add_highlight(parser)
+    parser.add_argument("--sort", action="store_true", help="order the rows by success (default: as they are given)")
+    parser.add_argument("--quoted", type=Path, metavar="FILE", help="a table of scores from papers, for further rows")
     parser.add_argument(
         "--fps",
         nargs="+",
@@ -59,14 +65,13 @@ def run(arguments: argparse.Namespace) -> None:
         analyze(found, truth, arguments.baseline, arguments.prefix, arguments.allow_partial, names)
         for found, truth in zip(served, truths, strict=True)
     ]
-    scored = [method.name for analysis in analyses for method in analysis.methods]
-    order = list(dict.fromkeys([*names.values(), *scored]))
-    speeds = _speeds(arguments.fps, order)
-    costs = _costs(arguments.profiles, folders, analyses)
-    tables = [with_costs(benchmarks_table(analyses), costs)] if several else []
+    if arguments.sort:
+        analyses = [replace(analysis, methods=analysis.ranking) for analysis in analyses]
+    shown = _presentation(arguments, analyses)
+    tables = [shown.benchmarks_table(analyses)] if several else []
     for analysis in analyses:
         if not several or arguments.baseline:
-            tables.append(with_costs(overall_table(analysis), costs))
+            tables.append(shown.overall_table(analysis))
         if arguments.per_attribute:
             tables.append(attribute_table(analysis))
         if arguments.per_sequence:
@@ -79,10 +84,23 @@ def run(arguments: argparse.Namespace) -> None:
         from pura.report.analysis_page import write_analysis, write_benchmarks
 
         if several:
-            page = write_benchmarks(analyses, arguments.report, order, speeds, costs)
+            page = write_benchmarks(analyses, arguments.report, shown)
         else:
-            page = write_analysis(analyses[0], arguments.report, order, speeds, costs)
+            page = write_analysis(analyses[0], arguments.report, shown)
         print(f"report in {page}")
+
+
+def _presentation(arguments: argparse.Namespace, analyses: list[Analysis]) -> Presentation:
+    scored = [method.name for analysis in analyses for method in analysis.methods]
+    named = [] if arguments.sort else [name for name in arguments.names or [] if name in scored]
+    order = list(dict.fromkeys([*named, *scored]))
+    return Presentation(
+        order,
+        flags.highlighted_of(arguments, order),
+        _speeds(arguments.fps, order),
+        _costs(arguments.profiles, arguments.results_dir, analyses),
+        read_quoted(arguments.quoted) if arguments.quoted else {},
+    )
 
 
 def _take_folders_from_dataset_names(arguments: argparse.Namespace) -> None:

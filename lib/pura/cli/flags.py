@@ -1,7 +1,7 @@
 """Flags that several commands have."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,6 +56,17 @@ def dataset_names(words: list[str]) -> list[str]:
 
 def add_names(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--names", nargs="+", metavar="NAME", help="what to call the trackers: one for each folder")
+
+
+def add_highlight(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--highlight", metavar="NAME", help="your own tracker, which is drawn thicker and on top")
+
+
+def highlighted_of(arguments: argparse.Namespace, trackers: Collection[str]) -> str | None:
+    """The tracker that `--highlight` names. Raises `PuraError` if it is none of `trackers`."""
+    if arguments.highlight and arguments.highlight not in trackers:
+        raise unknown("tracker", arguments.highlight, trackers)
+    return arguments.highlight
 
 
 def names_of(arguments: argparse.Namespace) -> dict[Path, str]:

@@ -2,11 +2,11 @@
 
 import argparse
 import importlib
-import importlib.metadata
 import sys
 
 from pura.cli.common import Parser, add_and_load_plugins, run_command, without_debug_level
 from pura.errors import unknown
+from pura.version import __version__
 
 COMMANDS = {
     "demo": "track a generated sequence with and without adaptation",
@@ -35,7 +35,7 @@ def main(argv: list[str] | None = None) -> int:
         print(f"usage: pura COMMAND [--help]\n\n{listing}\nTo train, use pura-train.")
         return 0
     if name == "--version":
-        print(importlib.metadata.version("pura-rgbt"))
+        print(__version__)
         return 0
     rest = without_debug_level(rest)
     return run_command(lambda: _dispatch(name, rest), debug="--debug" in rest)

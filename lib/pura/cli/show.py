@@ -10,10 +10,10 @@ from pura.datasets.layouts import sequence_named
 from pura.datasets.locate import open_data
 from pura.datasets.registry import BENCHMARKS
 from pura.datasets.sequence import Sequence
-from pura.errors import PuraError, unknown
+from pura.errors import PuraError, some, unknown
 from pura.report.drawing import write_video
 from pura.report.severities import write_severities
-from pura.report.strip import most_different_frames, write_strip
+from pura.report.strip import Strip, most_different_frames, write_strips
 from pura.scoring.analysis import tracker_titles
 from pura.scoring.results import load_results
 
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("results_dir", type=Path, nargs="*", help="folders with one result file a sequence")
     flags.add_dataset(parser)
     add_data_dir(parser)
-    parser.add_argument("--sequence", required=True, metavar="NAME")
+    parser.add_argument("--sequence", required=True, nargs="+", action="extend", metavar="NAME", help="a row each")
     frames = parser.add_mutually_exclusive_group()
     frames.add_argument(
         "--frames", type=at_least(1), nargs="+", help="those of the strip, from 1 (default: six, spread)"
@@ -36,7 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--severities", action="store_true", help="only draw one frame at each severity of the corruption"
     )
+    parser.add_argument(
+        "--search_region", action="store_true", help="with --severities, only the crop around the label"
+    )
     flags.add_names(parser)
+    flags.add_highlight(parser)
     parser.add_argument("--output_dir", type=Path, default=Path("output/pictures"), help="default: %(default)s")
     parser.add_argument("--prefix", help="the file prefix, where a folder holds several trackers")
     flags.add_corruption(parser)
@@ -48,41 +52,64 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    dataset = arguments.dataset_name
-    corruption = flags.corruption_of(arguments)
-    folders = BENCHMARKS.named(dataset).folders(open_data(arguments.data_dir, dataset))
-    name = sequence_named(arguments.sequence, list(folders))
-    sequence = BENCHMARKS.named(dataset).open(folders[name])
+    sequences = _sequences(arguments)
+    if not arguments.severities:
+        flags.refuse(arguments, ("search_region",), "this figure; add --severities")
     if arguments.maps:
-        _show_maps(arguments, sequence)
+        for sequence in sequences:
+            _show_maps(arguments, sequence)
         return
     flags.refuse(arguments, _FLAGS_OF_MAPS, "stored results; add --maps, or leave it out")
+    corruption = flags.corruption_of(arguments)
     if arguments.severities:
-        stem = arguments.output_dir / f"{name}_severities"
-        write_severities(sequence, (arguments.frames or [1])[0], stem, corruption)
-        print(f"wrote {stem}.png and {stem}.pdf")
+        for sequence in sequences:
+            stem = arguments.output_dir / f"{sequence.name}_severities"
+            write_severities(sequence, (arguments.frames or [1])[0], stem, corruption, arguments.search_region)
+            print(f"wrote {stem}.png and {stem}.pdf")
         return
-    truth = GroundTruth(dataset, {name: sequence.labels}, {})
-    titles = tracker_titles(arguments.results_dir, dataset, flags.names_of(arguments))
-    trackers = {title: load_results(folder, truth, arguments.prefix).boxes[name] for folder, title in titles.items()}
-    numbers = arguments.frames
-    if arguments.differ is not None:
-        pair = arguments.differ or list(trackers)[:2]
-        if len(pair) != 2:
-            raise PuraError("--differ compares two trackers; give two result folders, and name two or none")
-        for title in set(pair) - trackers.keys():
-            raise unknown("tracker", title, trackers)
-        numbers = most_different_frames(sequence, trackers[pair[0]], trackers[pair[1]])
-    stem = arguments.output_dir / name
-    write_strip(sequence, trackers, stem, numbers, corruption, arguments.zoom)
-    write_video(sequence, trackers, stem.with_name(f"{name}.mp4"), corruption)
-    print(f"wrote {stem}.png, {stem}.pdf and {stem}.mp4")
+    strips = [_strip(arguments, sequence) for sequence in sequences]
+    highlighted = flags.highlighted_of(arguments, strips[0].trackers)
+    stem = arguments.output_dir / (sequences[0].name if len(sequences) == 1 else "sequences")
+    write_strips(strips, stem, corruption, arguments.zoom, highlighted)
+    videos = [arguments.output_dir / f"{sequence.name}.mp4" for sequence in sequences]
+    for strip, video in zip(strips, videos, strict=True):
+        write_video(strip.sequence, strip.trackers, video, corruption)
+    print(f"wrote {stem}.png, {stem}.pdf and {some(map(str, videos))}")
+
+
+def _sequences(arguments: argparse.Namespace) -> list[Sequence]:
+    """Those that `--sequence` names. The parser also gives it any result folders that follow, which go back."""
+    benchmark = BENCHMARKS.named(arguments.dataset_name)
+    folders = benchmark.folders(open_data(arguments.data_dir, arguments.dataset_name))
+    names = []
+    for word in arguments.sequence:
+        if names and word not in folders and Path(word).is_dir():
+            arguments.results_dir = [*arguments.results_dir, Path(word)]
+        else:
+            names.append(sequence_named(word, list(folders)))
+    return [benchmark.open(folders[name]) for name in dict.fromkeys(names)]
+
+
+def _strip(arguments: argparse.Namespace, sequence: Sequence) -> Strip:
+    truth = GroundTruth(arguments.dataset_name, {sequence.name: sequence.labels}, {})
+    titles = tracker_titles(arguments.results_dir, truth.dataset, flags.names_of(arguments))
+    trackers = {
+        title: load_results(folder, truth, arguments.prefix).boxes[sequence.name] for folder, title in titles.items()
+    }
+    if arguments.differ is None:
+        return Strip(sequence, trackers, arguments.frames)
+    pair = arguments.differ or list(trackers)[:2]
+    if len(pair) != 2:
+        raise PuraError("--differ compares two trackers; give two result folders, and name two or none")
+    for title in set(pair) - trackers.keys():
+        raise unknown("tracker", title, trackers)
+    return Strip(sequence, trackers, most_different_frames(sequence, trackers[pair[0]], trackers[pair[1]]))
 
 
 def _show_maps(arguments: argparse.Namespace, sequence: Sequence) -> None:
     if arguments.results_dir:
         raise PuraError("--maps tracks the sequence itself; in place of result folders, give --config and --tta")
-    flags.refuse(arguments, ("severities", "differ", "names", "prefix"), "--maps; leave it out")
+    flags.refuse(arguments, ("severities", "differ", "names", "highlight", "prefix"), "--maps; leave it out")
 
     from pura.evaluation.map_figure import write_maps
     from pura.tracker.own import OwnTracker

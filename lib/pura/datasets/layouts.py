@@ -31,6 +31,11 @@ class Labels:
         absent = None if self.absent is None else self.absent[chosen]
         return Labels(self.boxes[:, chosen], self.frames[chosen], self.bounds, absent)
 
+    def nearest_box(self, frame: int) -> np.ndarray:
+        """The box of the labelled frame that is nearest to this one, and shows the target."""
+        distances = np.where(has_target(self.boxes[0]), np.abs(self.frames - frame), np.inf)
+        return np.nan_to_num(self.boxes[0, distances.argmin()])
+
     def fingerprint(self) -> str:
         """Tells two sequences of one name apart, and is the same for a copy in another layout."""
         start = np.nan_to_num(self.boxes[0, :_FINGERPRINT_ROWS]).round().tolist()

@@ -19,7 +19,7 @@ from pura.evaluation.worker import Job
 from pura.parameter.pura import parameters
 from pura.report.analysis_tables import overall_table
 from pura.report.drawing import write_video
-from pura.report.strip import write_strip, write_views
+from pura.report.strip import Strip, write_strips, write_views
 from pura.report.table import Table
 from pura.scoring.analysis import analyze
 from pura.scoring.results import load_results
@@ -40,7 +40,7 @@ def _two_streams(folder: Path) -> Table:
     write_sequence(folder / "data" / _NAME)
     sequence, boxes, table = _compare(folder, "rgbt234", "pura", CLEAN)
     write_video(sequence, boxes, folder / "tracking.mp4")
-    write_strip(sequence, boxes, folder / "tracking")
+    write_strips([Strip(sequence, boxes)], folder / "tracking")
     return dataclasses.replace(table, title="A synthetic street, in visible and thermal", notes=[])
 
 

@@ -1,6 +1,5 @@
 """The tracking report: the order of its parts."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,35 +7,27 @@ from matplotlib.figure import Figure
 
 from pura.datasets.rules import explained
 from pura.report.analysis_plots import THRESHOLD_NAMES, Plots
-from pura.report.analysis_tables import attribute_table, benchmarks_table, movers_table, overall_table, sequence_table
-from pura.report.costs import Cost, with_costs
+from pura.report.analysis_tables import attribute_table, movers_table, sequence_table
 from pura.report.page import write_report
+from pura.report.presentation import Presentation
 from pura.report.table import Table
 from pura.scoring.analysis import Analysis
 
 
-def write_analysis(
-    analysis: Analysis,
-    folder: Path,
-    order: list[str] | None = None,
-    speeds: Mapping[str, float] | None = None,
-    costs: Mapping[str, Cost] | None = None,
-) -> Path:
-    """Writes one benchmark's report, and returns its page.
-
-    `order` gives each tracker its colour, `speeds` replace what their time files say, and `costs` add columns.
-    """
-    plots = Plots(analysis, order or [method.name for method in analysis.methods])
+def write_analysis(analysis: Analysis, folder: Path, shown: Presentation | None = None) -> Path:
+    """Writes one benchmark's report, and returns its page."""
+    shown = shown or Presentation()
+    plots = Plots(analysis, [*shown.order] or [method.name for method in analysis.methods], shown.highlighted)
     parts: dict[str, Table | Figure] = {
-        "overall": replace(with_costs(overall_table(analysis), costs or {}), legend=explained(analysis.measures))
+        "overall": replace(shown.overall_table(analysis), legend=explained(analysis.measures))
     }
     parts |= {
         measure.key: plots.curves(measure) for measure in analysis.truth.rule.measures if measure.key in THRESHOLD_NAMES
     }
     parts |= {measure.key: plots.precision_recall(measure) for measure in analysis.measures if measure.key == "f_score"}
-    known = {method.name: (speeds or {}).get(method.name) or method.frames_per_second() for method in analysis.methods}
+    known = {method.name: shown.speeds.get(method.name) or method.frames_per_second() for method in analysis.methods}
     if timed := {name: speed for name, speed in known.items() if speed}:
-        batches = {method.name: method.batch for method in analysis.methods if method.name not in (speeds or {})}
+        batches = {method.name: method.batch for method in analysis.methods if method.name not in shown.speeds}
         parts["speed"] = plots.speed(timed, batches)
     if analysis.truth.attributes:
         parts["attributes"] = attribute_table(analysis)
@@ -47,13 +38,11 @@ def write_analysis(
     return write_report(folder, analysis.title, analysis.notes, parts | {"sequences": sequence_table(analysis)})
 
 
-def write_benchmarks(
-    analyses: list[Analysis], folder: Path, order: list[str], speeds: Mapping[str, float], costs: Mapping[str, Cost]
-) -> Path:
+def write_benchmarks(analyses: list[Analysis], folder: Path, shown: Presentation) -> Path:
     """Writes a report for each benchmark, and a page with one table for all. Returns that page."""
     for analysis in analyses:
-        write_analysis(analysis, folder / analysis.truth.dataset, order, speeds, costs)
-    table = with_costs(benchmarks_table(analyses), costs)
+        write_analysis(analysis, folder / analysis.truth.dataset, shown)
+    table = shown.benchmarks_table(analyses)
     table = replace(table, legend=explained(measure for analysis in analyses for measure in analysis.measures))
     links = {analysis.truth.dataset: analysis.title for analysis in analyses}
     return write_report(folder, "Benchmarks", list(table.notes), {"benchmarks": table}, links)

@@ -1,5 +1,6 @@
 """An analysis as tables, in per cent."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ _MOVERS = 5
 
 def overall_table(analysis: Analysis) -> Table:
     """Each tracker's scores, and its differences from the baseline."""
-    methods, baseline = analysis.ranking, analysis.baseline
+    methods, baseline = analysis.methods, analysis.baseline
     seeded = any(len(method.runs) > 1 for method in methods)
     columns = [Column("tracker")]
     rows: list[list[Cell]] = [[method.name] for method in methods]
@@ -39,14 +40,9 @@ def overall_table(analysis: Analysis) -> Table:
     return Table(title, columns, rows, analysis.notes)
 
 
-def benchmarks_table(analyses: list[Analysis]) -> Table:
-    """Trackers against benchmarks, in the order of their mean lead in success over the others on each."""
-    leads: dict[str, list[float]] = {}
-    for analysis in analyses:
-        scores = np.array([method.score(analysis.success) for method in analysis.methods])
-        for method, lead in zip(analysis.methods, scores - scores.mean(), strict=True):
-            leads.setdefault(method.name, []).append(lead)
-    names = sorted(leads, key=lambda name: -np.mean(leads[name]))
+def benchmarks_table(analyses: list[Analysis], order: Sequence[str] = ()) -> Table:
+    """Trackers against benchmarks. Those in `order` come first."""
+    names = list(dict.fromkeys([*order, *(method.name for analysis in analyses for method in analysis.methods)]))
     columns = [Column("tracker")]
     rows = list[list[Cell]]([name] for name in names)
     for analysis in analyses:
@@ -84,7 +80,7 @@ def attribute_table(analysis: Analysis) -> Table:
     """Each tracker's scores on the sequences of each attribute."""
     subsets = analysis.truth.attributes | {"ALL": np.ones(len(analysis.truth.labels), bool)}
     values = [
-        [[method.score(measure, chosen) for method in analysis.ranking] for measure in analysis.measures]
+        [[method.score(measure, chosen) for method in analysis.methods] for measure in analysis.measures]
         for chosen in subsets.values()
     ]
     table = _by_method(analysis, "attribute", list(subsets), np.array(values))
@@ -95,7 +91,7 @@ def attribute_table(analysis: Analysis) -> Table:
 
 def sequence_table(analysis: Analysis) -> Table:
     """Each tracker's scores on each sequence."""
-    values = [[method.by_sequence(measure) for method in analysis.ranking] for measure in analysis.measures]
+    values = [[method.by_sequence(measure) for method in analysis.methods] for measure in analysis.measures]
     return _by_method(analysis, "sequence", list(analysis.truth.labels), np.array(values).transpose(2, 0, 1))
 
 
@@ -105,7 +101,7 @@ def movers_table(analysis: Analysis, baseline: Method) -> Table:
     names = list(analysis.truth.labels)
     before = 100 * baseline.by_sequence(success)
     rows: list[list[Cell]] = []
-    for method in analysis.ranking:
+    for method in analysis.methods:
         after = 100 * method.by_sequence(success)
         change = np.nan_to_num(after - before)
         order = np.argsort(-change, kind="stable")
@@ -121,7 +117,7 @@ def movers_table(analysis: Analysis, baseline: Method) -> Table:
 def _by_method(analysis: Analysis, kind: str, names: list[str], values: np.ndarray) -> Table:
     """`values` is rows × measures × methods."""
     parts = [measure.name for measure in analysis.measures]
-    columns = [Column(kind), *(Column(method.name, parts) for method in analysis.ranking)]
+    columns = [Column(kind), *(Column(method.name, parts) for method in analysis.methods)]
     rows: list[list[Cell]] = [
         [name, *zip(*map(ranked, row), strict=True)] for name, row in zip(names, (100 * values).tolist(), strict=True)
     ]

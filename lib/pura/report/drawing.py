@@ -36,14 +36,14 @@ def _column(
         image, file = (frame[..., :3], 0) if kind == "visible" else (frame[..., 3:], -1)
         caption = "" if halves else f"#{index + 1}"
         truth = [(box, LABEL_COLOR) for box in labels.boxes[file, labels.frames == index]]
-        halves.append(panel(image, truth + boxes, caption, width))
+        halves.append(panel(image, [*reversed(boxes), *truth], caption, width))
     return np.vstack(halves)
 
 
 def _legend(names: Iterable[str], width: int) -> np.ndarray:
     lines = [np.full((LINE_HEIGHT, width, 3), 255, np.uint8)]
     left = 6
-    for name, color in [("label", LABEL_COLOR), *((name, color_of(order)) for order, name in enumerate(names))]:
+    for name, color in [("Ground truth", LABEL_COLOR), *((name, color_of(order)) for order, name in enumerate(names))]:
         if left > 6 and left + text_width(name) > width:
             lines.append(np.full_like(lines[0], 255))
             left = 6

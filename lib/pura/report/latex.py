@@ -6,7 +6,7 @@ _ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
-    | {"±": r"$\pm$", "Δ": r"$\Delta$", "\n": " "}
+    | {"±": r"$\pm$", "Δ": r"$\Delta$", "†": r"$^\dagger$", "\n": " "}
 )
 _COLUMN, _PAGE = 228, 468  # widths in points, of the narrowest usual templates
 _CHARACTER, _NARROW, _GAP = 4.6, 2.6, 8  # at the size of a footnote
@@ -20,7 +20,7 @@ def escape(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
-def floats(caption: str, header: Lines, body: Lines, rules: str = "") -> str:
+def floats(caption: str, label: str, header: Lines, body: Lines, rules: str = "") -> str:
     """Cells are LaTeX already. The last header line names single columns; `rules` go above it."""
     widths = [max(_width(line[column]) for line in (header[-1], *body)) + _GAP for column in range(len(header[-1]))]
     groups = [list(range(len(widths)))] if len(header) > 1 else _column_groups(widths)
@@ -42,6 +42,8 @@ def floats(caption: str, header: Lines, body: Lines, rules: str = "") -> str:
     for number, blocks in enumerate(pages, 1):
         part = f" Part {number} of {len(pages)}." if pages[1:] else ""
         parts += [rf"\begin{{{kind}}}[tp]", r"\centering", rf"\caption{{{escape(caption)}{part}}}"]
+        if number == 1:
+            parts.append(rf"\label{{tab:{re.sub(r'[^A-Za-z0-9]+', '-', label)}}}")
         parts += [
             r"\smallskip\footnotesize\setlength{\tabcolsep}{4pt}",
             "\n\\par\\medskip\n".join(blocks),

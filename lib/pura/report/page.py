@@ -17,6 +17,8 @@ from pura.report.table import Table
 
 _LISTING = ".report.json"
 _DPI, _SCREEN_DPI = 160, 76
+_LARGEST_PDF = 10**6  # bytes
+_JPEG_STEPS = (88, 1), (70, 1), (50, 1), (70, 2), (50, 3)  # the quality, and by how much each side shrinks
 
 
 Part = Table | Figure | Markup
@@ -37,7 +39,7 @@ def write_report(
     for name, part in parts.items():
         if isinstance(part, Table):
             write_text(folder / f"{name}.csv", part.csv())
-            write_text(folder / f"{name}.tex", part.latex())
+            write_text(folder / f"{name}.tex", part.latex(f"{folder.resolve().name}-{name}"))
             body.append(part.html())
             written += [f"{name}.csv", f"{name}.tex"]
         elif isinstance(part, Figure):
@@ -75,7 +77,26 @@ def write_figure(figure: Figure, stem: Path, dpi: float) -> bytes:
         # Publishers refuse matplotlib's default Type 3 fonts.
         with matplotlib.rc_context({"pdf.fonttype": 42}):
             figure.savefig(content, format=kind, dpi=dpi)
-        write_bytes(stem.with_name(f"{stem.name}.{kind}"), content.getvalue())
+        written = _small_enough(content.getvalue()) if kind == "pdf" else content.getvalue()
+        write_bytes(stem.with_name(f"{stem.name}.{kind}"), written)
+    return written
+
+
+def _small_enough(pdf: bytes) -> bytes:
+    """The PDF with its pictures as JPEGs, if it is large. matplotlib stores them without loss."""
+    if len(pdf) < _LARGEST_PDF:
+        return pdf
+    import pypdf
+
+    for quality, shrink in _JPEG_STEPS:
+        writer = pypdf.PdfWriter(clone_from=io.BytesIO(pdf))
+        for picture in writer.pages[0].images:
+            if picture.image is not None:
+                picture.replace(picture.image.convert("RGB").reduce(shrink), quality=quality)
+        content = io.BytesIO()
+        writer.write(content)
+        if content.tell() < _LARGEST_PDF:
+            break
     return content.getvalue()
 
 

@@ -9,12 +9,19 @@ from pura.datasets.corruption import MODALITIES, SEVERITIES, Corruption
 from pura.datasets.sequence import Sequence
 from pura.errors import PuraError
 from pura.report.page import write_figure
+from pura.tracker.crops import Region
 
 _WIDTH, _TITLES, _LABELS = 6.9, 0.2, 0.18  # inches
+_SEARCH_FACTOR, _SEARCH_SIZE = 4, 256
 
 
-def write_severities(sequence: Sequence, number: int, stem: Path, like: Corruption) -> None:
-    """Writes frame `number` (from 1) at each severity as a PDF and a PNG, with the draws of `like`."""
+def write_severities(
+    sequence: Sequence, number: int, stem: Path, like: Corruption, search_region: bool = False
+) -> None:
+    """Writes frame `number` (from 1) at each severity as a PDF and a PNG, with the draws of `like`.
+
+    With `search_region`, it shows the crop that the paper's tracker takes around the label.
+    """
     if number > len(sequence):
         raise PuraError(f"{sequence.name} has no frame {number}; choose --frames from 1 to {len(sequence)}")
     frames = {"clean": sequence.frame(number - 1)}
@@ -22,6 +29,10 @@ def write_severities(sequence: Sequence, number: int, stem: Path, like: Corrupti
         frames[f"severity {severity}"] = sequence.frame(
             number - 1, corrupt=dataclasses.replace(like, severity=severity)
         )
+    if search_region:
+        box = sequence.labels.nearest_box(number - 1)
+        region = Region.around(box, _SEARCH_FACTOR)
+        frames = {title: region.cut(frame, _SEARCH_SIZE) for title, frame in frames.items()}
     height, width = frames["clean"].shape[:2]
     rows = len(sequence.streams)
     dpi = width * len(frames) / (_WIDTH - _LABELS)

@@ -74,11 +74,12 @@ class Table:
         writer.writerows([_inert(note), *[""] * (len(names) - 1)] for note in self.notes)
         return content.getvalue()
 
-    def latex(self) -> str:
+    def latex(self, label: str = "scores") -> str:
+        """The table as a float, which `\\ref{tab:<label>}` refers to."""
         header, *body = self._lines(latex.escape, (r"\textbf{{{}}}", r"\underline{{{}}}"), "/")
         caption = " ".join([f"{self.title}.", *self.notes])
         if not any(column.group for column in self.columns):
-            return latex.floats(caption, [header], body)
+            return latex.floats(caption, label, [header], body)
         spans = []
         rules = ""
         start = 1
@@ -88,7 +89,9 @@ class Table:
             if group:
                 rules += rf"\cmidrule(lr){{{start}-{start + count - 1}}}"
             start += count
-        return latex.floats(caption, [spans, [latex.escape(column.name) for column in self.columns]], body, rules)
+        return latex.floats(
+            caption, label, [spans, [latex.escape(column.name) for column in self.columns]], body, rules
+        )
 
     def html(self) -> Markup:
         header, *body = self._lines(escape, ("<strong>{}</strong>", "<u>{}</u>"))
