@@ -18,7 +18,7 @@ from pura.errors import PuraError
 from pura.models.network import Network
 from pura.progress import progress
 from pura.scoring.metrics import sequence_curves
-from pura.tracker.loop import follow, from_first_boxes
+from pura.tracker.loop import AtFirstSize, follow, from_first_boxes
 from pura.tracker.targets import OwnTargets
 from pura.tta.syntax import parse_method
 
@@ -80,7 +80,8 @@ def _tracked_success(targets: OwnTargets, sequence: Sequence) -> Steps[float]:
     labels = sequence.labels.before(len(sequence))
     rows = []
     with targets.taken() as target:
-        frames = from_first_boxes(sequence.frames(int(labels.frames[0])), {target: labels.boxes[0, 0]})
-        yield from follow(frames, lambda results: rows.append(results[target].box))
+        uniform = AtFirstSize(sequence.frames(int(labels.frames[0])))
+        frames = from_first_boxes(uniform, {target: labels.boxes[0, 0]})
+        yield from follow(frames, lambda results: rows.append(uniform.in_own_pixels(results[target]).box))
     boxes = np.array(rows)
     return float(SR.score(sequence_curves(boxes[labels.frames - labels.frames[0]], labels.boxes, _RULE)["success"]))

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pytest
 import torch
 from helpers import results_of
@@ -15,6 +16,7 @@ import pura.devices
 from pura.cli.main import main
 from pura.datasets.synthetic import write_sequence
 from pura.plugins import code_digest, import_users_module
+from pura.scoring.metrics import overlap
 from pura.tracker.own import OwnTracker
 
 DATA = "--dataset_name", "rgbt234", "--data_dir", "data"
@@ -165,3 +167,11 @@ def test_numbered_folders_without_records_are_two_methods(data, tiny, pura_comma
     pura_command("analyze", "vitb_ep_010", "vitb_ep_020", *DATA, "--json", "scores.json")
     methods = [entry["method"] for entry in json.loads(Path("scores.json").read_text()).values()]
     assert methods == ["vitb_ep_010", "vitb_ep_020"]
+
+
+def test_a_box_is_in_its_own_frames_pixels(data, pura_command):
+    for path in sorted(Path("data/a/visible").iterdir())[3:]:
+        cv2.imwrite(str(path), cv2.resize(cv2.imread(str(path)), None, fx=2, fy=2))
+    labels = np.loadtxt("data/a/init.txt", delimiter=",") * np.array([1, 1, 1, 2, 2])[:, None]
+    pura_command("test", "pura", "tiny", *DATA, "--sequence", "a", "--results_dir", "out")
+    assert overlap(np.loadtxt("out/a.txt"), labels).min() > 0.6

@@ -284,8 +284,3 @@ def test_choosing_a_gpu_turns_tf32_off(monkeypatch):
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
     pura.devices.choose_device("cuda")
     assert not torch.backends.cuda.matmul.allow_tf32 and not torch.backends.cudnn.allow_tf32
-
-
-def test_a_box_is_in_its_own_frames_pixels():
-    same, doubled = (Scripted().tracker.track(frame) for frame in (FRAME, FRAME.repeat(2, 0).repeat(2, 1)))
-    close(doubled["target_bbox"], 2 * np.array(same["target_bbox"]))

@@ -26,7 +26,7 @@ from pura.files import write_bytes
 from pura.media.images import image_loader
 from pura.media.prefetch import prefetch_frames
 from pura.models.torch_files import Unreadable, read_torch_file
-from pura.tracker.loop import follow, from_first_boxes
+from pura.tracker.loop import AtFirstSize, follow, from_first_boxes
 from pura.tracker.target import AnyTarget, Result
 from pura.tracker.targets import Targets
 
@@ -170,11 +170,12 @@ class Worker:
 
     def _track(self, jobs: dict[AnyTarget, Job], frames: Frames, resets: bool = True) -> Steps[list[Failure]]:
         sequence = frames.sequence
+        uniform = AtFirstSize(frames)
         collected = {target: FrameResults(sequence) for target in jobs}
 
         def collect(results: dict[AnyTarget, Result]) -> None:
             for target, result in results.items():
-                collected[target].add(result)
+                collected[target].add(uniform.in_own_pixels(result))
             self.on_frames(len(results))
 
         # Seeded for each sequence, so that neither the order nor the worker matters.
@@ -184,7 +185,7 @@ class Worker:
         torch.manual_seed(seed)
         try:
             boxes = {target: job.folder.run.first_box(sequence) for target, job in jobs.items()}
-            yield from follow(from_first_boxes(frames, boxes), collect, resets)
+            yield from follow(from_first_boxes(uniform, boxes), collect, resets)
             for target, job in jobs.items():
                 job.folder.write(sequence, collected[target], target.updates, frames.fingerprint)
         except Exception as error:  # users' trackers can raise anything, and the other sequences must still run

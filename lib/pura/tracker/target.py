@@ -104,8 +104,7 @@ class Target:
         check_frame(frame)
         height, width = frame.shape[:2]
         first_box = checked_first_box(box, width, height)
-        self.frame_size = width, height  # in which it tracks. Later frames are resized to it
-        self.to_frame = np.ones(4)  # from a box in those pixels to the latest frame's
+        self.frame_size = width, height
         self.frame_number = 0
         self.smoother = CornerSmoother(self.test.smooth_below)
         self.widening = _widening_for(first_box) if self.test.cautious else np.ones(2)
@@ -119,7 +118,6 @@ class Target:
         self._begin_frame()
         check_frame(frame)
         height, width = frame.shape[:2]
-        self.to_frame = np.tile(np.divide((width, height), self.frame_size), 2)
         if (width, height) != self.frame_size:
             frame = cv2.resize(frame, self.frame_size)
         image = self.preprocessor.next_frame(frame)
@@ -151,7 +149,7 @@ class Target:
         if box is None:
             self.policy.search_all_scales()
         else:
-            self.box = self._clipped(_scaled(np.array(box, float) / self.to_frame, self.widening))
+            self.box = self._clipped(_scaled(np.array(box, float), self.widening))
             self.policy.move_to(self.box)
 
     def _take_templates(self, image: np.ndarray, resets: bool) -> Steps[None]:
@@ -228,7 +226,7 @@ class Target:
         self.signals = {}
 
     def _result(self, confidence: float, lost: bool) -> Result:
-        box = (_scaled(self.box, 1 / self.widening) * self.to_frame).tolist()
+        box = _scaled(self.box, 1 / self.widening).tolist()
         signals = {**self.preprocessor.signals(), **self.signals}
         return Result(box, confidence, lost, signals, time.perf_counter() - self.began)
 
