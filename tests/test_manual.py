@@ -37,7 +37,9 @@ def test_the_commands_that_need_no_outside_data_run(pura_command, page):
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_link_leads_to_a_file_and_its_heading(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(
+        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+    ):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:

@@ -10,7 +10,7 @@ from pura.files import bundled
 from pura.records import Record
 
 _FIRST_SMALL_WEIGHTS = "pretrained/small.safetensors", "pretrained/v1/small.safetensors"
-_FIRST_SMALL_LOOP = {"window": 0.7, "size_rate": 0.4, "min_size": 4, "update_interval": 10}
+_FIRST_SMALL_LOOP = {"window": 0.7, "size_rate": 0.4, "min_size": 4, "update_interval": 10, "lost_below": 0.75}
 _FIRST_SMALL_ENCODER = "matching"
 _CHECKPOINT_SUFFIXES = (".safetensors", ".pth", ".tar", ".pt", ".ckpt", ".bin")
 _CODE_KEYS = {

@@ -54,8 +54,8 @@ def test_attention_is_that_of_the_first_templates_middle_cells(tiny):
     def attend(block, inputs):
         query, key, _ = block.attn.qkv(block.norm1(inputs[0][0])).view(-1, 3, 2, 16).unbind(1)
         weights = (torch.einsum("qhc,khc->hqk", query, key) / 4).softmax(2)
-        from_templates = weights[:, [0, 1, 2, 3, 20, 21, 22, 23]].mean((0, 1))
-        expected.append(torch.stack([from_templates[4:20], from_templates[24:40]]))
+        from_templates = weights[:, :8].mean((0, 1))
+        expected.append(torch.stack([from_templates[8:24], from_templates[24:40]]))
 
     for block in engine_of(tracker).network.encoder.backbone.blocks:
         block.register_forward_pre_hook(attend)

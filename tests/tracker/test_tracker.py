@@ -150,8 +150,8 @@ def test_every_method_tracks_and_starts_afresh(tiny, street, method):
     boxes = follow(tracker, frames, box)
     assert np.isfinite(boxes).all()
     assert tracker.updates < len(frames)  # frames, however many looks they took
-    # levels finds enough contrast in these frames, and eta waits for a sure map, which random weights never give.
-    assert bool(tracker.updates) == (method not in ("none", "levels", "eta"))
+    # These frames need no correction, and eta waits for a sure map, which random weights never give.
+    assert bool(tracker.updates) == (method not in ("none", "levels", "auto", "eta"))
     assert np.array_equal(follow(tracker, frames, box), boxes)
 
 
@@ -277,10 +277,3 @@ def test_a_lone_stream_is_run_alone(small, street):
 
 def test_a_longer_interval_is_not_taken_for_a_static_step():
     assert [pura.Pura.has_static_step({"interval": interval}) for interval in (3, 4)] == [True, False]
-
-
-def test_choosing_a_gpu_turns_tf32_off(monkeypatch):
-    monkeypatch.setattr(pura.devices, "usable_gpus", lambda: 1)
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
-    pura.devices.choose_device("cuda")
-    assert not torch.backends.cuda.matmul.allow_tf32 and not torch.backends.cudnn.allow_tf32

@@ -55,7 +55,8 @@ def test_layer_scale_registers_and_the_patch_size_come_along():
     backbone = (network := Network(config.model).eval()).encoder.backbone
     assert load_starting_weights(network, "vit") == {f"encoder.backbone.{key}" for key in backbone.state_dict()}
     image = torch.randn(1, 3, 56, 56)
-    close(backbone(backbone.patch_embed(image) + backbone.pos_embed_x, 0, 1), vit.forward_features(image)[:, 5:], 1e-4)
+    tokens = torch.cat([backbone.registers, backbone.patch_embed(image) + backbone.pos_embed_x], 1)
+    close(backbone.norm(torch.nn.Sequential(*backbone.blocks)(tokens)), vit.forward_features(image), 1e-4)
     grid = vit.pos_embed.unflatten(1, (4, 4)).permute(0, 3, 1, 2)
     close(backbone.pos_embed_z, functional.interpolate(grid, 2, mode="bicubic").flatten(2).mT, 1e-6)
 

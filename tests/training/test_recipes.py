@@ -48,8 +48,8 @@ def test_the_weights_that_track_best_are_kept_also_over_an_interruption(generate
         )
         return scores[len(seen) - 1]
 
-    seen, stops, usual = [], [], pura_train.best_weights._success
-    monkeypatch.setattr(pura_train.best_weights, "_success", success)
+    seen, stops, usual = [], [], pura_train.best_weights._tracked_success
+    monkeypatch.setattr(pura_train.best_weights, "_tracked_success", success)
     finetune = {"train.tracked_frames": 4, "train.frozen_statistics": True, "train.stage1": SHORT}
     Path("mine.yaml").write_text(yaml.safe_dump(TINY | {"finetune": finetune}))
     command = ["--config", "mine.yaml", "--init", str(tiny.with_suffix(".safetensors")), "--data_dir", str(generated)]

@@ -12,7 +12,7 @@ from pura_train.muon import Muon, orthogonalized
 
 
 def maps_of(network, template, search, **present):
-    embedded = network.encoder.embed(template, None, **present)
+    embedded = network.encoder.embed(template, torch.ones(len(template), template.shape[1] // 3, 2), **present)
     return network(embedded, embedded, search)[0].logits
 
 

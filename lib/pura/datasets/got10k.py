@@ -49,7 +49,9 @@ class Got10k(Public):
             values = read_numbers(flags)
             if len(values) != len(labels.frames):
                 raise PuraError(f"{flags}: {len(values)} flags for {len(labels.frames)} label rows; copy it again")
-            labels.boxes[:, 1:][:, ((values == 0) == ("cover.label" in entries))[1:]] = 0
+            is_hidden = values == 0 if "cover.label" in entries else values != 0
+            is_hidden[0] = False  # the tracker starts there
+            labels.boxes[:, is_hidden] = 0
         text = read_text(entries["meta_info.ini"], MAX_TABLE_BYTES) if "meta_info.ini" in entries else ""
         if stated := re.search(r"resolution\D+(\d+)\D+(\d+)", text):
             return replace(labels, bounds=(int(stated[1]), int(stated[2])))

@@ -44,11 +44,19 @@ class Labels:
 
 @dataclass(frozen=True)
 class Layout:
-    """The names of a sequence's visible and thermal folders, and of its label files."""
+    """Where a sequence's folder keeps its frames and its labels.
+
+    Attributes:
+        folders: The names of the visible and the thermal folder.
+        labels: The names of the label files, the visible one first.
+        other_labels: What some copies hold in their place.
+        corner_labels: Whether a row is x1, y1, x2, y2, and not x, y, w, h.
+        label_step: The number of frames from one row to the next.
+    """
 
     folders: tuple[str, str]
     labels: tuple[str, ...]
-    other_labels: tuple[str, ...] = ()  # what some copies hold in their place
+    other_labels: tuple[str, ...] = ()
     corner_labels: bool = False
     label_step: int = 1
 

@@ -34,16 +34,27 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class Measure:
-    """A curve over `steps` + 1 thresholds from 0 to `highest`, and how a score is read from it."""
+    """A curve over thresholds, and how a score is read from it.
+
+    Attributes:
+        key: The quantity, which is also its key in the JSON.
+        name: Its heading in tables.
+        highest: The last threshold. The first is 0.
+        steps: The number of steps between them.
+        read_at: The threshold at which the score is read. Without it, the score is the area under the curve.
+        strict: Whether a value on a threshold fails.
+        trapezoid: Whether the area is by the trapezoid rule, and not the mean.
+        least_size: The smallest size of a label, where an error is divided by it.
+    """
 
     key: Key
     name: str
     highest: float
     steps: int
-    read_at: float | None = None  # without it, the score is the area under the curve
-    strict: bool = False  # whether a value on the threshold fails
+    read_at: float | None = None
+    strict: bool = False
     trapezoid: bool = False
-    least_size: float | None = None  # of the label, where an error is divided by it
+    least_size: float | None = None
 
     @property
     def thresholds(self) -> np.ndarray:

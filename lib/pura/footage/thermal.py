@@ -20,7 +20,13 @@ _RATE = 0.05
 
 
 class ThermalView:
-    """Call it with each image of one stream and the targets' latest boxes, in that image's pixels."""
+    """Turns one stream's thermal images into the 8-bit, white-hot ones that trackers are trained on.
+
+    Call it with each image, and with the targets' latest x, y, w, h in that image's pixels.
+
+    Args:
+        polarity: `white_hot`, `black_hot`, or `auto` to invert the image if the target starts out dark.
+    """
 
     def __init__(self, polarity: str = "auto") -> None:
         if polarity not in POLARITIES:

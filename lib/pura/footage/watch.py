@@ -53,7 +53,16 @@ class WatchedFrame(NamedTuple):
 
 
 class CameraWatch:
-    """Call it with each pair of images, either of which may be None, and with the targets' latest boxes."""
+    """Turns what two cameras deliver into a tracker's frames, and notices what the cameras do.
+
+    Call it with each pair of images, either of which may be None, and with the targets' latest boxes.
+
+    Args:
+        polarity: As for `ThermalView`.
+        homography: A 3 × 3 matrix from thermal to visible pixels. Without one, thermal is stretched.
+        visible_mask: An image or its file, which is white where graphics are burnt into the visible stream.
+        thermal_mask: The same for the thermal stream.
+    """
 
     def __init__(
         self,

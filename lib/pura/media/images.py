@@ -108,7 +108,15 @@ def to_rgb(image: np.ndarray) -> np.ndarray:
 
 
 def join_modalities(visible: Any, thermal: Any) -> np.ndarray:
-    """An H × W × 6 frame at the visible image's size. A missing modality is black."""
+    """Joins a visible and a thermal image into the H × W × 6 frame that our trackers take.
+
+    Args:
+        visible: An RGB array, tensor or PIL image, with channels first or last. With None, its half is black.
+        thermal: The same, in grey or colour and at any depth. It is resized to the visible image.
+
+    Raises:
+        PuraError: If both are None, or one is no image.
+    """
     halves = [None if image is None else to_rgb(as_array(image)) for image in (visible, thermal)]
     present = next((half for half in halves if half is not None), None)
     if present is None:

@@ -10,20 +10,33 @@ from pura.models.published import renamed
 
 
 class Template(NamedTuple):
-    """An embedded template crop."""
+    """An embedded template crop.
 
-    tokens: Tensor  # B × 2 × cells × channels
-    size: Tensor  # B × 2 × 2: the target's width and height, as fractions of the crop
-    present: Tensor | None = None  # B × 2, in a training batch: the streams that a sample has
+    Attributes:
+        tokens: B × streams × cells × channels.
+        size: B × streams × 2, the target's width and height as fractions of the crop.
+        present: In a training batch, B × 2: whether a sample has each stream.
+    """
+
+    tokens: Tensor
+    size: Tensor
+    present: Tensor | None = None
 
 
 class Features(NamedTuple):
-    """An encoder's output: a fused map for the box head, and each stream's features for its score head."""
+    """An encoder's output: a fused map for the box head, and each stream's features for its score head.
 
-    fused: Tensor  # B × width × H × W
-    search: Tensor  # B × 2 × H × W × width
-    template: Tensor  # B × 2 × cells × width
-    size_prior: Tensor | None  # B × 2 × H × W: the size that the box head corrects, if it does not start from nothing
+    Attributes:
+        fused: B × width × H × W.
+        search: B × streams × H × W × width.
+        template: B × streams × cells × width.
+        size_prior: B × 2 × H × W, a size that the box head corrects. With None, the head predicts it whole.
+    """
+
+    fused: Tensor
+    search: Tensor
+    template: Tensor
+    size_prior: Tensor | None
 
 
 class Encoder(nn.Module):
@@ -79,7 +92,7 @@ class Encoder(nn.Module):
 
 
 def split_modalities(crops: Tensor) -> Tensor:
-    """B × 6 × H × W to 2B × 3 × H × W."""
+    """Gives each stream a sample of its own: B × 6 × H × W `crops` become 2B × 3 × H × W."""
     return crops.reshape(-1, 3, *crops.shape[2:])
 
 

@@ -28,7 +28,7 @@ class TrackerParams:
     method: MethodSpec
 
     def with_method(self, method: MethodSpec) -> "TrackerParams":
-        """The same under another method, which gets the experiment's options where it gives none."""
+        """Returns a copy that uses `method`. Options that it leaves unset come from the experiment."""
         return replace(self, method=method.with_defaults(self.config.tta.options))
 
 

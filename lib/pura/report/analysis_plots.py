@@ -55,7 +55,7 @@ class Plots:
         span = middle + measure.highest * np.array([-0.05, 0.05])
         values = [np.interp(span, measure.thresholds, method.curve(measure)) for method in methods]
         curve = methods[0].curve(measure)
-        left = 0.6 if curve[-1] > curve[0] else 0.11
+        left = 0.6 if curve[-1] > curve[0] else 0.14
         if np.min(values) < _INSET_TOP:
             return
         inset = axes.inset_axes(

@@ -67,7 +67,7 @@ def with_quoted(table: Table, quoted: Quoted, benchmark: str = "") -> Table:
     if not shown:
         return table
     rows: list[list[Cell]] = [
-        [tracker + _MARK, *([Number(scores[key])] if key in scores else [] for key in keys[1:])]
+        [tracker + _MARK, *([Number(scores.get(key, math.nan))] for key in keys[1:])]
         for tracker, scores in shown.items()
     ]
     rows += map(list, table.rows)

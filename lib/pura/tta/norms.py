@@ -56,7 +56,7 @@ def reduced_axes(x: Tensor) -> list[int]:
 
 
 def moments(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Mean and biased variance of each channel, without gradient."""
+    """Returns the mean and the biased variance of each channel of an N × C × ... `x`, without gradient."""
     x = x.detach() if x.requires_grad else x
     if torch.compiler.is_compiling() or not (x.is_cpu or x.is_cuda):
         variance, mean = torch.var_mean(x, reduced_axes(x), correction=0)
@@ -69,7 +69,7 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def moments_of_each(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean and biased variance of each sample's channels, each N × C, without gradient."""
+    """Returns each sample's mean and biased variance of an N × C × ... `x`, each N × C, without gradient."""
     x = x.detach() if x.requires_grad else x
     if torch.compiler.is_compiling() or not x.is_cpu:
         variance, mean = torch.var_mean(x.reshape(*x.shape[:2], -1), 2, correction=0)
@@ -100,12 +100,15 @@ def affine(layer: Layer, dtype: torch.dtype) -> tuple[Tensor | None, Tensor | No
 
 
 def source_statistics(layer: Layer, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """A layer's running mean and variance from the checkpoint, each of shape (C,)."""
+    """Returns a BatchNorm `layer`'s running mean and variance from the checkpoint, each of shape (C,), in `dtype`."""
     return layer.running_mean.detach().to(dtype), layer.running_var.detach().to(dtype)
 
 
 def normalize_with(layer: Layer, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
-    """An evaluation-mode BatchNorm with the given statistics. They may be per sample, and may carry gradient."""
+    """Applies a BatchNorm `layer` to an N × C × ... `x`, with the given statistics.
+
+    `mean` and `variance` have the shape (C,), or N × C for each sample's own. They may carry gradient.
+    """
     weight, bias = affine(layer, x.dtype)
     if mean.ndim == 1 and not (mean.requires_grad or variance.requires_grad):
         return torch.batch_norm(x, weight, bias, mean, variance, False, 0.0, epsilon(layer), False)
@@ -124,7 +127,10 @@ def scale_and_shift(layer: Layer, mean: Tensor, variance: Tensor) -> tuple[Tenso
 
 
 def normalize_by_batch(layer: Layer, x: Tensor) -> Tensor:
-    """Test-batch normalisation. One value a channel has no variance, so the source statistics serve."""
+    """Applies a BatchNorm `layer` to an N × C × ... `x`, with the statistics of that batch.
+
+    With one value a channel there is no variance, so the checkpoint's statistics serve.
+    """
     if values_per_channel(x) < 2:
         return normalize_with(layer, x, *source_statistics(layer, x.dtype))
     weight, bias = affine(layer, x.dtype)

@@ -13,11 +13,17 @@ from pura_train.data.sampler import Sample
 
 
 class Outcome(NamedTuple):
-    """What an actor makes of a batch."""
+    """What an actor makes of a batch.
+
+    Attributes:
+        loss: The scalar that is minimised.
+        measures: Further scalars for the logs, by name.
+        boxes: B × 4, the cx, cy, w, h that TensorBoard's images show beside the label.
+    """
 
     loss: Tensor
     measures: dict[str, Tensor]
-    boxes: Tensor  # what the images in TensorBoard show beside the label
+    boxes: Tensor
 
 
 class Actor(nn.Module):

@@ -85,11 +85,17 @@ class SequenceItem:
 
 @dataclass(frozen=True, eq=False)
 class StillItem:
-    """One image or pair, which serves as every frame of a sample."""
+    """One image or pair, which serves as every frame of a sample.
+
+    Attributes:
+        paths: The visible and the thermal image, of which one may be None.
+        boxes: N × 4, as x, y, w, h in fractions of the upright image. Without them, any patch is a target.
+        labelled_aspect: The image's width over its height, if its label file gives them.
+    """
 
     paths: tuple[Frame | None, Frame | None]
-    boxes: np.ndarray | None = None  # x, y, w, h as fractions of the image; without them, any patch is a target
-    labelled_aspect: float | None = None  # the image's width over its height, as its label file has them
+    boxes: np.ndarray | None = None
+    labelled_aspect: float | None = None
 
     def clip(self, rng: np.random.Generator, config: Data, want_absent: bool) -> Clip:
         box = _random_patch(rng) if self.boxes is None else stored_box(rng.choice(self.boxes), self.orientation)

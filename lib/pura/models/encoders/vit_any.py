@@ -25,7 +25,10 @@ class AnyStreamVitEncoder(VitEncoder):
         return super().forward(first, online, search)
 
     def _forward_mixed(self, first: Template, online: Template, search: Tensor, is_pair: Tensor) -> Features:
-        """Encodes a training batch of pairs and lone streams. A lone stream lies first, and zeros follow it."""
+        """Encodes a training batch of pairs and lone streams.
+
+        A sample with one stream fills channels 0 to 2, and its channels 3 to 5 are zero.
+        """
         rows, templates, maps = [], [], []
         for streams, chosen in ((1, ~is_pair), (2, is_pair)):
             if not chosen.any():

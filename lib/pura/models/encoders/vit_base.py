@@ -1,6 +1,7 @@
 """The ViT that every transformer tracker here builds on, with a hook around each block."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,17 @@ POSITION_EMBEDDINGS = ("pos_embed_z", "pos_embed_x")
 layer_norm: Any = partial(nn.LayerNorm, eps=1e-6)
 
 
+class VitBlock(Block):
+    """timm's block, whose layers an encoder runs in its own way. torch's hooks on it still see what goes in and out."""
+
+    def forward(self, x: Tensor, run: Callable[[Tensor], Tensor] | None = None) -> Tensor:  # type: ignore[override]
+        return run(x) if run else super().forward(x)
+
+    @property
+    def is_hooked(self) -> bool:
+        return bool(self._forward_hooks or self._forward_pre_hooks)
+
+
 class VitBackbone(nn.Module):
     """The layers of a plain ViT, with one position embedding for templates and one for search regions."""
 
@@ -31,7 +43,7 @@ class VitBackbone(nn.Module):
         self.registers = nn.Parameter(torch.zeros(1, config.registers, width)) if config.registers else None
         scale = 1.0 if config.layer_scale else None
         self.blocks: Any = nn.ModuleList(
-            Block(width, config.heads, qkv_bias=True, init_values=scale, drop_path=rate, norm_layer=layer_norm)
+            VitBlock(width, config.heads, qkv_bias=True, init_values=scale, drop_path=rate, norm_layer=layer_norm)
             for rate in torch.linspace(0, config.drop_path, config.depth, device="cpu").tolist()
         )
         self.norm = layer_norm(width)
@@ -79,7 +91,17 @@ class VitBase(Encoder):
 
     def block(self, index: int, tokens: Tokens) -> Tokens:
         """Runs the block `index`, counted from 0. Override it to work on the tokens before or after."""
-        return self.feed_forward(index, self.attend(index, tokens))
+        block = self.backbone.blocks[index]
+        if not block.is_hooked:
+            return self.feed_forward(index, self.attend(index, tokens))
+
+        def run(sequence: Tensor) -> Tensor:
+            nonlocal tokens
+            tokens = self.feed_forward(index, self.attend(index, _from_sequence(sequence, tokens)))
+            return _as_sequence(tokens)
+
+        output = block(_as_sequence(tokens), run)
+        return _from_sequence(output, tokens)
 
     def attend(self, index: int, tokens: Tokens) -> Tokens:
         """Runs a block's attention over all streams at once. Their online templates do not see each other."""

@@ -76,9 +76,16 @@ class Petal(Cotta):
 def weight_posterior(
     module: nn.Module, epoch: Callable[[], Iterable[tuple[Tensor, Tensor]]], epochs: int = 5, lr: float = 8e-4
 ) -> dict[str, Tensor]:
-    """The posterior for `petal`: each weight's mean and variance, stacked, over a few more epochs on a copy.
+    """Estimates the posterior that `petal` needs, by training a copy of a classifier further.
 
-    `epoch()` gives shuffled batches of source images with their labels.
+    Args:
+        module: The classifier. It does not change.
+        epoch: A function that gives shuffled batches of source images with their labels.
+        epochs: The number of epochs.
+        lr: SGD's rate.
+
+    Returns:
+        Each weight's mean and variance, stacked, by its name.
     """
     with torch.inference_mode(False), torch.enable_grad():
         trained = copy.deepcopy(module).train().requires_grad_()

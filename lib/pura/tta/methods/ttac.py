@@ -111,7 +111,13 @@ class _Probe(_OnSourceStatistics):
 
 @torch.no_grad()
 def feature_gaussians(module: nn.Module, batches: Iterable[Tensor], classifier: str | None = None) -> dict[str, Tensor]:
-    """The Gaussians for `ttac`: the `means` and `covariances` of the features of N × 3 × H × W source batches."""
+    """Measures the Gaussians that `ttac` needs: the `means` and `covariances` of the source's features.
+
+    Args:
+        module: The classifier.
+        batches: Source images, each N × 3 × H × W.
+        classifier: The name of the linear layer whose input is the features. By default it is found.
+    """
     probe = _Probe(module, classifier=classifier)
     features = []
     labels = []

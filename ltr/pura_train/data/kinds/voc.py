@@ -1,5 +1,6 @@
 """Images with boxes in Pascal VOC's XML."""
 
+from pathlib import PurePath
 from xml.etree import ElementTree
 
 from pura.config import Source
@@ -28,7 +29,10 @@ def read(folder: Entry, source: Source) -> list[Item]:
         except (ElementTree.ParseError, ValueError):
             raise PuraError(f"{path}: damaged, or a box lacks xmin, ymin, xmax or ymax; export it again") from None
         # Renaming a pair of files leaves the old name in <filename>.
-        image = images.find(path.name, path) or images.find(root.findtext("filename", "").strip(), path)
+        stated = root.findtext("filename", "").strip()
+        is_renamed = stem_of(stated) != stem_of(path.name)
+        own = stem_of(path.name) + (PurePath(stated).suffix or ".jpg") if is_renamed else stated
+        image = images.find(own, path) or images.find(stated, path)
         if image and boxes and stem_of(path.name) not in held_out:
             items += still_with_boxes(image, boxes, _labelled_size(root, image), source)
     return items
