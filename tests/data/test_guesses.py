@@ -122,3 +122,12 @@ def test_real_pairs_by_day_and_night_never_count_as_two_scenes(real_data):
     for path in paths:
         thermal = read_image(path.parents[1] / "infrared" / path.name)
         assert not show_other_scenes([(read_image(path), thermal)]), path
+
+
+def test_cameras_with_other_fields_of_view_are_still_aligned_by_what_moves(real_data):
+    (clip,) = (real_data / "clips" / "unaligned").iterdir()
+    footage = Footage(str(clip / "visible.mp4"), str(clip / "infrared.mp4"))
+    mapping = alignment_if_needed(footage, next(footage.pairs())).mapping
+    visible, thermal = (read_boxes(clip / name) for name in ("groundtruth.txt", "groundtruth_infrared.txt"))
+    mapped = cv2.perspectiveTransform((thermal[:, :2] + thermal[:, 2:] / 2)[None], mapping)[0]
+    assert np.median(np.linalg.norm(mapped - visible[:, :2] - visible[:, 2:] / 2, axis=1)) < 15

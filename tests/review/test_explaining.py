@@ -10,6 +10,7 @@ from helpers import close
 from playwright.sync_api import expect
 from serving import STREET, drag, draw, edited, go, in_process, opened, press, settled, state_of, status, street
 
+from pura.media.images import read_image
 from pura.review.session import Session
 from pura.review.tracks import Tracks
 
@@ -34,18 +35,17 @@ def shown_frame(page):
 def test_tracking_works_outward_from_the_view_and_goes_on_where_it_stopped(pages, monkeypatch):
     def add(tracks, stretch, frame, result):
         tracked.append(frame)
-        time.sleep(0.01)
         return usual(tracks, stretch, frame, result)
 
-    box = street(1)[0].tolist()
-    np.save("long.npy", np.random.default_rng(0).integers(0, 255, (1, 240, 320), np.uint8).repeat(600, 0))
+    box = street(2)[0].tolist()
+    np.save("long.npy", [read_image(min(Path("street/visible").iterdir()))[..., 1]] * 600)
     tracked, usual = [], Tracks.add
     monkeypatch.setattr(Tracks, "add", add)
     with in_process("--visible", "long.npy", "--results_dir", "out") as address:
         request = pages().request
         for target, frame in ((None, 1), (1, 400)):
             operation = {"kind": "box", "target": target, "frame": frame, "box": box}
-            request.post(f"{address}edits", data={"key": str(frame), "operations": [operation]})
+            assert request.post(f"{address}edits", data={"key": str(frame), "operations": [operation]}).ok
         while len(tracked) < 80:
             time.sleep(0.01)
         request.post(f"{address}stop")

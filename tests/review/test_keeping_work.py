@@ -44,7 +44,7 @@ def saved_rows():
 
 
 def test_an_export_replaces_only_what_an_export_wrote(pages):
-    labels = street(4)
+    labels = street(25)
     with in_process(*NEW) as address:
         page = opened(pages(), address)
         draw(page, labels[0])

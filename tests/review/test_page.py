@@ -226,7 +226,7 @@ def test_next_doubtful_stops_at_a_jump_and_where_two_targets_meet(pages, pura_co
     places = {1: [20] * 4 + [120] * 8, 2: [250] * 8 + [230, 200, 170, 140]}
     rows = [f"{frame},{target},{x},20,40,40" for target, xs in places.items() for frame, x in enumerate(xs, 1)]
     Path("boxes.csv").write_text("\n".join(["frame,id,x,y,w,h", *rows]))
-    pura_command("track", *STREET, "--boxes", "boxes.csv", "--results_dir", "out")
+    pura_command("track", "--visible", "street/visible", "--boxes", "boxes.csv", "--results_dir", "out")
     with served("out") as address:
         page = opened(pages(), address)
         for frame in (5, 12):

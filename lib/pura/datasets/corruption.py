@@ -77,7 +77,8 @@ class Corruption:
         """A fault strikes its own kind of camera, or a stream that is `alone`."""
         if self.shift:
             own_camera = "both" if alone else self.shift.camera
-            if (own_camera if self.modality == "both" else self.modality) in ("both", modality):
+            struck = own_camera if self.modality == "both" else self.modality
+            if struck in ("both", modality):
                 image = self.shift(image, f"{self.seed}/{sequence}/{modality}", frame)
         applies = self.severity and self.modality in ("both", modality)
         return self.draw(sequence, frame, modality)(image) if applies else image

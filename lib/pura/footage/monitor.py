@@ -70,9 +70,14 @@ class Monitor:
         picture = np.nan_to_num(grey.astype(np.float32))
         if image.dtype == np.uint8:
             return 255 - picture if self.is_inverted else picture
-        if not self.gain and (span := float(np.ptp(np.percentile(picture, [1, 99])))):
-            self.gain = 200 / span
-        return picture * np.float32(self.gain or 1)
+        # A fire must neither set the scale nor outweigh all else in the picture.
+        if not self.gain and (
+            span := np.ptp(np.percentile(picture, [5, 95])) or np.ptp(np.percentile(picture, [1, 99]))
+        ):
+            self.gain = 200 / float(span)
+        scaled = picture * np.float32(self.gain or 1)
+        middle = np.median(scaled[::4, ::4])
+        return scaled.clip(middle - 255, middle + 255)
 
     def _change(self, picture: np.ndarray) -> tuple[float, float]:
         difference = cv2.absdiff(picture, self.last)  # type: ignore[arg-type]

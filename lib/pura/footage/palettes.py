@@ -56,7 +56,10 @@ class PaletteUndoer:
             return bool(_nearest(colors, palettes()[self.name])[1].mean() < min(self.error + _WORSE, _MOST_ERROR))
         self.unknown_for += 1
         is_grey = np.ptp(colors, axis=1).mean() <= _LEAST_COLOR
-        return self.name == "grey" if is_grey else self.name == "unknown" and self.unknown_for % _LOOK_AGAIN > 0
+        if is_grey:
+            return self.name == "grey"
+        is_due = self.unknown_for % _LOOK_AGAIN == 0
+        return self.name == "unknown" and not is_due
 
     def _recognise(self, image: np.ndarray) -> None:
         name = palette_of(image) if is_colored(image) or self.name in palettes() and _has_color(image) else "grey"

@@ -20,6 +20,7 @@ _SCALES = np.geomspace(0.5, 2, 41)
 _DEGREES = (-2.5, 0, 2.5)
 _EDGE_IMAGES = 3, 8  # in each round. A dark scene has few edges, and needs the second
 _CANDIDATES = 3
+_OTHER_SCALE = 0.2  # as a logarithm
 _CHANCE_SHARE = 0.12  # of the blocks, which agree even between two scenes
 _EDGE_SLOPE, _DETAILED = 2.5, 0.6  # grey levels a pixel, and the share of the image that must have such edges
 _LEAST_BLOCKS, _LEAST_SHARE, _LEAST_SPREAD = 16, 0.2, 0.1
@@ -209,7 +210,7 @@ def _from_motion(images: Images) -> np.ndarray | None:
     """A mapping from the place that differs most from its usual look, in each stream and moment.
 
     The streams may show different parts of one object, such as a shirt and a head. So they count as aligned unless
-    those places lie further apart than the object can be large.
+    the fit has another scale, or those places lie further apart than the object can be large.
     """
     if len(images) < 12:
         return None
@@ -226,7 +227,9 @@ def _from_motion(images: Images) -> np.ndarray | None:
         return None
     assumed = stretch(*images[0])
     apart = np.linalg.norm(cv2.perspectiveTransform(thermal[None], assumed)[0] - visible, axis=1)
-    is_off = np.median(apart[agrees.ravel() > 0]) > visible_size + thermal_size * assumed[0, 0]
+    are_apart = np.median(apart[agrees.ravel() > 0]) > visible_size + thermal_size * assumed[0, 0]
+    has_other_scale = np.abs(np.log(np.hypot(*mapping[:, 0]) / assumed.diagonal()[:2])).max() > _OTHER_SCALE
+    is_off = are_apart or has_other_scale
     return np.vstack([mapping, [0, 0, 1]]) if is_off else assumed
 
 

@@ -13,7 +13,7 @@ from pura.media.images import write_image
 from pura.scoring.result_files import write_rows
 
 FORMAT = 1
-_LISTING = ".exported.json"  # the sequences in a folder that an export wrote
+_RECORD = ".exported.json"  # in each sequence. It has the name that it was written under, which a copy lacks
 _LABELS = "groundtruth.txt"
 _OWN_FILE = re.compile(rf"{_LABELS}|(visible|infrared)/\d{{6,}}\.jpg")
 Pictures = dict[str, np.ndarray]  # a frame's images, by the name of their stream's folder
@@ -28,12 +28,13 @@ def export_sequences(
         labels: Each target's x, y, w, h by frame, all zero where it is absent. It begins where it first shows.
         frames: Each frame's number and images.
     """
-    listing = folder / _LISTING
-    earlier = read_record(listing, FORMAT)["sequences"] if listing.exists() else []
+    earlier = [sequence for sequence in folder.glob("*") if _is_exported(sequence)]
     names = [f"{stem}_{target}" for target in labels]
     for name in names:
-        if name not in earlier and (folder / name).exists():
-            raise PuraError(f"{folder / name}: it is not listed as an export's, and would be replaced; move it away")
+        if (folder / name).exists() and folder / name not in earlier:
+            raise PuraError(
+                f"{folder / name}: nothing shows that an export wrote it, and it would be replaced; move it away"
+            )
     firsts = {target: int(rows.any(1).argmax()) for target, rows in labels.items()}
     scratch = folder.with_name(f".{folder.name}.part")
     shutil.rmtree(scratch, ignore_errors=True)
@@ -48,15 +49,21 @@ def export_sequences(
                 _write_copies(paths, image)
         for target, rows in labels.items():
             write_rows(scratch / f"{stem}_{target}" / _LABELS, rows[firsts[target] :], separator=",")
-        write_json(listing, {"format": FORMAT, "sequences": sorted({*earlier, *names})})
-        for sequence in list(folder.iterdir()):
-            if sequence.name in earlier:
-                _remove_own_files(sequence)
+        for sequence in earlier:
+            _remove_own_files(sequence)
         for name in names:
+            write_json(folder / name / _RECORD, {"format": FORMAT, "name": name})
             _move_into(scratch / name, folder / name)
-        write_json(listing, {"format": FORMAT, "sequences": names})
+        for sequence in earlier:
+            if [path.name for path in sequence.iterdir()] == [_RECORD]:
+                shutil.rmtree(sequence)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _is_exported(sequence: Path) -> bool:
+    record = sequence / _RECORD
+    return record.is_file() and read_record(record, FORMAT).get("name") == sequence.name
 
 
 def _remove_own_files(sequence: Path) -> None:
@@ -65,7 +72,7 @@ def _remove_own_files(sequence: Path) -> None:
     for path in sorted(sequence.rglob("*"), reverse=True):
         if _OWN_FILE.fullmatch(path.relative_to(sequence).as_posix()):
             path.unlink()
-    for emptied in (sequence / "visible", sequence / "infrared", sequence):
+    for emptied in (sequence / "visible", sequence / "infrared"):
         if emptied.is_dir() and not any(emptied.iterdir()):
             emptied.rmdir()
 

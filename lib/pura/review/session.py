@@ -30,7 +30,7 @@ from pura.review.tracking import StretchTracker
 from pura.review.tracks import Tracks
 from pura.tracker.inputs import checked_first_box
 from pura.tracker.targets import Targets
-from pura.tta.preprocessing.light import shift_of
+from pura.tta.preprocessing.auto import shift_of
 
 _STORED_EVERY = 5  # seconds, while it tracks
 _REMEMBERED_EDITS = 200

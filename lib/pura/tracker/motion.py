@@ -8,10 +8,10 @@ from pura.tracker.camera_motion import CameraStep
 from pura.tracker.crops import box_at, center_of
 
 # Deviations in object sizes. benchmarks/fit_motion.py measures them.
-ACCELERATION = 0.05  # the change of the velocity from one frame to the next
-FLOW_ERROR = 0.05
-JOLT = 0.4  # of the position, in a frame in which the flow cannot be followed
-BOX_ERROR = 0.06  # of the centre of a box that the network is sure of
+ACCELERATION = 0.07  # the change of the velocity from one frame to the next
+FLOW_ERROR = 0.03
+JOLT = 0.4  # of the position, where the flow breaks off. Twice what is measured, since few labelled frames show that
+BOX_ERROR = 0.05  # of the centre of a box that the network is sure of
 _GATE = 0.3  # a candidate this far from a sure prediction is still likely the object
 _DRAG = 0.9  # what an unseen object keeps of its velocity in each frame
 _LEAST_SIZE = 8  # pixels; smaller objects move as much as one of this size

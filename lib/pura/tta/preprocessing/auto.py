@@ -94,3 +94,9 @@ class _Stream:
 
 def _is_usable(box: np.ndarray) -> bool:
     return math.isfinite(box.sum()) and box[2] > 0 and box[3] > 0
+
+
+def shift_of(frame: np.ndarray) -> float:
+    """The `shift` that `Auto` signals for a frame. A black stream is missing, and does not count."""
+    thumbnails = (small_picture(frame, channels) for channels in stream_channels(frame))
+    return max((Light.of(thumbnail).shift for thumbnail in thumbnails if thumbnail.any()), default=0.0)

@@ -6,9 +6,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pura.media.images import channels_of
-from pura.tta.preprocessing.preprocessor import stream_channels
-
 GREY_LEVELS = np.arange(256, dtype=np.float32)[:, None]
 MOST_GAIN = 16  # beyond it there is only noise
 _RANKS = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])
@@ -64,10 +61,3 @@ def gain_at(curve: np.ndarray | None, level: float) -> float:
         return 1.0
     below = min(int(level), 254)
     return float((curve[below + 1] - curve[below]).mean())
-
-
-def shift_of(frame: np.ndarray) -> float:
-    """The largest `Light.shift` among a frame's streams. A black stream is missing, and does not count."""
-    thumbnail = thumbnail_of(frame)
-    streams = (channels_of(thumbnail, channels) for channels in stream_channels(frame))
-    return max((Light.of(stream).shift for stream in streams if stream.any()), default=0.0)
