@@ -1,10 +1,13 @@
 """The wheel, away from the checkout."""
 
 import os
+import re
+import shlex
 import subprocess
 
 import numpy as np
 import pytest
+from documented import commands_in
 from helpers import ROOT, lossless_video, python
 
 from pura.media.images import read_image
@@ -23,7 +26,11 @@ def test_the_wheel_runs_in_an_empty_folder(tmp_path, pura_command):
     where = "from pura.parameter.pura import parameters; print(parameters('base').checkpoint)"
     assert python("-c", where, cwd=work, env=environment).startswith(str(tmp_path.resolve() / "site"))
     assert (tmp_path / "site" / "pura" / "review" / "page" / "index.html").exists()
-    printed = run("pura", "demo")
+    tutorial = [shlex.split(line) for line in commands_in(ROOT / "docs" / "tutorial.md")]
+    printed, *_, scores, _ = (run(*words) for words in tutorial)
+    assert re.findall(r"^(\w+) +\d\d+\.\d +\d\d\.\d$", scores, re.MULTILINE) == ["Baseline", "PURA"]
+    assert (work / "report" / "overall.tex").exists()
+    assert (work / "output" / "pictures" / "synthetic_street.pdf").exists()
     paired, dark = (
         {row[0]: float(row[2]) for row in map(str.split, table.splitlines()) if row[0] in ("none", "pura", "auto")}
         for table in printed.split("\n\n")

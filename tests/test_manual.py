@@ -2,10 +2,15 @@
 
 import re
 import shlex
+from itertools import pairwise
+from pathlib import Path
 
 import pytest
+import yaml
 from documented import OUTSIDE, accept_only, commands_in, make_footage, run_line
-from helpers import ROOT, require_backbone
+from helpers import ROOT, python, require_backbone
+
+import pura
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("pretrained/*.md"))]
 
@@ -24,7 +29,9 @@ def test_every_command_is_accepted(pura_command, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if not all(map(OUTSIDE.search, commands_in(page)))], ids=name_of
+    "page",
+    [page for page in PAGES if page.stem != "tutorial" and not all(map(OUTSIDE.search, commands_in(page)))],
+    ids=name_of,
 )
 def test_the_commands_that_need_no_outside_data_run(pura_command, page):
     make_footage()
@@ -32,7 +39,12 @@ def test_the_commands_that_need_no_outside_data_run(pura_command, page):
         if not OUTSIDE.search(line):
             if " base " in line:
                 require_backbone()
-            assert pura_command(*shlex.split(line, comments=True)[1:]).out, line
+            words = shlex.split(line, comments=True)[1:]
+            assert pura_command(*words).out, line
+            for flag, value in pairwise(words):
+                if flag in ("--results_dir", "--json", "--report"):
+                    written = [path for path in (Path(value), *Path(value).rglob("[!.]*")) if path.is_file()]
+                    assert any(path.stat().st_size for path in written), line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
@@ -45,3 +57,14 @@ def test_every_link_leads_to_a_file_and_its_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], anchor
+
+
+def test_the_site_builds_without_a_warning(tmp_path):
+    python("-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path / "site", cwd=ROOT)
+    assert "Makes <code>module</code> adapt" in (tmp_path / "site" / "docs" / "api.html").read_text()
+
+
+def test_the_version_is_the_same_everywhere(pura_command):
+    assert pura_command("--version").out.strip() == pura.__version__
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == pura.__version__
+    assert re.search("^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1] == pura.__version__
