@@ -44,7 +44,8 @@ def outcome(parse, given):
     try:
         return parse(given)
     except PuraError as error:
-        assert len(str(error).splitlines()) == 1 and len(str(error)) < 600, str(error)
+        assert len(str(error).splitlines()) == 1, str(error)
+        assert len(str(error)) < 600, str(error)
         return None
 
 

@@ -35,7 +35,9 @@ def test_the_wheel_runs_in_an_empty_folder(tmp_path, pura_command):
         {row[0]: float(row[2]) for row in map(str.split, table.splitlines()) if row[0] in ("none", "pura", "auto")}
         for table in printed.split("\n\n")
     )
-    assert "synthetic" in printed and len(paired) == 2 and min(paired.values()) > 60
+    assert "synthetic" in printed
+    assert len(paired) == 2
+    assert min(paired.values()) > 60
     assert dark["auto"] > max(70, dark["none"] + 10)
     assert (work / "output" / "demo" / "tracking.mp4").stat().st_size > 10_000
 
@@ -64,4 +66,5 @@ def test_each_script_explains_itself(script):
 
 def test_install_sh_refuses_an_unknown_flag():
     done = subprocess.run([ROOT / "install.sh", "--tests"], capture_output=True, text=True)
-    assert done.returncode == 2 and "usage" in done.stderr
+    assert done.returncode == 2
+    assert "usage" in done.stderr

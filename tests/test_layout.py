@@ -154,4 +154,5 @@ def test_the_manuals_loss_data_and_script_train(recipes, generated, tmp_path):
     line = (tmp_path / "output" / "logs" / "pura-toy.log").read_text().splitlines()[-1]
     logged = {name: float(value) for name, value in re.findall(r"(\w+) ([\d.]+)", line.partition("train: ")[2])}
     expected = logged["focal"] + 2 * logged["giou"] + 5 * logged["l1"] + logged["aspect"]
-    assert logged["aspect"] > 0 and logged["loss"] == pytest.approx(expected, rel=1e-3)
+    assert logged["aspect"] > 0
+    assert logged["loss"] == pytest.approx(expected, rel=1e-3)

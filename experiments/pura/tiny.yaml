@@ -70,7 +70,7 @@ test:
   lost_below: 0.5
 
 tta:
-  method: auto
+  method: none
 
 # These replace the values above when training starts from a trained tracker, as with --init tiny.
 finetune:

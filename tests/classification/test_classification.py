@@ -48,7 +48,8 @@ def test_the_published_stream_sizes(imbalance, total):
 def test_class_counts_in_each_domain(varying):
     stream = Stream(LABELS, domains=15, varying=varying)
     counts = [np.bincount(stream.labels[stream.domains == domain]).tolist() for domain in range(15)]
-    assert all(sorted(row, reverse=True) == COUNTS for row in counts) and len(stream) == 581
+    assert all(sorted(row, reverse=True) == COUNTS for row in counts)
+    assert len(stream) == 581
     assert (counts == [COUNTS] * 15) != varying
     assert np.array_equal(np.concatenate([batch.indices for batch in stream]), stream.indices)
     assert (np.diff(stream.labels) != 0).sum() < 15 * 100
@@ -57,7 +58,8 @@ def test_class_counts_in_each_domain(varying):
 def test_a_stream_is_seeded_and_works_on_any_labels():
     names = np.array(["cat", "dog", "eel"] * 11)
     first, again, other = (Stream(names, imbalance=1, batch_size=8, seed=seed).indices.tolist() for seed in (1, 1, 2))
-    assert first == again != other and len(first) == 32
+    assert first == again != other
+    assert len(first) == 32
 
 
 def test_both_errors():
@@ -71,8 +73,11 @@ def test_both_errors():
 def test_a_corruption_is_seeded_and_leaves_the_picture_recognisable(generated, domain, shape):
     image = cv2.resize(cv2.imread(str(generated / "alley" / "visible" / "00000v.jpg")), shape[1::-1])
     first, again = (corruptions.corrupt(image, domain, np.random.default_rng(1)) for _ in range(2))
-    assert first.shape == shape and first.dtype == np.uint8 and np.array_equal(first, again)
-    assert not np.array_equal(first, image) and np.corrcoef(first.ravel(), image.ravel())[0, 1] > 0.2
+    assert first.shape == shape
+    assert first.dtype == np.uint8
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, image)
+    assert np.corrcoef(first.ravel(), image.ravel())[0, 1] > 0.2
 
 
 def test_the_noises_have_the_recipes_strength():
@@ -98,7 +103,8 @@ def test_cifar_c_files_give_the_chosen_severity(tmp_path):
     for name in ("frost", "snow", "saturate"):
         np.save(f"{name}.npy", np.arange(100, dtype=np.uint8)[:, None, None, None] + np.zeros((4, 4, 3), np.uint8))
     found = open_images(tmp_path, None, 32, severity=4)
-    assert list(found.domains) == ["snow", "frost"] and len(found.labels) == 20
+    assert list(found.domains) == ["snow", "frost"]
+    assert len(found.labels) == 20
     assert (found.domains["frost"](3) == 63).all()
 
 
@@ -121,7 +127,8 @@ def test_image_folders_with_a_timm_model(classify, tmp_path, inner):
 def test_every_method_runs_and_the_report_is_written(classify, tmp_path):
     classify("--method", "all")
     found = json.loads((tmp_path / "errors.json").read_text())
-    assert len(found) == 20 and all(0 <= entry["domains"]["fog"]["class_error"] <= 1 for entry in found.values())
+    assert len(found) == 20
+    assert all(0 <= entry["domains"]["fog"]["class_error"] <= 1 for entry in found.values())
     assert {"errors.csv", "over_time.png", "stream.png", "index.html"} <= {
         path.name for path in tmp_path.glob("output/classify/*")
     }
@@ -179,9 +186,8 @@ def test_one_command_makes_a_table_over_imbalances_protocols_and_seeds(classify,
     printed = classify(*grid).out
     streams = json.loads((tmp_path / "errors.json").read_text())["streams"]
     chosen = [100 * one["methods"]["bn"]["error"] for one in streams if (one["protocol"], one["imbalance"]) == ("V", 3)]
-    assert (
-        len(streams) == 8 and f"{np.mean(chosen):.1f} ± {np.std(chosen, ddof=1):.1f}" in printed.split("GLI-TTA-V")[1]
-    )
+    assert len(streams) == 8
+    assert f"{np.mean(chosen):.1f} ± {np.std(chosen, ddof=1):.1f}" in printed.split("GLI-TTA-V")[1]
     written = {path.name for path in tmp_path.glob("output/classify/*")}
     assert {"errors_F.tex", "domains_V_3.csv", "F_1_seed2", "index.html"} <= written
     again = classify("--method", "none", "bn", "--imbalance", 3, "--protocol", "v", "--seeds", 1, 2)
@@ -191,7 +197,8 @@ def test_one_command_makes_a_table_over_imbalances_protocols_and_seeds(classify,
 @pytest.mark.slow
 def test_no_image_is_both_source_and_streamed_and_the_source_is_cached(classify, tmp_path):
     first = classify("--method", "ttac", "--imbalance", 1)
-    assert "10 of the 50 images serve as source" in first.out and "computing the gaussians" in first.err
+    assert "10 of the 50 images serve as source" in first.out
+    assert "computing the gaussians" in first.err
     assert "computing" not in classify("--method", "ttac", "--imbalance", 2).err
     parts = open_images(tmp_path / "data.npz", ["clean"], 8).split()
     streamed, source = ({part.clean(index).tobytes() for index in range(len(part.labels))} for part in parts)

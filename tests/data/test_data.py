@@ -126,7 +126,8 @@ def test_raw_thermal_is_stretched_and_brought_to_the_visible_size():
     thermal = np.tile(np.linspace(7000, 7400, 160).astype(np.uint16), (120, 1))
     thermal[50, 50] = 65535
     frame = join_modalities(np.zeros((240, 320, 3), np.uint8), thermal)
-    assert frame.shape == (240, 320, 6) and frame.dtype == np.uint8
+    assert frame.shape == (240, 320, 6)
+    assert frame.dtype == np.uint8
     close(frame[0, [0, 160, 319], 3].astype(int), [0, 128, 255], 2)
 
 
@@ -163,11 +164,13 @@ def test_what_the_draws_depend_on(generated):
     first = Corruption(2).draw("a", 0, "visible")
     others = [Corruption(2, seed=1).draw("a", 0, "visible")]
     others += [Corruption(2).draw(*key) for key in (("b", 0, "visible"), ("a", 1, "visible"), ("a", 0, "thermal"))]
-    assert first == Corruption(2).draw("a", 0, "visible") and first not in others
+    assert first == Corruption(2).draw("a", 0, "visible")
+    assert first not in others
     assert len({Corruption(2, persistent=True).draw("a", frame, "visible") for frame in range(5)}) == 1
     sequence = open_sequence(generated / "alley", BENCHMARKS["rgbt234"].layout)
     changed = sequence.frame(0) != sequence.frame(0, corrupt=Corruption(3, modality="thermal"))
-    assert changed[..., 3:].any() and not changed[..., :3].any()
+    assert changed[..., 3:].any()
+    assert not changed[..., :3].any()
 
 
 @pytest.mark.parametrize("removed", [0.1, 0.5])

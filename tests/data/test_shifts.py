@@ -19,7 +19,8 @@ def test_a_fault_is_seeded_grows_with_its_strength_and_starts_on_time(sequence, 
     image = cv2.cvtColor(sequence.frame(0)[..., :3].copy(), cv2.COLOR_RGB2BGR)
     changed = [Shift(name, strength, 5)(image, "key", 40) for strength in (1, 2, 3)]
     distances = [np.abs(one.astype(int) - image).mean() for one in changed]
-    assert 0 < distances[0] < distances[1] < distances[2] and changed[0].dtype == np.uint8
+    assert 0 < distances[0] < distances[1] < distances[2]
+    assert changed[0].dtype == np.uint8
     assert np.array_equal(Shift(name, 1, 5)(image, "key", 40), changed[0])
     assert np.array_equal(Shift(name, 1, 5)(image, "key", 4), image)
 
@@ -29,7 +30,9 @@ def test_noise_is_new_in_each_frame_and_stripes_stay():
     first, second = (Shift("noise")(grey, "key", frame) - 128.0 for frame in (0, 1))
     close([first.std(), np.corrcoef(first.ravel(), second.ravel())[0, 1]], [16, 0], 0.3)
     stripes = [Shift("stripes")(grey, key, frame) for key, frame in (("a", 0), ("a", 9), ("b", 0))]
-    assert np.array_equal(*stripes[:2]) and not np.array_equal(*stripes[1:]) and not stripes[0].std(0).any()
+    assert np.array_equal(*stripes[:2])
+    assert not np.array_equal(*stripes[1:])
+    assert not stripes[0].std(0).any()
 
 
 @pytest.mark.parametrize(

@@ -68,9 +68,11 @@ def test_polygons_absence_flags_and_several_targets(lay_out, tmp_path):
         (tmp_path / "data" / name[:7] / name).write_text(flags)
     lay_out("Jogging", "img", labels="groundtruth_rect.1.txt"), lay_out("Jogging", labels="groundtruth_rect.2.txt")
     found = {name: sequence.labels for name, sequence in opened(tmp_path).items()}
-    assert found["vot"].boxes[0, 0].tolist() == [2, 1, 7, 7] and {"Jogging.1", "Jogging.2"} < found.keys()
+    assert found["vot"].boxes[0, 0].tolist() == [2, 1, 7, 7]
+    assert {"Jogging.1", "Jogging.2"} < found.keys()
     for name, start in (("absence", 0), ("out_of_", 0), ("absent_", 1)):
-        assert found[name].frames[0] == start and found[name].frames[~found[name].boxes[0].any(1)].tolist() == [2]
+        assert found[name].frames[0] == start
+        assert found[name].frames[~found[name].boxes[0].any(1)].tolist() == [2]
 
 
 def test_a_small_file_names_folders_and_attributes(lay_out, tmp_path, pura_command):

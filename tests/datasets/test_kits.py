@@ -128,7 +128,8 @@ def test_a_folder_that_pytracking_wrote_on_otb_scores_as_it_is(ours):
         write(f"results/{name}_time.txt", np.ones(len(rows)))
         write(f"results/{name}_object_presence_scores.txt", np.ones(len(rows) - 1))
     found = ours("otb")
-    assert len(found["sequences"]) == 4 and (found["precision"], found["success"]) == (1, pytest.approx(20 / 21))
+    assert len(found["sequences"]) == 4
+    assert (found["precision"], found["success"]) == (1, pytest.approx(20 / 21))
 
 
 WRITE_WITH_VOT = """

@@ -128,7 +128,8 @@ def test_otbs_special_sequences():
     Path("data/Human4/groundtruth_rect.1.txt").touch()
     opened = {name: BENCHMARKS["otb"].open(folder) for name, folder in BENCHMARKS["otb"].folders(Path("data")).items()}
     assert list(opened) == ["David", "Diving", "Human4", "Jogging.1", "Jogging.2"]
-    assert {len(one) for one in opened.values()} == {5} and opened["David"].visible.names[0] == "0300.jpg"
+    assert {len(one) for one in opened.values()} == {5}
+    assert opened["David"].visible.names[0] == "0300.jpg"
 
 
 def test_depthtrack_scores_the_same_from_the_vot_toolkits_files(pura_command, ours):

@@ -39,7 +39,8 @@ def test_the_exported_statistics_follow_torchs_over_100_crops(tiny, pura_command
             else:
                 template = TemplateCrop(region.cut(frame, 32), box[2:] / region.side)
                 engine.start(Start(0, template, search, box, ("visible", "thermal"), resets=True))
-    assert engines[0].updates(0) == 100 and engines[1].adapter.trace()["drift"] > 0.05
+    assert engines[0].updates(0) == 100
+    assert engines[1].adapter.trace()["drift"] > 0.05
     for name in ("theta", "anchor", "momentum"):
         close(engines[0].held[0].state[name], engines[1].adapter.state[name], 1e-3)
 
@@ -89,7 +90,8 @@ sys.stderr = sys.stdout
 main(["test", "--dataset_name", "custom", "--data_dir", "."])
 """
     adapted, refused = python("-c", without_the_full_install() + code).splitlines()
-    assert adapted == "True 1 True" and "which this installation lacks" in refused
+    assert adapted == "True 1 True"
+    assert "which this installation lacks" in refused
 
 
 def test_own_footage_on_onnx_runtime_needs_only_the_light_install(exported, generated):

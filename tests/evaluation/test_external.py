@@ -130,5 +130,7 @@ def test_compare_runs_a_users_tracker_and_method_with_one_decoding(pura_command,
     grid = "--methods", "none", "counting", "--shifts", "haze@2", "--repeats", 2, "--max_frames", 4
     printed = pura_command("compare", "--tracker", "plain:Pysot", "--plugin", "plain", *data, *grid).out
     runs = list(tmp_path.glob("output/compare/runs/*/*/rgbt234/corner.txt"))
-    assert "too few sequences" in printed and "0 / 0" in printed and (len(runs), len(decoded)) == (8, 2)
+    assert "too few sequences" in printed
+    assert "0 / 0" in printed
+    assert (len(runs), len(decoded)) == (8, 2)
     assert np.loadtxt(runs[0].parent / "confidence" / "corner.txt").tolist() == [1, 0.25, 0.25, 0.25]

@@ -96,7 +96,8 @@ def test_an_epoch_is_tested_without_repeating_the_architecture(pura_command, gen
     changes = "model.width=16", "model.search_factor=3", "train.lora_rank=2"
     assert train(generated, "--script", "pura", "--use_wandb", "0", "--set", *changes) == 0
     files = TrainedWeights("toy", Path("run"))
-    assert files.epochs(1) == [2, 3] and files.epochs(2) == [1]
+    assert files.epochs(1) == [2, 3]
+    assert files.epochs(2) == [1]
     torch.testing.assert_close(read_weights(files.of_epoch(1, 3)), read_weights(files.final(1)))
     model = parameters("toy.yaml", files.final(2)).config.model
     assert (model.width, model.search_factor) == (16, 3)

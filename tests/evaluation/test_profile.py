@@ -45,7 +45,8 @@ def test_a_method_with_gradients_costs_more_and_the_table_takes_the_figures(pura
     cost, printed = profiled(pura_command, tiny, "--tta", "tent")
     plain = cost["without_method"]
     assert 1 < plain["macs"] / by_hand(load_config(tiny).model) < 1.15
-    assert cost["macs"] > plain["macs"] and cost["parameters"] == plain["parameters"]
+    assert cost["macs"] > plain["macs"]
+    assert cost["parameters"] == plain["parameters"]
     assert cost["fps"] == pytest.approx(1000 / cost["latency_ms"])
     assert f"tiny + tent & {cost['parameters'] / 1e6:.2f} & " in printed
 

@@ -62,7 +62,8 @@ def test_a_stopped_stream_goes_on_from_its_saved_state(pura_command, tiny, datas
     written = Path(f"out/{first}.txt").stat().st_mtime_ns
     image.write_bytes(content)
     pura_command(*command, "--results_dir", "out")
-    assert results_of("out") == results_of("whole") and Path(f"out/{first}.txt").stat().st_mtime_ns == written
+    assert results_of("out") == results_of("whole")
+    assert Path(f"out/{first}.txt").stat().st_mtime_ns == written
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -70,7 +71,9 @@ def test_a_stopped_stream_goes_on_from_its_saved_state(pura_command, tiny, datas
 def test_a_pattern_takes_its_share_of_frames_and_never_the_first(pattern, changes, seed):
     lacking = Missing.parse(f"{pattern.upper()}:0.6").streams("a", 104, 3, seed)
     frames = np.flatnonzero(lacking >= 0)
-    assert len(frames) == 60 and frames[0] > 3 and (np.ptp(frames) == 59) == (pattern != "random")
+    assert len(frames) == 60
+    assert frames[0] > 3
+    assert (np.ptp(frames) == 59) == (pattern != "random")
     assert changes is None or np.count_nonzero(np.diff(lacking[frames])) == changes
     assert any((Missing(pattern, 0.6).streams(name, 104, 3, seed) != lacking).any() for name in "bc")
 
@@ -138,14 +141,14 @@ def test_a_continual_sweep_is_reported_and_a_second_report_leaves_none_of_it(pur
     links = re.findall(r'href="([^"]+)"', (report / "index.html").read_text())
     why = (report / links[1]).read_text()
     gains = [float(gain) for gain in re.findall(r"<h3>\w+: ([-+.\d]+)", why)]
-    assert (
-        len(gains) == 8 and all(a >= b for a, b in zip(gains[::2], gains[1::2], strict=True)) and "&lt;plain&gt;" in why
-    )
+    assert len(gains) == 8
+    assert all(a >= b for a, b in zip(gains[::2], gains[1::2], strict=True))
+    assert "&lt;plain&gt;" in why
     (report / "mine.txt").touch()
     pura_command(*command, "--methods", "none")
-    assert (
-        not list(report.glob("sweep*")) and not (report / links[1]).parent.exists() and (report / "mine.txt").exists()
-    )
+    assert not list(report.glob("sweep*"))
+    assert not (report / links[1]).parent.exists()
+    assert (report / "mine.txt").exists()
 
 
 def test_two_courses_part_where_a_lasting_gap_begins():
@@ -159,7 +162,8 @@ def test_the_manuals_method_and_benchmark_run_from_their_files_with_workers(pura
     for name, code in re.findall(
         r"```python\n# (halfway|harbour)\.py\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S
     ):
-        assert "from pura." not in code and "import pura." not in code
+        assert "from pura." not in code
+        assert "import pura." not in code
         Path("plugins").mkdir(exist_ok=True)
         Path(f"plugins/{name}.py").write_text(code)
     for sequence in dataset.iterdir():

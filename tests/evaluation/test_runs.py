@@ -41,7 +41,9 @@ def cut_in_half(path):
 def test_a_row_a_frame_and_a_rerun_does_only_what_is_missing(run, tmp_path, dataset):
     run()
     boxes, first = np.loadtxt("out/bridge.txt", delimiter="\t"), results_of("out")
-    assert boxes.shape == (12, 4) and len(np.loadtxt("out/bridge_time.txt")) == 12 and (boxes % 1).any()
+    assert boxes.shape == (12, 4)
+    assert len(np.loadtxt("out/bridge_time.txt")) == 12
+    assert (boxes % 1).any()
     assert boxes[0].tolist() == np.loadtxt(dataset / "bridge" / "visible.txt", delimiter=",")[0].tolist()
     cut_in_half(tmp_path / "out" / "alley.txt")
     assert "2 of 3 sequences are already finished" in run().err
@@ -64,7 +66,8 @@ def test_default_folders_differ_by_settings(run, tmp_path):
     for more in ([], ["--tta", "none"], ["--corruption", 2, "--seed", 1], ["--runid", 3], ["--set", "test.window=0"]):
         run("--sequence", "corner", *more, into=None)
     names = {path.parts[-3] for path in tmp_path.glob("output/test/tracking_results/pura/*/rgbt234/corner.txt")}
-    assert len(names) == 5 and names > {"tiny_pura", "tiny_none", "tiny_pura_severity2_seed1", "tiny_pura_003"}
+    assert len(names) == 5
+    assert names > {"tiny_pura", "tiny_none", "tiny_pura_severity2_seed1", "tiny_pura_003"}
 
 
 def test_someone_elses_results_are_left_alone(run, tmp_path):
@@ -155,7 +158,8 @@ def test_a_full_disk_is_one_line_and_leaves_no_half_file(run, tmp_path, monkeypa
     write = pathlib.Path.write_bytes
     monkeypatch.setattr(pathlib.Path, "write_bytes", fill)
     run(fails="No space left on device")
-    assert not list(tmp_path.glob("out/**/*alley*")) and len(results_of("out")) == 2
+    assert not list(tmp_path.glob("out/**/*alley*"))
+    assert len(results_of("out")) == 2
 
 
 def test_a_users_class_runs_and_adapts(pura_command, tmp_path, dataset, monkeypatch):
@@ -174,7 +178,9 @@ class Drifter:
     pura_command(*command, "--results_dir", "plain")
     pura_command(*command, "--results_dir", "adapted", "--tta", "bn", "--module", "head")
     plain, adapted = (np.loadtxt(f"{name}/alley.txt")[1] for name in ("plain", "adapted"))
-    assert plain[0] == 7 and plain[1] > 50 and adapted[1] == 0
+    assert plain[0] == 7
+    assert plain[1] > 50
+    assert adapted[1] == 0
     pura_command("test", "my_tracker:Gone", *command[2:], fails="package.module:Class")
 
 
@@ -194,13 +200,15 @@ def test_changed_images_are_tracked_again(run, dataset):
     run()
     shutil.copy(dataset / "bridge" / "visible" / "00009v.jpg", dataset / "alley" / "visible" / "00002v.jpg")
     printed = run().err
-    assert "alley: its frames have changed" in printed and "2 of 3 sequences are already finished" in printed
+    assert "alley: its frames have changed" in printed
+    assert "2 of 3 sequences are already finished" in printed
 
 
 def test_results_say_what_made_them_and_survive_a_run_that_cannot_start(run, tmp_path):
     run("--sequence", "corner")
     (made_with,), before = json.loads((tmp_path / "out" / "run.json").read_text())["made_with"], results_of("out")
-    assert made_with.keys() == {"pura", "torch", "device", "precision", "tf32"} and not made_with["tf32"]
+    assert made_with.keys() == {"pura", "torch", "device", "precision", "tf32"}
+    assert not made_with["tf32"]
     (tmp_path / "cut.safetensors").write_bytes(b"cut")
     torch.save({"net": {"other": torch.ones(1)}}, "other.pth")
     run("--overwrite", "--checkpoint", "cut.safetensors", fails="cut short")
@@ -215,7 +223,8 @@ def test_a_jittered_first_box_is_seeded_and_near(generated):
     boxes = np.array(
         [Run(parse_tracker("small"), "rgbt234", jitter=draw).first_box(sequence) for draw in (*range(50), 1)]
     )
-    assert len(np.unique(boxes, axis=0)) == 50 and overlap(boxes, sequence.labels.boxes[0, 0]).min() > 0.85
+    assert len(np.unique(boxes, axis=0)) == 50
+    assert overlap(boxes, sequence.labels.boxes[0, 0]).min() > 0.85
 
 
 @pytest.mark.slow

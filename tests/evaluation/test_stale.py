@@ -120,7 +120,8 @@ def test_a_large_comparison_builds_each_tracker_once_and_only_what_was_asked_for
     monkeypatch.setattr("pura.evaluation.comparison_report.write_comparison", lambda *_: None)
     methods = f"pura:momentum={[step / 100 for step in range(1, 15)]}"
     pura_command("compare", "--config", tiny, *DATA, "--methods", methods, "--severities", 0)
-    assert len(built) == 14 and [path.name for path in Path("output/compare/runs").iterdir()] == ["severity0"]
+    assert len(built) == 14
+    assert [path.name for path in Path("output/compare/runs").iterdir()] == ["severity0"]
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch has this switch since 2.9")

@@ -79,8 +79,10 @@ def test_names_that_hold_times_give_the_order_the_rate_and_the_pairs(name_of):
             cv2.imwrite(f"{folder}/{name_of(*divmod(round((number / 30 + 8.5) * 1e9), 10**9))}.png", NUMBERED[number])
     footage = Footage("v", "t")
     pairs = list(footage.pairs())
-    assert [number_of(pair.visible) for pair in pairs] == list(range(40)) and abs(footage.rate - 30) < 0.5
-    assert [number_of(pair.thermal) for pair in pairs[6:]] == list(range(6, 40)) and pairs[0].thermal is None
+    assert [number_of(pair.visible) for pair in pairs] == list(range(40))
+    assert abs(footage.rate - 30) < 0.5
+    assert [number_of(pair.thermal) for pair in pairs[6:]] == list(range(6, 40))
+    assert pairs[0].thermal is None
 
 
 @pytest.mark.parametrize(
@@ -110,14 +112,16 @@ def test_a_clean_aperture_is_cut_out():
     Path("cut.mp4").write_bytes(content)
     video = Video.open(Path("cut.mp4"))
     for picture in (first_picture("cut.mp4"), video[1].read(), next(video.images(None, 0))):
-        assert picture.shape == (32, 40, 3) and picture.min() > 170
+        assert picture.shape == (32, 40, 3)
+        assert picture.min() > 170
 
 
 def test_interlaced_video_has_no_combs():
     image = np.zeros((48, 64, 3), np.uint8)
     image[0::2, 8:24] = image[1::2, 40:56] = 220
     picture = first_picture(encode("a.mp4", [image] * 3, options={"x264-params": "tff=1", "qp": "5"})).astype(int)
-    assert np.abs(np.diff(picture, axis=0)).mean() < 5 and picture.max() > 180
+    assert np.abs(np.diff(picture, axis=0)).mean() < 5
+    assert picture.max() > 180
 
 
 def test_ycgco_video_is_read_by_its_formula():
@@ -153,7 +157,8 @@ def test_footage_goes_on_with_the_stream_that_is_left(visible, thermal):
     grey = [image[..., 0] for image in NUMBERED]
     footage = Footage(lossless_video("v.mkv", grey[:visible]), lossless_video("t.mkv", grey[:thermal]))
     pairs = list(footage.pairs())
-    assert [number_of(pair.leading) for pair in pairs] == list(range(9)) and len(footage.times()) == 9
+    assert [number_of(pair.leading) for pair in pairs] == list(range(9))
+    assert len(footage.times()) == 9
     assert sum(pair.visible is None or pair.thermal is None for pair in pairs) == 5
 
 

@@ -133,7 +133,8 @@ def test_streams_with_nothing_in_common_are_not_fitted(pura_command, twins, tiny
     noise = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 255, GREY.shape[1:], np.uint8), (0, 0), 2)
     streams = "--visible", twins["visible"], "--thermal", lossless_video("t.mkv", [noise] * 3)
     said = pura_command("track", "--config", tiny, *streams, "--box", "40,100,30,30", "--align", "auto").err
-    assert "the visible stream is tracked alone" in said and not Path("output/track/homography.txt").exists()
+    assert "the visible stream is tracked alone" in said
+    assert not Path("output/track/homography.txt").exists()
 
 
 def test_a_dot_on_an_empty_sky_aligns_by_its_motion():
@@ -171,11 +172,14 @@ def test_images_in_every_usual_form_give_the_same_frame():
 @pytest.mark.parametrize("name", palettes())
 def test_every_palette_is_told_apart_and_undone(name):
     colored = palettes()[name][GREY[0]]
-    assert palette_of(colored) == name and np.abs(intensity(colored, name).astype(int) - GREY[0]).mean() < 2
+    assert palette_of(colored) == name
+    assert np.abs(intensity(colored, name).astype(int) - GREY[0]).mean() < 2
 
 
 def test_deep_contrast_holds_while_a_fire_flares_and_follows_a_recalibration():
     view, burning = pura.ThermalView(), DEEP[0].copy()
     burning[100:130, round(BOXES[0, 0]) - 25 :][:, :20] = 60000
     before, during, after = (view(image, BOXES[0]).astype(int) for image in (DEEP[0], burning, DEEP[0] + 5000))
-    assert np.ptp(before) > 150 and np.abs(during - before)[150:].max() < 6 and np.abs(after - before).max() < 3
+    assert np.ptp(before) > 150
+    assert np.abs(during - before)[150:].max() < 6
+    assert np.abs(after - before).max() < 3

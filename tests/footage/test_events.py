@@ -67,10 +67,8 @@ def test_a_switch_of_polarity_or_palette_is_undone(event, change):
 )
 def test_a_stopped_stream_is_left_out_until_it_moves(small, event, image, after):
     boxes, events = watched(small, VISIBLE, from_then(GREY, lambda _: image, 21))
-    assert (
-        events == [(AT + after, "thermal", event), (21, "thermal", "resumed")]
-        and overlap(boxes, BOXES)[AT + 3 :].min() > 0.6
-    )
+    assert events == [(AT + after, "thermal", event), (21, "thermal", "resumed")]
+    assert overlap(boxes, BOXES)[AT + 3 :].min() > 0.6
 
 
 @pytest.mark.parametrize("both", [False, True])
@@ -80,7 +78,8 @@ def test_the_target_is_followed_into_a_zoom_and_out_of_it(small, both):
     ]
     boxes, events = watched(small, zoomed[0], zoomed[1] if both else GREY)
     labels = np.array(from_then(BOXES, lambda box: [*(ZOOM @ [*box[:2], 1]), *(3 * box[2:])], 18))
-    assert {(AT, "visible", "zoom"), (18, "visible", "zoom")} <= set(events) and overlap(boxes, labels).min() > 0.55
+    assert {(AT, "visible", "zoom"), (18, "visible", "zoom")} <= set(events)
+    assert overlap(boxes, labels).min() > 0.55
 
 
 def test_after_a_cut_the_target_is_searched_for_at_other_scales(small):
@@ -91,7 +90,8 @@ def test_after_a_cut_the_target_is_searched_for_at_other_scales(small):
         return image
 
     boxes, events = watched(small, [*VISIBLE[:AT], *map(elsewhere, range(AT, 14))], NONE[:14])
-    assert events == [(AT, "visible", "cut")] and overlap(boxes[-1], np.array([212, 42, *(2 * BOXES[13, 2:])])) > 0.5
+    assert events == [(AT, "visible", "cut")]
+    assert overlap(boxes[-1], np.array([212, 42, *(2 * BOXES[13, 2:])])) > 0.5
 
 
 def truck(index, image):
@@ -121,9 +121,8 @@ def test_masked_graphics_do_not_reach_the_tracker():
     mask[80], mask[:, 30] = 255, 255
     burnt = np.maximum(GREY[0], cv2.resize(mask, (320, 240), interpolation=cv2.INTER_NEAREST))
     seen = pura.CameraWatch("white_hot", thermal_mask=mask)(VISIBLE[0], burnt)
-    assert np.abs(seen.frame[..., 3].astype(int) - GREY[0]).mean() < 0.5 and np.array_equal(
-        seen.frame[..., :3], VISIBLE[0]
-    )
+    assert np.abs(seen.frame[..., 3].astype(int) - GREY[0]).mean() < 0.5
+    assert np.array_equal(seen.frame[..., :3], VISIBLE[0])
     with pytest.raises(pura.PuraError, match="mostly white"):
         pura.CameraWatch(visible_mask=255 - mask)
 
@@ -187,12 +186,12 @@ def test_later_targets_corrections_and_events_reach_every_file_and_its_reader(pu
         "--results_dir",
         "out",
     )
-    assert "1 event (1 polarity)" in said.out and Path("out/events.csv").read_text().endswith(
-        "\n11,1.000,thermal,polarity\n"
-    )
+    assert "1 event (1 polarity)" in said.out
+    assert Path("out/events.csv").read_text().endswith("\n11,1.000,thermal,polarity\n")
     rows = np.loadtxt("out/tracks.csv", delimiter=",", skiprows=1)
     corrected, later = (rows[rows[:, 2] == target] for target in (5, 6))
-    assert (corrected[0, 0], later[0, 0]) == (2, 9) and not np.loadtxt("out/boxes.txt")[0].any()
+    assert (corrected[0, 0], later[0, 0]) == (2, 9)
+    assert not np.loadtxt("out/boxes.txt")[0].any()
     assert min(overlap(corrected[4:, 3:7], BOXES[5:14]).min(), overlap(later[:, 3:7], BOXES[8:14]).min()) > 0.6
     close(
         motmetrics.io.loadtxt("out/mot.txt").loc[(9, 6), ["X", "Y", "Width", "Height"]].to_numpy(float), BOXES[8], 0.01
@@ -202,7 +201,8 @@ def test_later_targets_corrections_and_events_reach_every_file_and_its_reader(pu
     code += "for box in one.annotations] for one in datumaro.Dataset.import_from('out/cvat.xml', 'cvat')}))"
     frames = json.loads(reader("-c", code))
     close(frames["8"][1], [*BOXES[8], False], 0.02)
-    assert [box[4] for box in frames["14"]] == [True, True] and not frames.get("15")
+    assert [box[4] for box in frames["14"]] == [True, True]
+    assert not frames.get("15")
 
 
 def test_a_horizon_fits_at_every_zoom_and_so_proves_none():

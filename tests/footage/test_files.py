@@ -47,7 +47,8 @@ def test_a_later_start_gives_the_same_pairs(name, start):
     footage = encode(name, codec="mpeg4" if name.endswith("avi") else "libx264"), encode("t.mp4")
     whole, later = (list(Footage(*footage, offset=0.2, start=time).pairs()) for time in (0, start))
     for found, expected in zip(later[::-1], whole[::-1], strict=False):
-        assert found[:2] == expected[:2] and np.array_equal(found.visible, expected.visible)
+        assert found[:2] == expected[:2]
+        assert np.array_equal(found.visible, expected.visible)
         assert np.array_equal(found.thermal, expected.thermal)
     assert len(later) == 45 - np.ceil(start * 25 - 0.01)  # thermal goes on alone for 5 frames
 
@@ -105,7 +106,8 @@ def test_two_tracks_of_one_file_are_named_by_number():
 
 def test_an_mp4_that_was_cut_without_encoding_has_the_frames_that_a_player_shows():
     video = Video.open(Path(encode("a.mp4", times=range(-5, 35))))
-    assert levels(video.images(None, 0)) == list(range(5, 40)) and len(video) == 35
+    assert levels(video.images(None, 0)) == list(range(5, 40))
+    assert len(video) == 35
 
 
 @pytest.mark.parametrize("rows", [7, 9])

@@ -36,7 +36,9 @@ def test_two_videos_of_different_size_and_length(track, generated, tmp_path):
     thermal = video_of(generated / "alley" / "infrared", tmp_path / "heat.mp4", count=6, scale=0.5)
     assert "heat.mp4 ends before frame 7" in track("--visible", visible, "--thermal", thermal).err
     rows, frames, width = written()
-    assert rows.shape == (8, 5) and rows[0].tolist() == [40, 130, 20, 60, 1] and (frames, width) == (8, 640)
+    assert rows.shape == (8, 5)
+    assert rows[0].tolist() == [40, 130, 20, 60, 1]
+    assert (frames, width) == (8, 640)
     assert ((rows[:, 4] >= 0) & (rows[:, 4] <= 1)).all()
     track("--visible", visible, fails="--overwrite")
 
@@ -120,7 +122,8 @@ def test_a_missing_image_does_not_shift_the_later_pairs(dataset):
     whole = [pair.thermal for pair in Footage(*folders).pairs()]
     (folders[1] / "00003i.jpg").unlink()
     found = [pair.thermal for pair in Footage(*folders).pairs()]
-    assert np.array_equal(found[4:], whole[4:]) and np.array_equal(found[3], whole[2])
+    assert np.array_equal(found[4:], whole[4:])
+    assert np.array_equal(found[3], whole[2])
 
 
 def test_a_damaged_video_frame_does_not_shift_the_later_pairs(tmp_path):
@@ -143,7 +146,8 @@ def test_a_second_writer_is_told_and_nothing_stray_stays(track, generated, tmp_p
         (folder / ".overlay.77.part.mp4").touch()
         track(*footage, fails="another command is writing here")
     track(*footage, "--tta", "auto")
-    assert not list(folder.glob("*part*")) and np.loadtxt(folder / "shift.txt").shape == (6,)
+    assert not list(folder.glob("*part*"))
+    assert np.loadtxt(folder / "shift.txt").shape == (6,)
 
 
 def test_two_targets_in_every_format_between_a_start_and_an_end(track, generated, tmp_path):

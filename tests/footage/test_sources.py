@@ -134,6 +134,9 @@ def test_a_live_stream_skips_stale_frames_and_reconnects():
     for pair in Footage(camera.address, None, patience=1).pairs():
         seen.append(round(pair.visible.mean() / 3))
         time.sleep(0.1)
-    assert seen == sorted(seen) and len(seen) < 40 and seen[0] <= 40 and seen[-1] >= 78
+    assert seen == sorted(seen)
+    assert len(seen) < 40
+    assert seen[0] <= 40
+    assert seen[-1] >= 78
     with pytest.raises(PuraError, match=r"^rtsp://127.0.0.1:\d+/cam: cannot be opened"):
         next(Footage(camera.address, None).pairs())

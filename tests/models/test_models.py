@@ -112,7 +112,8 @@ def test_training_starts_from_an_ostrack_file(tmp_path, monkeypatch):
     weights |= {"backbone.cls_token": torch.ones(1), "box_head.conv1_ctr.0.weight": donor.box_head.center[0][0].weight}
     save_with_foreign_objects(weights, tmp_path / "OSTrack.pth.tar", monkeypatch)
     loaded = load_starting_weights(network, str(tmp_path / "OSTrack.pth.tar"))
-    assert len(loaded) == len(weights) - 1 and "encoder.fusion.0.weight" not in loaded
+    assert len(loaded) == len(weights) - 1
+    assert "encoder.fusion.0.weight" not in loaded
     assert all(torch.equal(network.state_dict()[key], donor.state_dict()[key]) for key in loaded)
 
 

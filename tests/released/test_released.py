@@ -1,4 +1,7 @@
-"""What each release stored still opens. `v1/` is by commit 4485f65, `v2/` by a174031 and `v3/` by b2d559d."""
+"""What each release stored still opens.
+
+`v1/` is by commit 4485f65, `v2/` by a174031, `v3/` by b2d559d and `v4/` by 687a8fe.
+"""
 
 import json
 import shutil
@@ -76,7 +79,8 @@ def test_an_adapter_goes_on_from_its_saved_state(method):
 
 def test_a_result_folder_is_resumed_and_scored(stored, pura_command):
     again = pura_command("test", "pura", "tiny.yaml", *DATA, "--corruption", 1, "--results_dir", "results")
-    assert "1 of 1 sequences are already finished" in again.err and results_of("results") == results_of(V1 / "results")
+    assert "1 of 1 sequences are already finished" in again.err
+    assert results_of("results") == results_of(V1 / "results")
     assert "MSR" in pura_command("analyze", "results", *DATA).out
 
 

@@ -1,4 +1,4 @@
-"""The commands and snippets in the manual of commit b2d559d still run. `v3/manual/` has them as they stood."""
+"""The commands and snippets in the manual of commit 687a8fe still run. `v4/manual/` has them as they stood."""
 
 import runpy
 import shlex
@@ -11,7 +11,7 @@ from seeded import seeded_classifier
 
 import pura
 
-MANUAL = Path(__file__).with_name("v3") / "manual"
+MANUAL = Path(__file__).with_name("v4") / "manual"
 COMMANDS = (MANUAL / "commands.txt").read_text().splitlines()
 
 
@@ -34,11 +34,14 @@ def test_the_commands_that_need_no_outside_data_run(pura_command):
 
 
 def test_the_plugins_register_and_the_method_adapts(tiny, generated, pura_command):
-    for name in ("halfway", "harbour", "patches"):
+    for name in ("halfway", "harbour", "patches", "first_frame", "slow_variance", "gamma", "my_training"):
         runpy.run_path(str(MANUAL / f"{name}.txt"), run_name="__main__")
     data = "--dataset_name", "rgbt234", "--data_dir", generated / "corner"
     pura_command("test", "pura", tiny, *data, "--tta", "halfway:weight=0.3", "--results_dir", "out")
     assert '"distance"' in Path("out/details/corner.json").read_text()
+    for method in ("first_frame", "gamma+slow_variance"):
+        pura_command("test", "pura", tiny, *data, "--tta", method, "--results_dir", method)
+        assert Path(method, "corner.txt").exists()
 
 
 def test_auto_on_a_bare_module_is_early_bn():
@@ -47,4 +50,5 @@ def test_auto_on_a_bare_module_is_early_bn():
         network, batches = seeded_classifier()
         pura.adapt(network, method)
         outputs.append(network(0.05 * batches[0]))
-    assert outputs[0].equal(outputs[1]) and not outputs[0].equal(outputs[2])
+    assert outputs[0].equal(outputs[1])
+    assert not outputs[0].equal(outputs[2])

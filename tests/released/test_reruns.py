@@ -60,7 +60,8 @@ def test_the_first_releases_finished_run_is_kept_but_not_added_to(pura_command):
 def test_the_first_releases_half_finished_test_and_comparison_go_on(pura_command):
     unpack("v1")
     again = pura_command("test", "pura", "tiny.yaml", *DATA, "--corruption", 1, "--results_dir", "results")
-    assert "1 of 2 sequences are already finished" in again.err and len(results_of("results")) == 2
+    assert "1 of 2 sequences are already finished" in again.err
+    assert len(results_of("results")) == 2
     grid = "--methods", "pura", "--severities", 0, "--persistent", "--results_dir", "comparison"
     assert "1 of 2 sequences are already" in pura_command("compare", "--config", "tiny.yaml", *DATA, *grid).err
     close(*map(np.loadtxt, Path("comparison/runs/severity0/pura_seed0/rgbt234").glob("wa*[kr].txt")), 0.02)
@@ -108,8 +109,25 @@ def test_the_third_releases_results_are_kept_and_only_an_unchanged_method_adds_t
     assert "MSR" in pura_command("analyze", "auto_results", *DATA, "--allow_partial").out
 
 
-def test_the_third_releases_onnx_folder_gives_the_same_boxes(pura_command):
-    unpack("v3")
+def test_the_fourth_releases_results_are_added_to_until_a_frame_changes(pura_command):
+    unpack("v4")
+    command = "test", "pura", "tiny.yaml", *DATA, "--tta", "pura", "--results_dir", "pura_results"
+    assert "1 of 2 sequences are already" in pura_command(*command).err
+    close(np.loadtxt("pura_results/wander.txt"), np.loadtxt("pura_results/walk.txt"), 0.02)
+    shutil.copy(*sorted(Path("data/walk/visible").iterdir())[:2])
+    assert "its frames have changed" in pura_command(*command).err
+
+
+def test_the_fourth_releases_run_from_a_file_resumes_from_a_copy_of_that_file(capsys):
+    unpack("v4")
+    command = ["--config", "tiny.yaml", "--data_dir", "data/walk", "--save_dir", "from_file", "--stage", "1"]
+    assert pura_train.cli.main([*command, "--init", shutil.copy("tiny.safetensors", "copy.safetensors")]) == 0
+    assert "2 of 2 steps are already done" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("release", ["v3", "v4"])
+def test_a_later_releases_onnx_folder_gives_the_same_boxes(pura_command, release):
+    unpack(release)
     assert "1 of 2 sequences" in pura_command("test", "--onnx", "onnx", *DATA, "--results_dir", "onnx_results").err
     close(np.loadtxt("onnx_results/wander.txt"), np.loadtxt("onnx_results/walk.txt"), 0.02)
 
@@ -123,7 +141,7 @@ def test_the_third_releases_tracker_states_load(method):
     torch.testing.assert_close(adapter.state_dict()["tensors"], saved["tensors"], rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("release", ["v1", "v2", "v3"])
+@pytest.mark.parametrize("release", ["v1", "v2", "v3", "v4"])
 def test_stage_2_resumes_and_stage_1s_file_is_left_alone(release, capsys):
     unpack(release)
     first = TrainedWeights("tiny", Path("stage2_begun")).final(1)
@@ -131,9 +149,8 @@ def test_stage_2_resumes_and_stage_1s_file_is_left_alone(release, capsys):
     command = ["--config", "tiny.yaml", "--data_dir", "data/walk", "--save_dir", "stage2_begun"]
     for done in (1, 2):
         assert pura_train.cli.main([*command, "--set", "train.stage2.epochs=2"]) == 0
-        assert (
-            f"stage 2: {done} of 2 steps are already done" in capsys.readouterr().err and file_digest(first) == digest
-        )
+        assert f"stage 2: {done} of 2 steps are already done" in capsys.readouterr().err
+        assert file_digest(first) == digest
     assert read_record_of(first.with_stem("stage2"))["steps"] == 2
 
 
@@ -201,6 +218,8 @@ def test_the_second_releases_classification_is_reused_except_for_ttac(pura_comma
     command = "--model", "resnet20", "--checkpoint", "net.safetensors", "--data", "data.npz", "--clean_data", "data.npz"
     grid = "--imbalance", 2, "--batch_size", 16, "--domains", "contrast", "--method", "none", "ttac"
     said = pura_command("classify", *command, *grid, "--results_dir", "classification", "--json", "now.json").err
-    assert "none is already finished" in said and "ttac is already" not in said and "computing the gaussians" in said
+    assert "none is already finished" in said
+    assert "ttac is already" not in said
+    assert "computing the gaussians" in said
     now, then = (json.loads(Path(name).read_text()) for name in ("now.json", "classification/errors.json"))
     assert now["none"] == then["none"]

@@ -77,8 +77,10 @@ def test_a_target_is_drawn_corrected_kept_over_a_kill_saved_exported_and_scored(
             page.get_by_role("button", name=button).click()
             expect(page.get_by_role("status").first).to_contain_text(done)
     rows = np.loadtxt("out/tracks.csv", delimiter=",", skiprows=1)
-    assert rows[:, 0].tolist() == list(range(41, 61)) and rows[rows[:, 8] == 1, 0].tolist() == [55, 56, 57]
-    assert overlap(rows[:, 3:7], labels[40:]).min() > 0.5 and Path("out/overlay.mp4").exists()
+    assert rows[:, 0].tolist() == list(range(41, 61))
+    assert rows[rows[:, 8] == 1, 0].tolist() == [55, 56, 57]
+    assert overlap(rows[:, 3:7], labels[40:]).min() > 0.5
+    assert Path("out/overlay.mp4").exists()
     data = "--dataset_name", "custom", "--data_dir", "out/sequences"
     pura_command("test", *data, "--results_dir", "tested")
     pura_command("analyze", "tested", *data, "--json", "scores.json")
@@ -103,10 +105,12 @@ def test_a_stopped_track_goes_on_and_is_saved_whole(pages, monkeypatch):
         page.keyboard.press("n")
         inside_the_second = [210, 40, 50, 50]
         targets = draw(page, inside_the_second)
-        assert list(targets) == ["1", "2", "3"] and targets["2"]["boxes"] == {"1": [200, 30, 40, 40]}
+        assert list(targets) == ["1", "2", "3"]
+        assert targets["2"]["boxes"] == {"1": [200, 30, 40, 40]}
         press(page, "Save", "Saved in")
     rows = np.loadtxt("out/tracks.csv", delimiter=",", skiprows=1)
-    assert np.bincount(rows[:, 2].astype(int)).tolist() == [0, 10, 10, 10] and Path("out/shift.png").exists()
+    assert np.bincount(rows[:, 2].astype(int)).tolist() == [0, 10, 10, 10]
+    assert Path("out/shift.png").exists()
     close(np.loadtxt("out/shift.txt")[:6], np.array(before["shift.txt"].split(), float), 1e-3)
 
 
@@ -171,7 +175,8 @@ def test_a_box_drawn_during_a_save_is_kept_and_a_save_waits_for_the_tracking(pag
         operation = {"kind": "box", "target": None, "frame": 40, "box": [200, 30, 40, 40]}
         page.request.post(f"{address}edits", data={"key": "a", "operations": [operation]})
         page = opened(pages(), address)
-        assert list(state_of(page)["targets"]) == ["1", "2"] and not state_of(page)["saved"]
+        assert list(state_of(page)["targets"]) == ["1", "2"]
+        assert not state_of(page)["saved"]
     assert len(np.loadtxt("out/tracks.csv", delimiter=",", skiprows=1)) >= 40
 
 

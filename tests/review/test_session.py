@@ -68,7 +68,8 @@ def test_a_correction_replaces_the_frames_since_the_track_strayed(meets, order):
     }
     for stretch in [forward, backward][::order]:
         track(tracks, stretch, results[stretch])
-    assert (tracks.rows(1)[1:, :4] == HERE).all() and not tracks.untracked()
+    assert (tracks.rows(1)[1:, :4] == HERE).all()
+    assert not tracks.untracked()
 
 
 def random_operation(rng, targets):
@@ -165,7 +166,8 @@ def test_random_edits_from_two_clients_survive_kills(tiny, generated):
 def test_the_second_releases_tracks_open():
     storage.read_results(folder := RELEASED / "v2/track", {}, tracks := Tracks(1, 4))
     close(tracks.rows(1)[1:, :5], np.loadtxt(folder / "boxes.txt"), 1e-4)
-    assert tracks.edits.targets[1].boxes == {1: (40, 130, 20, 60)} and not tracks.untracked()
+    assert tracks.edits.targets[1].boxes == {1: (40, 130, 20, 60)}
+    assert not tracks.untracked()
 
 
 def test_the_third_releases_review_and_record_open():
@@ -174,9 +176,19 @@ def test_the_third_releases_review_and_record_open():
     storage.restore(folder / "review.npz", stored)
     storage.read_results(folder, json.loads((folder / "track.json").read_text()), saved)
     for tracks in (stored, saved):
-        assert tracks.edits.targets[1].boxes == {2: (40, 130, 20, 60)} and not tracks.untracked()
+        assert tracks.edits.targets[1].boxes == {2: (40, 130, 20, 60)}
+        assert not tracks.untracked()
         close(tracks.rows(1)[2:, :4], np.loadtxt(folder / "boxes.txt")[1:, :4], 0.01)
     assert stored.edits.targets[1].absent == [(4, 4)]
+
+
+def test_the_fourth_releases_review_opens_with_what_it_saved():
+    folder = RELEASED / "v4/track"
+    storage.restore(folder / "review.npz", tracks := Tracks(1, 4))
+    assert list(tracks.edits.targets[1].boxes) == [1, 3]
+    assert tracks.edits.targets[1].absent == [(4, 4)]
+    assert not tracks.untracked()
+    close(tracks.rows(1)[1:, :5], np.loadtxt(folder / "boxes.txt"), 0.01)
 
 
 def test_what_cannot_be_reviewed_is_named(pura_command, generated, monkeypatch):

@@ -37,7 +37,8 @@ def test_a_large_table_is_cut_into_floats_and_loses_no_cell():
     latex = Table("Scores", [Column("sequence"), *(Column(f"t{at}", "abc") for at in range(12))], rows).latex()
     floats = re.findall(r"begin\{table\*\}(.*?)end\{table\*\}", latex, re.DOTALL)
     assert all(one.count(r"\\") <= 46 and max(line.count("&") for line in one.splitlines()) <= 5 for one in floats)
-    assert len(set(re.findall(r"\d+\.0", latex))) == 1200 and r"\toprule" in latex
+    assert len(set(re.findall(r"\d+\.0", latex))) == 1200
+    assert r"\toprule" in latex
 
 
 def test_a_tracker_keeps_its_colour_and_the_legend_covers_nothing(generated):
@@ -50,9 +51,11 @@ def test_a_tracker_keeps_its_colour_and_the_legend_covers_nothing(generated):
         figure = Plots(analysis, order).curves(analysis.success)
         figure.draw_without_rendering()
         legend, axes = figure.legends[0].get_window_extent(), figure.axes[0]
-        assert legend.y1 <= axes.get_tightbbox().y0 and 0 <= legend.x0 < legend.x1 <= figure.bbox.x1
+        assert legend.y1 <= axes.get_tightbbox().y0
+        assert 0 <= legend.x0 < legend.x1 <= figure.bbox.x1
         styles.append([(tuple(line.get_color()), line.get_linestyle()) for line in axes.lines])
-    assert len(set(styles[0])) == 12 and styles[0][:2] == styles[1]
+    assert len(set(styles[0])) == 12
+    assert styles[0][:2] == styles[1]
     assert analysis.methods[0].frames_per_second() == pytest.approx(20)
 
 
@@ -66,13 +69,16 @@ def test_one_table_over_several_benchmarks_with_display_names(pura_command, tmp_
     pura_command("analyze", "--dataset_name", "GTOT,rgbt210", "a", "b", *names, "--allow_partial", "--report", "out")
     header, theirs, ours, *_ = csv.reader((tmp_path / "out" / "benchmarks.csv").read_text().splitlines())
     assert header == ["tracker", "GTOT MPR", "GTOT MSR", "RGBT210 PR", "RGBT210 SR"]
-    assert (ours[0], ours[3:], theirs[0]) == ("Ours", ["", ""], "Theirs") and float(theirs[4]) > 0
+    assert (ours[0], ours[3:], theirs[0]) == ("Ours", ["", ""], "Theirs")
+    assert float(theirs[4]) > 0
     assert r"\multicolumn{2}{c}{GTOT}" in (tmp_path / "out" / "benchmarks.tex").read_text()
     pura_command("analyze", "a", "--dataset_name", "gtot", *names, fails="--names has 2 for 1")
     both = "analyze", "a", "b", "--allow_partial", "--dataset_name"
     pura_command(*both, "gtot,rgbt210", "--baseline", "b", fails="the baseline b has no RGBT210 results")
     printed = pura_command(*both, "gtot", "--names", "ours_010", "ours_050").out
-    assert "ours_010" in printed and "ours_050" in printed and "±" not in printed
+    assert "ours_010" in printed
+    assert "ours_050" in printed
+    assert "±" not in printed
 
 
 def test_attributes_come_from_the_toolkits_matlab_files(pura_command, tmp_path, caplog):

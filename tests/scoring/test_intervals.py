@@ -31,5 +31,6 @@ def test_on_many_symmetric_gains_it_is_students():
 
 def test_too_few_sequences_give_no_verdict_and_no_zero_has_a_sign():
     few = Difference(-1.2, *interval_of_mean(np.array([-1.2])), 0, 1)
-    assert few.verdict == "too few sequences" and few.as_json()["low"] is None
+    assert few.verdict == "too few sequences"
+    assert few.as_json()["low"] is None
     assert [str(Number(-0.01, style)) for style in (".1f", "+.1f")] == ["0.0", "0.0"]

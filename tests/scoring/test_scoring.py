@@ -122,7 +122,8 @@ def test_gaps_are_errors_unless_allowed_and_then_stand_in_every_output(tmp_path,
     assert "PARTIAL" in pura_command(*command, "--allow_partial", "--json", "a.json", "--report", "report").out
     assert json.loads((tmp_path / "a.json").read_text())["mine"]["missing"] == ["alley"]
     texts = [path for path in (tmp_path / "report").iterdir() if path.suffix in (".csv", ".tex", ".html")]
-    assert len(texts) == 5 and all("PARTIAL" in path.read_text() for path in texts)
+    assert len(texts) == 5
+    assert all("PARTIAL" in path.read_text() for path in texts)
 
 
 def test_prefixes_are_recognised_and_two_trackers_in_a_folder_are_not_mixed(tmp_path, generated, scores, pura_command):
@@ -147,7 +148,8 @@ def test_seeds_are_grouped_and_the_interval_is_the_paired_one(tmp_path):
     margin = 1.96 * gains.std() / 10
     difference = new.difference(base, success)
     close(difference[:3], gains.mean() + np.array([0, -margin, margin]), margin / 8)
-    assert difference[3:] == ((gains > 1e-9).sum(), (gains < -1e-9).sum()) and difference.verdict == "better"
+    assert difference[3:] == ((gains > 1e-9).sum(), (gains < -1e-9).sum())
+    assert difference.verdict == "better"
 
 
 def test_names_stay_text_in_the_report(tmp_path, dataset, pura_command):
@@ -155,8 +157,11 @@ def test_names_stay_text_in_the_report(tmp_path, dataset, pura_command):
     folders = write_results(tmp_path / HOSTILE, dataset, 3), write_results(tmp_path / "$x^$", dataset)
     pura_command("analyze", *folders, "--dataset_name", "rgbt234", "--data_dir", dataset, "--report", "report")
     page, latex = ((tmp_path / "report" / name).read_text() for name in ("index.html", "sequences.tex"))
-    assert "<b>" not in page and "&lt;b&gt;&amp;_%=1+1" in page and 'src="http' not in page
-    assert r"\textless{}b\textgreater{}\&\_\%=1+1" in latex and r"\textbf{95.2}" in latex
+    assert "<b>" not in page
+    assert "&lt;b&gt;&amp;_%=1+1" in page
+    assert 'src="http' not in page
+    assert r"\textless{}b\textgreater{}\&\_\%=1+1" in latex
+    assert r"\textbf{95.2}" in latex
     with (tmp_path / "report" / "sequences.csv").open() as file:
         header, first, *_ = csv.reader(file)
     assert (header[3], first[0]) == (f"{HOSTILE} MPR", f"'={HOSTILE}")
@@ -176,7 +181,8 @@ def test_scoring_does_not_import_torch(tmp_path, generated):
     code = "import sys; from pura.cli.main import main; main(sys.argv[1:]); print('torch' in sys.modules)"
     folder = write_results(tmp_path / "mine", generated)
     printed = python("-c", code, "analyze", folder, "--dataset_name", "rgbt234", "--data_dir", generated)
-    assert "95.2" in printed and printed.endswith("False\n")
+    assert "95.2" in printed
+    assert printed.endswith("False\n")
 
 
 def test_pictures_show_each_trackers_box(tmp_path, generated, pura_command):
@@ -184,7 +190,8 @@ def test_pictures_show_each_trackers_box(tmp_path, generated, pura_command):
     command = "show", *folders, "--dataset_name", "rgbt234", "--data_dir", generated, "--sequence", "alley"
     pura_command(*command, "--frames", 2, 5, "--output_dir", ".")
     strip = cv2.imread("alley.png")[:480, :, ::-1]
-    assert strip.shape[1] == 640 and cv2.VideoCapture("alley.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 8
+    assert strip.shape[1] == 640
+    assert cv2.VideoCapture("alley.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 8
     for half in (strip[:240], strip[240:]):
         assert all((np.abs(half - np.array(color)) < 30).all(2).any() for color in (LABEL_COLOR, *COLORS[:2]))
     pura_command(*command, "--differ", "--zoom", 2, "--names", "A", "B", "--output_dir", "zoomed")
@@ -201,7 +208,8 @@ def test_an_extra_first_row_is_refused_and_an_extra_last_one_is_named(tmp_path, 
     pura_command(*command, fails="bridge.txt: 13 rows for 12 labelled frames")
     path.write_text(rows + "1\t1\t1\t1\n")
     printed = pura_command(*command)
-    assert "13 rows for 12" in printed.err and "95.2" in printed.out
+    assert "13 rows for 12" in printed.err
+    assert "95.2" in printed.out
 
 
 @pytest.mark.parametrize("rows_before", [0, 3])

@@ -131,11 +131,11 @@ def test_a_stopped_batch_goes_on_to_the_files_of_an_unbroken_run(pura_command, g
     with monkeypatch.context() as patch:
         usual = RunFolder.write
         patch.setattr(RunFolder, "write", write)
-        assert main([*command, "broken"]) == 130 and len(results_of("broken")) == 1
+        assert main([*command, "broken"]) == 130
+        assert len(results_of("broken")) == 1
     pura_command(*command, "broken")
-    assert results_of("broken") == results_of("whole") and results_of("broken/confidence") == results_of(
-        "whole/confidence"
-    )
+    assert results_of("broken") == results_of("whole")
+    assert results_of("broken/confidence") == results_of("whole/confidence")
 
 
 def test_a_method_with_gradients_says_once_that_it_takes_no_batch(pura_command, tiny, generated):
@@ -176,6 +176,7 @@ def test_an_engine_that_fails_in_a_batch_fails_those_sequences_and_no_others(pur
     usual, failed = TorchEngine.locate, []
     monkeypatch.setattr(TorchEngine, "locate", locate)
     said = pura_command(*command, "broken", fails="RuntimeError: out of memory")
-    assert "2 failed" in said.err and results_of("broken") == {"corner.txt": results_of("whole")["corner.txt"]}
+    assert "2 failed" in said.err
+    assert results_of("broken") == {"corner.txt": results_of("whole")["corner.txt"]}
     pura_command(*command, "broken")
     assert results_of("broken") == results_of("whole")

@@ -11,7 +11,8 @@ from pura.media.prefetch import prefetch_frames
 def test_a_frame_is_the_two_images_side_by_side_in_channels(shape):
     visible, thermal = np.random.default_rng(0).integers(0, 256, (2, *shape, 3), np.uint8)
     frame = pura.join_modalities(visible, thermal)
-    assert frame.flags.c_contiguous and np.array_equal(frame, np.concatenate([visible, thermal], 2))
+    assert frame.flags.c_contiguous
+    assert np.array_equal(frame, np.concatenate([visible, thermal], 2))
 
 
 @pytest.mark.parametrize(("most_bytes", "ahead"), [(99, 0), (100, 1), (250, 2), (10**9, 4)])

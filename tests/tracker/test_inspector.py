@@ -26,9 +26,11 @@ def test_looking_changes_no_box_and_the_peak_lies_in_the_box():
     maps = inspector.maps
     row, column = np.unravel_index(maps.score.argmax(), maps.score.shape)
     x, y, w, h = maps.box / 8
-    assert x < column < x + w and y < row < y + h
+    assert x < column < x + w
+    assert y < row < y + h
     close(maps.gates["visible"] + maps.gates["thermal"], np.ones((16, 16)), 1e-5)
-    assert maps.crops["thermal"].shape == (128, 128, 3) and not maps.attention
+    assert maps.crops["thermal"].shape == (128, 128, 3)
+    assert not maps.attention
 
 
 def test_statistics_over_time_follow_puras_update(tiny):

@@ -90,7 +90,8 @@ def test_any_image_keeps_its_shape_and_is_never_written_into(seed):
 
 def test_each_stream_is_corrected_on_its_own_and_a_missing_one_stays_black():
     both = corrected(pura.join_modalities(DARK, USUAL[..., 0]))
-    assert np.array_equal(both[..., :3], corrected(DARK)) and np.array_equal(both[..., 3], USUAL[..., 0])
+    assert np.array_equal(both[..., :3], corrected(DARK))
+    assert np.array_equal(both[..., 3], USUAL[..., 0])
     assert not corrected(pura.join_modalities(DARK, None))[..., 3:].any()
 
 
@@ -99,10 +100,15 @@ def test_each_stream_is_corrected_on_its_own_and_a_missing_one_stays_black():
 )
 def test_a_tracker_without_a_network_gets_corrected_images_of_its_own_kind(form):
     tracker, given = pura.adapt_tracker(Spy(), method="auto"), form(DARK)
-    assert tracker.init(given, BOX) is None and tracker.update(image=given) == (True, (1, 2, 3, 4))
-    assert np.array_equal(given, form(DARK)) and tracker.updates == 1 and tracker.adapter.signals()["shift"] > 3
+    assert tracker.init(given, BOX) is None
+    assert tracker.update(image=given) == (True, (1, 2, 3, 4))
+    assert np.array_equal(given, form(DARK))
+    assert tracker.updates == 1
+    assert tracker.adapter.signals()["shift"] > 3
     for seen in tracker.seen:
-        assert type(seen) is type(given) and np.shape(seen) == np.shape(given) and np.ptp(np.asarray(seen)) > 180
+        assert type(seen) is type(given)
+        assert np.shape(seen) == np.shape(given)
+        assert np.ptp(np.asarray(seen)) > 180
 
 
 def test_opencvs_own_tracker_follows_into_the_dark():
@@ -110,7 +116,9 @@ def test_opencvs_own_tracker_follows_into_the_dark():
     tracker = pura.adapt_tracker(cv2.TrackerMIL.create(), method="auto")
     tracker.init(frames[0], tuple(round(value / 2) for value in BOX))
     found, box = [tracker.update(frame // 12) for frame in frames[1:]][-1]
-    assert found and np.abs(np.array(box) - BOX / 2).max() < 6 and tracker.updates == 3
+    assert found
+    assert np.abs(np.array(box) - BOX / 2).max() < 6
+    assert tracker.updates == 3
 
 
 def test_a_transformers_head_is_not_taken_for_early_layers():
@@ -136,7 +144,8 @@ def test_what_cannot_be_adapted_is_named():
 def test_the_default_corrects_the_frames():
     tracker = pura.adapt_tracker(Spy())
     tracker.init(DARK, BOX)
-    assert np.array_equal(tracker.seen[0], corrected(DARK, "auto")) and tracker.seen[0] is not DARK
+    assert np.array_equal(tracker.seen[0], corrected(DARK, "auto"))
+    assert tracker.seen[0] is not DARK
 
 
 @pytest.mark.parametrize("name", ["auto", "pura:momentum=0.2", "Auto+pura"])

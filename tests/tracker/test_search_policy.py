@@ -51,7 +51,8 @@ def test_a_seen_target_costs_one_look_a_frame():
     tracker = started()
     results = [tracker.track(frame((150 + 3 * step, 100))) for step in range(5)]
     close(results[-1]["target_bbox"], [162, 100, 10, 10], 0.5)
-    assert engine_of(tracker).looks == 5 and not any(result["lost"] for result in results)
+    assert engine_of(tracker).looks == 5
+    assert not any(result["lost"] for result in results)
 
 
 def test_while_the_flow_agrees_it_stands_in_for_every_second_search():
@@ -76,7 +77,9 @@ def test_a_lost_target_keeps_its_size_gives_no_template_and_is_found_anywhere(co
     tracker = started()
     for _ in range(10):
         result = tracker.track(frame())
-    assert result["lost"] and not engine_of(tracker).templates and engine_of(tracker).looks == 20
+    assert result["lost"]
+    assert not engine_of(tracker).templates
+    assert engine_of(tracker).looks == 20
     close(result["target_bbox"], [150, 100, 10, 10])
     results = [tracker.track(frame(corner)) for _ in range(7)]
     assert not results[-1]["lost"]

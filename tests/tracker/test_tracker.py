@@ -140,7 +140,8 @@ def test_the_shipped_tracker_works_on_one_modality(small, street, kept):
 def test_frozen_and_black_frames_do_not_lose_the_target(small, street):
     first, box = street[0][0], street[1][0]
     boxes = follow(small, [first] * 7 + [first * 0] * 7 + [first] * 4, box)
-    assert np.isfinite(boxes).all() and overlap(boxes[-1], box) > 0.6
+    assert np.isfinite(boxes).all()
+    assert overlap(boxes[-1], box) > 0.6
 
 
 @pytest.mark.parametrize("method", [*TRACKER_METHODS, "auto+pura"])
@@ -173,7 +174,8 @@ def test_without_the_private_operators_the_plain_convolutions_stay(monkeypatch):
     monkeypatch.setattr(torch.ops, "mkldnn", object())
     pack_weights(network := torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3)))
     monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported", raising=False)
-    assert type(network[0]) is torch.nn.Conv2d and not cpu_has_bfloat16()
+    assert type(network[0]) is torch.nn.Conv2d
+    assert not cpu_has_bfloat16()
 
 
 def test_the_tuned_step_gives_the_plain_baselines_boxes(tiny, street):
@@ -233,7 +235,8 @@ def test_the_wrapper_resets_at_each_initialize():
 
     tracker, image = pura.adapt_tracker(Theirs(), method="pura"), torch.rand(1, 2, 3, 3) + 3
     first = [tracker.track(image) for _ in range(2)]
-    assert first[0] != first[1] and tracker.initialize(image, "passed on") == "passed on"
+    assert first[0] != first[1]
+    assert tracker.initialize(image, "passed on") == "passed on"
     assert [tracker.track(image) for _ in range(2)] == first
     assert copy.deepcopy(tracker).track(image) == tracker.track(image)
     with pytest.raises(pura.PuraError, match="no attribute net.head"):
@@ -267,7 +270,9 @@ def test_a_smooth_crop_has_the_mean_colour_outside_the_frame():
     image = np.full((40, 40, 6), 90, np.uint8)
     image[:20, :20] = 10
     crop = Region(-40, -40, 80).cut_smoothly(image, 16)
-    assert (crop[:8] == 70).all() and (crop[8:12, 8:12] == 10).all() and (crop[12:, 8:] == 90).all()
+    assert (crop[:8] == 70).all()
+    assert (crop[8:12, 8:12] == 10).all()
+    assert (crop[12:, 8:] == 90).all()
 
 
 def test_a_lone_stream_is_run_alone(small, street):

@@ -99,7 +99,8 @@ def test_merged_low_rank_updates_give_the_same_output():
 def test_low_rank_training_takes_more_epochs_and_its_weights_track(generated, capsys):
     vit = timm_folder()
     command = ["--config", "mine.yaml", "--init", "vit", "--data_dir", str(generated), "--set", "train.lora_rank=2"]
-    assert main(command) == 0 and main([*command, "train.stage1.epochs=2"]) == 0
+    assert main(command) == 0
+    assert main([*command, "train.stage1.epochs=2"]) == 0
     assert "stage 1: 2 of 4 steps are already done" in capsys.readouterr().err
     weights = read_weights(TrainedWeights("mine", Path("output")).final(2))
     update = weights["encoder.backbone.blocks.0.attn.qkv.weight"] - vit.blocks[0].attn.qkv.weight
@@ -110,7 +111,8 @@ def test_low_rank_training_takes_more_epochs_and_its_weights_track(generated, ca
     assert [main(cosine), main([*cosine, "train.stage1.epochs=2"])] == [
         0,
         1,
-    ] and "cannot be stretched" in capsys.readouterr().err
+    ]
+    assert "cannot be stretched" in capsys.readouterr().err
 
 
 def test_the_frozen_vit_is_dinov2s_first_blocks():
@@ -152,7 +154,8 @@ def test_base_is_small_to_ship_and_tracks(streams):
     tracker.initialize(pura.join_modalities(first[0], first[1] if streams == 2 else None), {"init_bbox": first[2]})
     for visible, thermal, box in rest:
         result = tracker.track(pura.join_modalities(visible, thermal if streams == 2 else None))
-        assert overlap(np.array(result["target_bbox"]), box) > 0.65 and not result["lost"]
+        assert overlap(np.array(result["target_bbox"]), box) > 0.65
+        assert not result["lost"]
 
 
 @pytest.fixture
@@ -182,7 +185,9 @@ def test_each_kind_of_still_gives_its_box_and_its_stream(stills, kind):
     data = Config().data.model_copy(update={"sources": [Source(kind=kind, stream="thermal")]})
     ((pool,), _), rng = gather(Path("data"), data), np.random.default_rng(0)
     view = pool.items[0].clip(rng, data, False).first
-    assert len(pool.items) == 4 and view.paths[0] is None and view.paths[1].suffix == ".jpg"
+    assert len(pool.items) == 4
+    assert view.paths[0] is None
+    assert view.paths[1].suffix == ".jpg"
     close(view.box * [140, 100, 140, 100], [40, 30, 40, 30])
 
 
@@ -197,7 +202,8 @@ def test_a_pasted_object_lies_in_its_box_and_samples_repeat(stills):
     for sample in (one for one in map(sampler.__getitem__, range(30)) if one.clear):
         x, y = (sample.box[:2] * 128).int()
         inside.append(sample.search[y, x, :3].float().mean() > 100)
-    assert np.mean(inside) > 0.8 and torch.equal(sampler[3].search, sampler[3].search)
+    assert np.mean(inside) > 0.8
+    assert torch.equal(sampler[3].search, sampler[3].search)
 
 
 def test_a_preview_is_drawn_and_a_damaged_label_file_is_named(stills, capsys):
@@ -210,9 +216,12 @@ def test_a_preview_is_drawn_and_a_damaged_label_file_is_named(stills, capsys):
         "--set",
         "data.sources=[{kind: voc}, {kind: pasted}]",
     ]
-    assert main(command) == 0 and cv2.imread("samples.jpg").shape[1] > 1000 and not Path("output").exists()
+    assert main(command) == 0
+    assert cv2.imread("samples.jpg").shape[1] > 1000
+    assert not Path("output").exists()
     Path("data/Annotations/n1_2.xml").write_text("<annotation>")
-    assert main(command) == 1 and "n1_2.xml: damaged" in capsys.readouterr().err
+    assert main(command) == 1
+    assert "n1_2.xml: damaged" in capsys.readouterr().err
 
 
 def test_far_frames_are_far_from_their_templates_and_are_reported(generated, capsys):

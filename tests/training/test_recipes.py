@@ -53,7 +53,8 @@ def test_the_weights_that_track_best_are_kept_also_over_an_interruption(generate
     finetune = {"train.tracked_frames": 4, "train.frozen_statistics": True, "train.stage1": SHORT}
     Path("mine.yaml").write_text(yaml.safe_dump(TINY | {"finetune": finetune}))
     command = ["--config", "mine.yaml", "--init", str(tiny.with_suffix(".safetensors")), "--data_dir", str(generated)]
-    assert [pura_train.cli.main([*command, "--stage", "1"]) for _ in range(2)] == [130, 0] and 0 < stops[0] <= 1
+    assert [pura_train.cli.main([*command, "--stage", "1"]) for _ in range(2)] == [130, 0]
+    assert 0 < stops[0] <= 1
     final = read_weights(TrainedWeights("mine", Path("output")).final(1))
     assert [torch.equal(final["box_head.size.0.0.weight"], one["size.0.0.weight"]) for one in seen] == [
         at == kept for at in range(4)
@@ -63,7 +64,8 @@ def test_the_weights_that_track_best_are_kept_also_over_an_interruption(generate
 
 def test_even_one_sequence_leaves_frames_for_validation(generated):
     (trained,), (held,) = map(sequences_in, gather(generated / "bridge", Config().data, must_validate=True))
-    assert trained.labels.frames.tolist() == list(range(8)) and held.labels.frames.tolist() == [8, 9, 10, 11]
+    assert trained.labels.frames.tolist() == list(range(8))
+    assert held.labels.frames.tolist() == [8, 9, 10, 11]
 
 
 def test_the_authors_validate_on_the_test_split_and_cut_negatives_around_the_wrong_box(generated, tiny, tmp_path):
@@ -92,7 +94,8 @@ def test_the_authors_start_from_init_txt(pura_command, dataset, tiny):
     (dataset / "corner" / "init.txt").write_text("100,100,40,40\n" * 6)
     usual, theirs = boxes("a"), boxes("b", "--set", "test.first_box=init")
     shutil.copy(dataset / "corner" / "init.txt", dataset / "corner" / "visible.txt")
-    assert np.array_equal(theirs, boxes("c")) and not np.array_equal(theirs, usual)
+    assert np.array_equal(theirs, boxes("c"))
+    assert not np.array_equal(theirs, usual)
 
 
 def test_the_authors_tent_also_trains_the_fusion_layer_on_its_stored_statistics(tiny):

@@ -91,12 +91,14 @@ def test_stage_2_changes_only_the_score_heads_and_they_tell_boxes_apart(trained)
     changed = {".".join(key.split(".")[:2]) for key in before if not torch.equal(before[key], after[key])}
     assert changed == {"score_heads.0", "score_heads.1"}
     found = measures(ScoreActor, trained, 2)
-    assert found["accuracy"] > 0.75 and found["positive"] - found["negative"] > 0.35
+    assert found["accuracy"] > 0.75
+    assert found["positive"] - found["negative"] > 0.35
 
 
 def test_tensorboard_has_losses_and_pictures(trained):
     tags = EventAccumulator(str(trained[0] / "tensorboard" / "pura" / "config" / "stage1")).Reload().Tags()
-    assert {"train/loss", "validation/iou"} <= set(tags["scalars"]) and "validation/samples" in tags["images"]
+    assert {"train/loss", "validation/iou"} <= set(tags["scalars"])
+    assert "validation/samples" in tags["images"]
 
 
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path, generated, capsys):
@@ -114,7 +116,8 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, generated, capsys):
     assert "stage.lr was 0.003, now 1" in capsys.readouterr().err
     changed = shutil.copytree(generated, tmp_path / "changed")
     shutil.copy(changed / "bridge/visible/00009v.jpg", changed / "alley/visible/00002v.jpg")
-    assert train(config, changed, "killed") == 1 and "fingerprint has changed" in capsys.readouterr().err
+    assert train(config, changed, "killed") == 1
+    assert "fingerprint has changed" in capsys.readouterr().err
 
 
 @pytest.mark.slow

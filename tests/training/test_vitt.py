@@ -35,7 +35,8 @@ def test_orthogonalizing_keeps_the_singular_vectors_and_evens_the_values(shape):
     u, _, vh = torch.linalg.svd(matrix, full_matrices=False)
     core = u.T @ orthogonalized(matrix) @ vh.T
     close(core, core.diag().diag())
-    assert core.diag().min() > 0.6 and core.diag().max() < 1.25
+    assert core.diag().min() > 0.6
+    assert core.diag().max() < 1.25
 
 
 def test_muon_leaves_vectors_to_adamw_and_resumes():

@@ -27,7 +27,8 @@ def test_usual_images_are_left_alone():
     network, x = backbone(), search()
     expected, adapter = network(x), pura.adapt(network, "early_bn")
     close(network(x), expected, 1e-6)
-    assert adapter.updates == 0 and adapter.signals()["shift"] < 0.1
+    assert adapter.updates == 0
+    assert adapter.signals()["shift"] < 0.1
 
 
 def test_a_dark_image_is_normalised_as_the_formula_says():
@@ -41,7 +42,8 @@ def test_a_dark_image_is_normalised_as_the_formula_says():
         x = layer(x)
     adapter = pura.adapt(network, "early_bn")
     close(network(dark), x, 1e-4)
-    assert adapter.updates == 1 and adapter.signals()["shift"] > 1.6
+    assert adapter.updates == 1
+    assert adapter.signals()["shift"] > 1.6
 
 
 def test_two_modalities_never_mix_in_a_batch_or_in_turn():

@@ -113,7 +113,8 @@ def test_eta_and_eata_step_on_sure_and_novel_samples(network, batches, method):
             penalty = extra.get("penalty", 0) * (importance * moved**2).sum()
             step(optimizer, ((margin - entropies.detach()).exp() * entropies)[kept].mean() + penalty)
             steps += 1
-    assert adapter.updates == steps > 1 and dropped
+    assert adapter.updates == steps > 1
+    assert dropped
 
 
 @pytest.mark.parametrize(("confidence", "restore"), [(0, 0), (1, 0), (1, 1)])
@@ -370,7 +371,8 @@ def test_ttac_aligns_running_gaussians_with_the_sources(network, batches):
                 target[index] = [value.detach() for value in new]
                 loss = loss + divergence(source[index], new) * (1 / 2 if index == 3 else (seen[index] >= 16) / 6)
         step(optimizer, loss)
-    assert seen[:3].max() > 18 and seen[:3].sum() < seen[3]
+    assert seen[:3].max() > 18
+    assert seen[:3].sum() < seen[3]
 
 
 def test_petal_starts_from_the_posterior_and_restores_what_matters_least(network, batches):

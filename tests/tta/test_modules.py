@@ -87,7 +87,8 @@ def test_a_hook_fires_once_and_an_empty_batch_changes_nothing(method):
     adapt(network, method), adapt(other, method)
     network.register_forward_hook(lambda *_: fired.append(1))
     assert network(images(0)).shape == (0, 3)
-    assert torch.equal(outputs(network, batches), outputs(other, batches)) and len(fired) == 3
+    assert torch.equal(outputs(network, batches), outputs(other, batches))
+    assert len(fired) == 3
 
 
 @pytest.mark.parametrize("method", ["eta", "cotta"])

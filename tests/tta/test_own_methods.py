@@ -41,7 +41,8 @@ def test_start_need_not_call_super(tiny, base):
             self.state["mine"] = torch.ones(())
 
     tracker = pura.load_tracker(tiny, "mine")
-    assert np.isfinite(follow(tracker)).all() and tracker.adapter.state["mine"] == 1
+    assert np.isfinite(follow(tracker)).all()
+    assert tracker.adapter.state["mine"] == 1
 
 
 def test_a_batched_methods_signals_are_each_targets_own(tiny, generated, pura_command):
@@ -79,7 +80,8 @@ def test_an_adapter_is_told_of_every_frame_with_its_box_in_the_crop():
         on_frame = on_first_frame
 
     boxes = follow(pura.load_tracker("small", "mine"))
-    assert [frame.number for frame in told] == [0, 1, 2, 3, 4] and told[0].confidence == 1 > told[1].confidence
+    assert [frame.number for frame in told] == [0, 1, 2, 3, 4]
+    assert told[0].confidence == 1 > told[1].confidence
     for frame, before, box in zip(told, [MADE[0][2]] * 2, [MADE[0][2], boxes[0]], strict=False):
         x, y, w, h = Region.around(before, 4).relative(box)
         close(frame.box, [x + w / 2, y + h / 2, w, h], 1e-5)

@@ -93,7 +93,8 @@ def test_a_copy_and_a_saved_state_go_on_alike(method):
     torch.save(adapter.state_dict(), file)
     adapt(restored, method).load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
     expected = outputs(network, batches)
-    assert torch.equal(outputs(copied, batches), expected) and torch.equal(outputs(restored, batches), expected)
+    assert torch.equal(outputs(copied, batches), expected)
+    assert torch.equal(outputs(restored, batches), expected)
 
 
 @every_method
@@ -106,7 +107,8 @@ def test_reset_and_remove_undo_everything(method):
     assert torch.equal(first, plain) == (method == "none")
     torch.testing.assert_close(network.state_dict(), stored, rtol=0, atol=0)
     adapter.reset()
-    assert adapter.updates == 0 and torch.equal(outputs(network, batches), first)
+    assert adapter.updates == 0
+    assert torch.equal(outputs(network, batches), first)
     adapter.remove()
     assert torch.equal(outputs(network, batches), plain)
     assert [set(vars(part)) for part in network.modules()] == attributes
@@ -163,7 +165,8 @@ def test_no_gradient_reaches_what_made_the_input(method):
     x.register_hook(reached.append)
     adapter = adapt(network, method)
     assert not network(x * 1).requires_grad
-    assert adapter.updates == 1 and not reached
+    assert adapter.updates == 1
+    assert not reached
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,8 @@ def test_the_state_does_not_grow_or_keep_a_graph():
         network(torch.randn(1, 2, 3, 3) * (frame % 50))
     assert {name: value.shape for name, value in adapter.state.items()} == shapes
     assert all(value.isfinite().all() and not value.requires_grad for value in adapter.state.values())
-    assert adapter.updates == 1000 and adapter.trace()["recoveries"] == 333
+    assert adapter.updates == 1000
+    assert adapter.trace()["recoveries"] == 333
 
 
 def test_anchored_normalises_between_the_source_and_puras_statistics():

@@ -47,11 +47,12 @@ def without_debug_level(argv: list[str]) -> list[str]:
 
 def start_logging(quiet: bool = False, debug: bool = False) -> None:
     """Sends our log to standard error, above any progress bar."""
+    level = logging.DEBUG if debug else logging.INFO
     for package in ("pura", "pura_train"):
         logger = logging.getLogger(package)
         logger.handlers = [_AboveProgressBar()]
         logger.propagate = False
-        logger.setLevel(logging.ERROR if quiet else logging.DEBUG if debug else logging.INFO)
+        logger.setLevel(logging.ERROR if quiet else level)
 
 
 def say_each_message_once() -> None:

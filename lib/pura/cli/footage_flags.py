@@ -99,9 +99,9 @@ def tracker_record(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.tracker.lower() != "pura":
         return {"outside": arguments.tracker}
     given = {name: getattr(arguments, name) for name in TRACKER_FLAGS if getattr(arguments, name)}
-    files = {
-        name for name, value in given.items() if isinstance(value, Path) or name == "config" and Path(value).is_file()
-    }
+    files = [name for name, value in given.items() if isinstance(value, Path)]
+    if Path(given.get("config", "")).is_file():
+        files.append("config")
     return given | {name: str(Path(given[name]).resolve()) for name in files}
 
 

@@ -40,7 +40,8 @@ def run_comparison(comparison: Comparison, execution: Execution) -> tuple[list[T
         if failed := run_jobs(comparison.jobs(), execution):
             raise PuraError(failure_summary(failed))
         is_first = not int(os.environ.get("RANK", 0))
-        return write_comparison(comparison, "cpu" if execution.gpus == 0 else None) if is_first else None
+        device = "cpu" if execution.gpus == 0 else None
+        return write_comparison(comparison, device) if is_first else None
 
 
 def write_comparison(comparison: Comparison, device: str | None) -> tuple[list[Table], Path]:

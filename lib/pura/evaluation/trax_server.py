@@ -76,11 +76,8 @@ def _box(region: Any, trax: Any) -> list[float]:
 
 def _with_whole_path(word: str) -> str:
     file, colon, name = word.partition(":")
-    is_path = (
-        not word.startswith("-")
-        and Path(file).exists()
-        and (Path(file).is_file() or (Path(file) / "tracker.json").exists())
-    )
+    is_file_or_export = Path(file).is_file() or (Path(file) / "tracker.json").exists()
+    is_path = is_file_or_export and not word.startswith("-")
     return f"{Path(file).resolve()}{colon}{name}" if is_path else word
 
 

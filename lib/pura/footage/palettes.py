@@ -62,7 +62,8 @@ class PaletteUndoer:
         return self.name == "unknown" and not is_due
 
     def _recognise(self, image: np.ndarray) -> None:
-        name = palette_of(image) if is_colored(image) or self.name in palettes() and _has_color(image) else "grey"
+        keeps_some_color = self.name in palettes() and _has_color(image)
+        name = palette_of(image) if is_colored(image) or keeps_some_color else "grey"
         if name in palettes():
             self.error = float(_nearest(_sample(image), palettes()[name])[1].mean())
         if name is None and self.name != "unknown":

@@ -218,8 +218,9 @@ def _array(path: Path) -> Recording:
         frames = np.load(path, mmap_mode="r")
     except (ValueError, EOFError):
         raise PuraError(f"{path}: cut short, or not a plain NumPy array; copy or save it again") from None
-    is_stack = frames.ndim == 3 and frames.shape[2] > 4 or frames.ndim == 4 and min(frames.shape[1::2]) <= 4
-    if not is_stack or not frames.size or frames.dtype.kind not in "buif":
+    is_grey = frames.ndim == 3 and frames.shape[2] > 4
+    has_channels = frames.ndim == 4 and min(frames.shape[1], frames.shape[3]) <= 4
+    if not (is_grey or has_channels) or not frames.size or frames.dtype.kind not in "buif":
         raise PuraError(f"{path}: its shape is {frames.shape}; save frames x H x W, or frames x H x W x 3")
     height, width = as_array(frames[0]).shape[:2]
     check_frame_size(width, height, path)

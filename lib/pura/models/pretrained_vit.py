@@ -66,9 +66,8 @@ def load_vit(name: str, setting: str) -> VisionTransformer:
         raise PuraError(f"{name}: no plain ViT; give {setting} a ViT or DINOv2 model")
     tensors = tensors if "architecture" in config else _renamed(tensors)
     tensors = {key: value.float() for key, value in tensors.items() if not key.startswith(_HEADS)}
-    if not isinstance(vit.blocks[0].mlp, timm.layers.Mlp) or not isinstance(
-        vit.blocks[0].mlp.act, torch.nn.GELU | timm.layers.GELU
-    ):
+    mlp = vit.blocks[0].mlp
+    if not (isinstance(mlp, timm.layers.Mlp) and isinstance(mlp.act, torch.nn.GELU | timm.layers.GELU)):
         raise PuraError(f"{name}: its MLP is no plain one with GELU; give {setting} another ViT")
     if unmatched := sorted(tensors.keys() ^ vit.state_dict().keys()):
         raise PuraError(f"{name}: cannot use {some(unmatched, 2)}; give {setting} a ViT or DINOv2 model")

@@ -36,6 +36,7 @@ def _app(session: Session, token: str) -> flask.Flask:
     app = flask.Flask(__name__, static_folder=None)
     request = flask.request
     app.config["MAX_CONTENT_LENGTH"] = 2**23
+    files = ", ".join(repr(path.name) for path in _PAGE.iterdir())
     routes = flask.Blueprint("review", __name__, url_prefix=f"/{token}")
 
     @app.before_request
@@ -63,7 +64,7 @@ def _app(session: Session, token: str) -> flask.Flask:
         return flask.Response(advice, 404, mimetype="text/plain")
 
     @routes.get("/")
-    @routes.get(f"/<any({', '.join(repr(path.name) for path in _PAGE.iterdir())}):name>")
+    @routes.get(f"/<any({files}):name>")
     def page(name: str = "index.html") -> Any:
         return flask.send_from_directory(_PAGE, name, mimetype="text/javascript" if name.endswith(".js") else None)
 

@@ -38,7 +38,9 @@ class Difference(NamedTuple):
     def verdict(self) -> str:
         if math.isnan(self.low):
             return "too few sequences"
-        return "better" if self.low > 0 else "worse" if self.high < 0 else "no clear difference"
+        if self.low > 0:
+            return "better"
+        return "worse" if self.high < 0 else "no clear difference"
 
     def as_json(self) -> dict[str, Any]:
         return {key: None if math.isnan(value) else value for key, value in self._asdict().items()}

@@ -29,4 +29,4 @@ def far_frame_sampler(validation: list[Pool], config: Config) -> Sampler | None:
     items: list[Item] = [FarItem(item) for pool in validation for item in pool.items if isinstance(item, SequenceItem)]
     plain = {"augment": Augmentation(flip=0, brightness=0), "scale_jitter": 0.1, "center_jitter": 1, "online_jitter": 0}
     config = config.model_copy(update={"data": config.data.model_copy(update=plain)})
-    return Sampler([Pool(items, 1)], config, 0, (0, 0, 2)) if items else None
+    return Sampler([Pool(items, 1)], config, absent=0, seed=(0, 0, 2)) if items else None

@@ -10,7 +10,8 @@ def deform(crop: Crop, rng: np.random.Generator, strength: float) -> None:
     """Stretch, lean and bend the crop about its target."""
     stretch = np.exp(rng.normal(0, 0.1 * strength) * np.array([1, -0.3]))
     # A lean that is large for the box's shape would push the target out of its box.
-    lean = rng.normal(0, 0.1 * strength, 2) * np.minimum(crop.box[2:] / crop.box[:1:-1], 1)
+    width, height = crop.box[2:]
+    lean = rng.normal(0, 0.1 * strength, 2) * np.minimum([width / height, height / width], 1)
     x, y = _offsets(crop)
     bend = [_smooth_noise(rng, crop.side, crop.side // 10) * (0.05 * strength * extent) for extent in crop.box[2:]]
     source_x = (x / stretch[0] + lean[0] * y + bend[0] + crop.center[0] - 0.5).astype(np.float32)
@@ -71,18 +72,17 @@ def occlude(crop: Crop, other: Crop, rng: np.random.Generator) -> float:
     x, y = _offsets(crop)
     width, height = crop.box[2:]
     images = other.images
-    kind = rng.integers(4)
-    if kind == 0:
+    kind = ("object", "wall", "pole", "foliage")[rng.integers(4)]
+    if kind == "object":
         scale = np.sqrt(width * height / other.box[2:].prod()) * np.exp(rng.normal(0, 0.2))
         images, mask = _moved(other, crop.center + rng.uniform(-0.7, 0.7, 2) * crop.box[2:], scale, crop.side, rng)
-    elif kind == 1:
+    elif kind == "wall":
         angle = np.pi / 2 * rng.integers(4) + rng.normal(0, 0.2)
         along = np.cos(angle) * x / width + np.sin(angle) * y / height
         mask = _soft((along > rng.uniform(-0.15, 0.35)) & (along < rng.uniform(0.6, 2)))
-    elif kind == 2:
-        mask = _soft(
-            np.abs(x + rng.normal(0, 0.15) * y - rng.uniform(-0.5, 0.5) * width) < rng.uniform(0.1, 0.3) * width
-        )
+    elif kind == "pole":
+        from_pole = x + rng.normal(0, 0.15) * y - rng.uniform(-0.5, 0.5) * width
+        mask = _soft(np.abs(from_pole) < rng.uniform(0.1, 0.3) * width)
     else:
         leaves = _smooth_noise(rng, crop.side, crop.side // int(rng.integers(3, 10))) > rng.uniform(-0.4, 0.6)
         mask = _soft(leaves & (_smooth_noise(rng, crop.side, 4) > -0.7))

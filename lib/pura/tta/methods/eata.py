@@ -48,7 +48,8 @@ class Eata(Eta):
             for batch in batches:
                 loss = pseudo_label_loss(self.scores(self.run(Call((batch,), {}).detach(), self.weights)))
                 for total, gradient in zip(self.importance.values(), self.gradients(loss), strict=True):
-                    total += 0 if gradient is None else gradient**2 / (len(batches) if self.average else 1)
+                    if gradient is not None:
+                    total += gradient**2 / (len(batches) if self.average else 1)
 
     def loss(self, logits: Tensor) -> Tensor | None:
         loss = super().loss(logits)
