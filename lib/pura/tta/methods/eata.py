@@ -49,7 +49,7 @@ class Eata(Eta):
                 loss = pseudo_label_loss(self.scores(self.run(Call((batch,), {}).detach(), self.weights)))
                 for total, gradient in zip(self.importance.values(), self.gradients(loss), strict=True):
                     if gradient is not None:
-                    total += gradient**2 / (len(batches) if self.average else 1)
+                        total += gradient**2 / (len(batches) if self.average else 1)
 
     def loss(self, logits: Tensor) -> Tensor | None:
         loss = super().loss(logits)
