@@ -11,12 +11,13 @@ import pytest
 from pura.datasets.missing import Missing
 from pura.datasets.synthetic import generate
 from pura.errors import PuraError
-from pura.footage.alignment import alignment_if_needed
+from pura.footage.alignment import Alignment, alignment_if_needed, write_estimate
 from pura.footage.pairing import Footage
 from pura.footage.registration import corner_error, find_mapping, show_other_scenes
 from pura.footage.synchrony import estimate_offset
+from pura.footage.watch import CameraWatch
 from pura.media.frame_names import gaps_in, in_order, times_in, two_kinds_in
-from pura.media.images import read_image
+from pura.media.images import join_modalities, read_image
 from pura.media.tables import read_boxes
 
 NOON = datetime(2024, 10, 27, 12, 59, 50)
@@ -70,7 +71,9 @@ def test_a_number_in_brackets_is_refused_however_it_is_spaced(cell):
         read_boxes(Path("boxes.txt"))
 
 
-@pytest.mark.parametrize("row", ["alley,1O,2O,thermol", "alley 10-20 heat", "alley:10:20:thermal", "alley,10"])
+@pytest.mark.parametrize(
+    "row", ["alley,1O,2O,thermol", "alley 10-20 heat", "alley:10:20:thermal", "alley,10", "alley,,4,ir"]
+)
 def test_an_unreadable_first_stretch_is_no_title(row):
     Path("missing.csv").write_text(f"{row}\nalley,3,4,thermal\n")
     with pytest.raises(PuraError, match="line 1"):
@@ -131,3 +134,21 @@ def test_cameras_with_other_fields_of_view_are_still_aligned_by_what_moves(real_
     visible, thermal = (read_boxes(clip / name) for name in ("groundtruth.txt", "groundtruth_infrared.txt"))
     mapped = cv2.perspectiveTransform((thermal[:, :2] + thermal[:, 2:] / 2)[None], mapping)[0]
     assert np.median(np.linalg.norm(mapped - visible[:, :2] - visible[:, 2:] / 2, axis=1)) < 15
+
+
+def test_an_estimated_alignment_replaces_a_homography_only_with_overwrite():
+    estimate = Alignment(np.eye(3), picture=np.zeros((8, 8, 3), np.uint8))
+    Path("homography.txt").write_text("mine")
+    write_estimate(estimate, Path(), overwrite=False)
+    assert Path("homography.txt").read_text() == "mine"
+    write_estimate(estimate, Path(), overwrite=True)
+    assert np.loadtxt("homography.txt").tolist() == np.eye(3).tolist()
+
+
+def test_grey_thermal_is_never_taken_for_a_palette_or_a_camera_event():
+    for seed in range(12):
+        watch = CameraWatch("white_hot")
+        for visible, thermal, box in generate(25, seed):
+            watched = watch(visible, thermal, [box])
+            assert not watched.events
+            assert np.array_equal(watched.frame, join_modalities(visible, thermal))

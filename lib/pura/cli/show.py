@@ -81,7 +81,7 @@ def _sequences(arguments: argparse.Namespace) -> list[Sequence]:
     """Those that `--sequence` names. The parser also gives it any result folders that follow, which go back."""
     benchmark = BENCHMARKS.named(arguments.dataset_name)
     folders = benchmark.folders(open_data(arguments.data_dir, arguments.dataset_name))
-    names = []
+    names: list[str] = []
     for word in arguments.sequence:
         if names and word not in folders and Path(word).is_dir():
             arguments.results_dir = [*arguments.results_dir, Path(word)]

@@ -74,7 +74,9 @@ def _read_stretches(path: Path) -> tuple[Stretch, ...]:
     for number, written in read_rows(path):
         cells = [cell.lower() for cell in written if cell]
         frames = [int(cell.partition(".")[0]) for cell in cells[1:-1] if re.fullmatch(r"\d{1,9}(\.0*)?", cell)]
-        if len(cells) in (3, 4) and len(frames) == len(cells) - 2 and cells[-1] in _MODALITIES:
+        has_frames = len(cells) in (3, 4) and len(frames) == len(cells) - 2
+        lacks_first_frame = bool(written[0]) and written[1:2] == [""]
+        if has_frames and not lacks_first_frame and cells[-1] in _MODALITIES:
             if not 0 < frames[0] <= frames[-1]:
                 raise PuraError(f"{path}, line {number}: frames count from 1, and the first comes before the last")
             stretches.append((cells[0], frames[0], frames[-1], _MODALITIES[cells[-1]]))

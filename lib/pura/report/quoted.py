@@ -24,7 +24,10 @@ def read_quoted(path: Path) -> Quoted:
     start = next((index for index, row in enumerate(rows) if row.cells[0].lower() in ("tracker", "method")), None)
     if start is None:
         raise PuraError(f"{path}: no header; begin it with a row such as {_EXAMPLE}")
-    columns = [_column(heading, path) for heading in rows[start].cells[1:] if heading]
+    headings = rows[start].cells[1:]
+    while headings and not headings[-1]:
+        headings.pop()
+    columns = [_column(heading, path) for heading in headings]
     quoted: Quoted = {}
     for number, (tracker, *cells) in rows[start + 1 :]:
         line = f"{path}, line {number}"

@@ -61,7 +61,7 @@ class VitBase(Encoder):
     """
 
     backbone: VitBackbone
-    timm_family = ""
+    timm_family: str | None = ""
 
     def __init__(self, config: Model) -> None:
         super().__init__(config)
