@@ -3,28 +3,33 @@ format: 1
 
 data:
   sources:
-    - {kind: pasted, path: DUTS, ratio: 39}
+    - {kind: pasted, path: DUTS, ratio: 33}
     - {kind: pasted, path: ECSSD, ratio: 3}
-    - {kind: masks, path: DUTS, ratio: 5}
-    - {kind: voc, path: HIT-UAV, stream: thermal, ratio: 7}
-    - {kind: sequences, path: visible_clips, ratio: 25, holdout: 0.15}
+    - {kind: masks, path: DUTS, ratio: 6}
+    - {kind: voc, path: HIT-UAV, stream: thermal, ratio: 6}
+    - {kind: sequences, path: visible_clips, ratio: 23, holdout: 0.08}
+    - {kind: sequences, path: JHMDB, ratio: 11}
+    - {kind: sequences, path: ADL, ratio: 3}
     - {kind: sequences, path: thermal_clips, ratio: 6, holdout: 0.1}
-    - {kind: sequences, path: single, ratio: 3}
-    - {kind: stills, path: MSRS, ratio: 8}
-    - {kind: frames, path: visible_clips, ratio: 4, holdout: 0.15}
+    - {kind: sequences, path: single, ratio: 2}
+    - {kind: stills, path: MSRS, ratio: 7}
+    - {kind: frames, path: visible_clips, ratio: 3, holdout: 0.08}
   holdout: 0.02
   max_gap: 200
   online_gap: 25
   scale_jitter: 0.25
   center_jitter: 1.4
   online_jitter: 0.1
-  cached_images: 8000
+  cached_images: 9000
   augment:
     flip: 0.5
     transpose: 0.1
     brightness: 0.1
     deform: 0.95
     pose: 0.45
+    turn: 0.2
+    drift: 0.3
+    low_resolution: 0.1
     background: 0.55
     distractor: 0.4
     occlusion: 0.2
@@ -68,6 +73,7 @@ test:
   min_size: 4
   cautious: true
   lost_below: 0.5
+  flow_frames: 1
 
 tta:
   method: none

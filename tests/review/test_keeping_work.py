@@ -43,16 +43,22 @@ def saved_rows():
     return Path("out/tracks.csv").read_text().splitlines()[1:]
 
 
+def export(page, address):
+    """Exports, whatever the tracker has made of the frames."""
+    page.request.post(f"{address}export")
+    status(opened(page, address)).to_contain_text("Exported to")
+
+
 def test_an_export_replaces_only_what_an_export_wrote(pages):
-    labels = street(25)
+    labels = street(4)
     with in_process(*NEW) as address:
         page = opened(pages(), address)
         draw(page, labels[0])
-        press(page, "Export", "Exported to")
+        export(page, address)
         shutil.copytree("out/sequences/visible_1", "out/sequences/visible_2024")
         Path("out/sequences/visible_1/notes.txt").write_text("mine")
         mark_absent(page, 4, 4)
-        press(page, "Export", "Exported to")
+        export(page, address)
     assert np.loadtxt("out/sequences/visible_2024/groundtruth.txt", delimiter=",")[3].all()
     assert not np.loadtxt("out/sequences/visible_1/groundtruth.txt", delimiter=",")[3].any()
     assert Path("out/sequences/visible_1/notes.txt").exists()
@@ -75,14 +81,17 @@ def test_a_nudge_leaves_the_old_boxes_and_undo_brings_them_back(pages, pura_comm
 
 
 def test_the_page_the_overlay_the_events_and_the_export_agree(pages, pura_command):
-    """Deep thermal with a hot patch begins two frames late, zooms alone at 21, and is frozen from 36 to 50."""
-    labels = street(60)
+    """Deep thermal begins two frames late, zooms alone at 21, gets a hot patch at 26, and is frozen from 36 to 50."""
+    labels = street(100)[:60]  # the street goes dark after these
+    for path in [*sorted(Path("street/visible").iterdir())[60:], *sorted(Path("street/infrared").iterdir())[60:]]:
+        path.unlink()
     zoom = cv2.getRotationMatrix2D((130, 150), 0, 2)
     frames = []
     for number, path in enumerate(sorted(Path("street/infrared").iterdir()), 1):
         deep = 7000 + 2 * cv2.imread(str(path), 0).astype(np.uint16)
         deep = cv2.warpAffine(deep, zoom, (320, 240)) if number > 20 else deep
-        deep[:30, :40] = 40000
+        if number > 25:
+            deep[:30, :40] = 40000
         frames.append(frames[-1] if 35 < number <= 50 else deep)
     np.save("thermal.npy", frames[2:])
     footage = "--visible", "street/visible", "--thermal", "thermal.npy", "--offset", 0.08, "--align", "off"
@@ -97,8 +106,7 @@ def test_the_page_the_overlay_the_events_and_the_export_agree(pages, pura_comman
     with in_process("out") as address:
         page = opened(pages(), address)
         assert state_of(page)["events"] == events
-        page.request.post(f"{address}export")
-        status(page).to_contain_text("Exported to")
+        export(page, address)
         for frame in (10, 30, 47, 56):
             shown = cv2.imdecode(np.frombuffer(page.request.get(f"{address}exact/{frame}").body(), np.uint8), 0)
             exported = read_image(Path(f"out/sequences/visible_1/infrared/{frame:06d}.jpg"))[..., 0]

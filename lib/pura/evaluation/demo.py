@@ -26,8 +26,10 @@ from pura.scoring.results import load_results
 from pura.tracker.own import OwnTracker
 from pura.tta.preprocessing.auto import Auto
 
-_NAME, _DARK_FRAMES, _SHOWN = "synthetic_street", 48, [1, 10, 22, 32, 40, 48]
-_DARKNESS = Corruption(shift=Shift.parse("low_light@5"))
+_NAME = "synthetic_street"
+_STREET_FRAMES, _DAY_FRAMES = 72, 41  # the street's own night, which follows, would leave the weak camera nothing
+_SHOWN = [1, 9, 17, 25, 33, 41]
+_DARKNESS = Corruption(shift=Shift.parse("low_light:3@5"))
 
 
 def run_demo(folder: Path) -> list[Table]:
@@ -38,15 +40,15 @@ def run_demo(folder: Path) -> list[Table]:
 
 def _two_streams(folder: Path) -> Table:
     write_sequence(folder / "data" / _NAME)
-    sequence, boxes, table = _compare(folder, "rgbt234", "pura", CLEAN)
+    sequence, boxes, table = _compare(folder, "small", "pura", "rgbt234")
     write_video(sequence, boxes, folder / "tracking.mp4")
     write_strips([Strip(sequence, boxes)], folder / "tracking")
     return dataclasses.replace(table, title="A synthetic street, in visible and thermal", notes=[])
 
 
 def _one_dark_stream(folder: Path) -> Table:
-    write_sequence(folder / "data" / _NAME, _DARK_FRAMES, with_thermal=False)
-    sequence, boxes, table = _compare(folder, "custom", "auto", _DARKNESS)
+    write_sequence(folder / "data" / _NAME, _STREET_FRAMES, with_thermal=False)
+    sequence, boxes, table = _compare(folder, "vitt", "auto", "custom", _DARKNESS, _DAY_FRAMES)
     frames = list(sequence.frames(corrupt=_DARKNESS))
     rows = {"none": (frames, boxes["none"]), "auto": (_as_auto_shows(frames, boxes["auto"]), boxes["auto"])}
     write_views(rows, sequence.labels.boxes[0], _SHOWN, folder / "tracking")
@@ -55,7 +57,7 @@ def _one_dark_stream(folder: Path) -> Table:
 
 def _as_auto_shows(frames: list[np.ndarray], boxes: np.ndarray) -> list[np.ndarray]:
     """The frames that the tracker saw while it gave these boxes."""
-    auto = Auto(normalized_crops=True)
+    auto = Auto()
     shown = [auto.first_frame(frames[0], boxes[0])]
     for frame, box in zip(frames[1:], boxes[1:], strict=True):
         shown.append(auto.next_frame(frame))
@@ -64,13 +66,17 @@ def _as_auto_shows(frames: list[np.ndarray], boxes: np.ndarray) -> list[np.ndarr
 
 
 def _compare(
-    folder: Path, layout: str, method: str, corruption: Corruption
+    folder: Path, config: str, method: str, layout: str, corruption: Corruption = CLEAN, frames: int | None = None
 ) -> tuple[Sequence, dict[str, np.ndarray], Table]:
     data = folder / "data" / _NAME
     (sequence,), _ = open_benchmark(data, layout)
     truth = ground_truth_in(data, layout)
+    if frames:
+        sequence, truth = sequence.shortened(frames), truth.shortened(frames)
     runs = {
-        name: RunFolder(folder / name, Run(OwnTracker(parameters("small", tta=name)), layout, corruption))
+        name: RunFolder(
+            folder / name, Run(OwnTracker(parameters(config, tta=name)), layout, corruption, max_frames=frames)
+        )
         for name in ("none", method)
     }
     overwrite = all(run.holds_only(_NAME) for run in runs.values())

@@ -104,10 +104,19 @@ class VitBase(Encoder):
         return _from_sequence(output, tokens)
 
     def attend(self, index: int, tokens: Tokens) -> Tokens:
-        """Runs a block's attention over all streams at once. Their online templates do not see each other."""
+        """Runs a block's attention over all streams at once. Their online templates do not see each other.
+
+        Nothing reads the online templates after the last block, so that one leaves them as they are.
+        """
         block = self.backbone.blocks[index]
         sequence = _as_sequence(tokens)
         query, key, value = queries_keys_values(block, sequence)
+        if self._is_last(index):
+            read = tokens.replace(online=None)
+            count = sum(math.prod(part.shape[1:-1]) for part in _parts_of(read).values())
+            attended = functional.scaled_dot_product_attention(query[:, :, :count], key, value)
+            read = _from_sequence(sequence[:, :count] + attention_output(block, attended), read)
+            return read.replace(online=tokens.online)
         if tokens.online is None or tokens.online.shape[1] == 1:
             attended = functional.scaled_dot_product_attention(query, key, value)
         else:
@@ -117,9 +126,14 @@ class VitBase(Encoder):
     def feed_forward(self, index: int, tokens: Tokens) -> Tokens:
         """Runs a block's MLP."""
         block = self.backbone.blocks[index]
-        sequence = _as_sequence(tokens)
+        fed = tokens.replace(online=None) if self._is_last(index) else tokens
+        sequence = _as_sequence(fed)
         sequence = sequence + block.drop_path2(block.ls2(block.mlp(block.norm2(sequence))))
-        return _from_sequence(sequence, tokens)
+        fed = _from_sequence(sequence, fed)
+        return fed.replace(online=tokens.online) if self._is_last(index) else fed
+
+    def _is_last(self, index: int) -> bool:
+        return index == len(self.backbone.blocks) - 1
 
     def fuse(self, maps: Tensor) -> Tensor:
         """Joins the B × streams × H × W × width search maps into the box head's B × width × H × W. This one sums."""
