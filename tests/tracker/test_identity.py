@@ -10,7 +10,7 @@ from helpers import close
 from pura import config
 from pura.engine.requests import Estimate
 from pura.engine.scheduler import Slot, run_alone
-from pura.tracker.camera_motion import CameraStep
+from pura.tracker.camera_motion import CameraMotion, CameraStep
 from pura.tracker.flow import Flow
 from pura.tracker.loop import PromptedFrame, follow
 from pura.tracker.motion import ACCELERATION, BOX_ERROR, Motion
@@ -200,3 +200,13 @@ def test_the_motion_is_the_textbook_kalman_filter():
         state = state + gain * (x + 5 - state[0])
         covariance = (np.eye(2) - np.outer(gain, [1, 0])) @ covariance
         close([motion.box[0] + 5, motion.velocity[0]], state)
+
+
+def test_a_cut_between_two_scenes_of_one_layout_is_seen_and_a_change_of_light_is_none():
+    def scene(seed, tint):
+        details = cv2.resize(np.random.default_rng(seed).normal(0, 12, (40, 53)), (320, 240))
+        sky_over_ground = np.where(np.arange(240) < 110, 190, 70)[:, None]
+        return ((sky_over_ground + details)[..., None] * tint).clip(0, 255).astype(np.uint8)
+
+    assert CameraMotion(scene(0, [1, 1, 1]), slice(0, 3)).step(scene(1, [1, 0.7, 0.4])).is_cut
+    assert not CameraMotion(scene(0, [1, 1, 1]), slice(0, 3)).step(scene(0, [1, 0.7, 0.4])).is_cut

@@ -1,7 +1,4 @@
-"""`small` on real video, in float32. Rows `by` a174031 are from that release's own core.
-
-The later ones were recorded from this code: they show a change, and prove nothing else.
-"""
+"""`small` on real video, in float32. The boxes are this code's own, so they only show a change."""
 
 import json
 

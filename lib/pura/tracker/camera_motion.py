@@ -7,7 +7,7 @@ import numpy as np
 
 from pura.media.images import channels_of
 from pura.tracker.crops import grey_of
-from pura.tracker.jumps import PICTURE_SIZE, are_unrelated, jump_between
+from pura.tracker.jumps import PICTURE_SIZE, are_unrelated, jump_between, share_details
 
 _SHIFT_SIZE = 80, 60
 _WINDOW = cv2.createHanningWindow(_SHIFT_SIZE, cv2.CV_32F)
@@ -30,39 +30,39 @@ class CameraMotion:
     def __init__(self, image: np.ndarray, channels: slice) -> None:
         self.channels = channels
         self._see(image)
-        self.known_scenes = [self._colors(self.thumbnail)] * 2  # the first frame's, and that before the last cut
+        self.known_scenes = [self.colors] * 2  # the first frame's, and that before the last cut
 
     def step(self, image: np.ndarray) -> CameraStep:
         """The motion from the image before to this one."""
-        thumbnail, picture, small = self.thumbnail, self.picture, self.small
+        colors, picture, small = self.colors, self.picture, self.small
         self._see(image)
         frame = np.array(image.shape[1::-1])
         shift = frame / _SHIFT_SIZE * _shift_between(small, self.small)
-        if not are_unrelated(picture, self.picture):
+        # Two scenes often share a broad layout, such as sky over ground. A change of the light keeps the details.
+        has_other_colors = np.minimum(colors, self.colors).sum() < _SAME_COLORS
+        is_other_view = has_other_colors and not share_details(picture, self.picture)
+        if not (is_other_view or are_unrelated(picture, self.picture)):
             return CameraStep(shift)
         jump = jump_between(picture.astype(np.float32), self.picture.astype(np.float32))
         if jump is None:
             return CameraStep(shift)
         if jump.mapping is not None:
             return CameraStep(frame * jump.mapping[:2, 2], jump.mapping[0, 0])
-        if self.shows_known_scene(thumbnail):
-            self.known_scenes[1] = self._colors(thumbnail)
+        if self.shows_known_scene(colors):
+            self.known_scenes[1] = colors
         return CameraStep(shift, is_cut=jump.kind == "cut" or not self.shows_known_scene())
 
-    def shows_known_scene(self, thumbnail: np.ndarray | None = None) -> bool:
-        """Whether a thumbnail, by default the latest, has much the colours of a scene that showed the target."""
-        colors = self._colors(self.thumbnail if thumbnail is None else thumbnail)
+    def shows_known_scene(self, colors: np.ndarray | None = None) -> bool:
+        """Whether a histogram, by default the latest frame's, is much like that of a scene that showed the target."""
+        colors = self.colors if colors is None else colors
         return any(np.minimum(colors, known).sum() > _SAME_COLORS for known in self.known_scenes)
 
     def _see(self, image: np.ndarray) -> None:
-        self.thumbnail = channels_of(cv2.resize(image, PICTURE_SIZE, interpolation=cv2.INTER_NEAREST), self.channels)
-        self.picture = grey_of(self.thumbnail)
+        thumbnail = channels_of(cv2.resize(image, PICTURE_SIZE, interpolation=cv2.INTER_NEAREST), self.channels)
+        self.picture = grey_of(thumbnail)
         self.small = cv2.resize(self.picture, _SHIFT_SIZE, interpolation=cv2.INTER_AREA).astype(np.float32)
-
-    @staticmethod
-    def _colors(thumbnail: np.ndarray) -> np.ndarray:
         counts = cv2.calcHist([thumbnail], [0, 1, 2], None, [_BINS] * 3, [0, 256] * 3)
-        return counts / counts.sum()
+        self.colors = counts / counts.sum()
 
 
 def _shift_between(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -38,6 +38,11 @@ def are_unrelated(before: np.ndarray, after: np.ndarray) -> bool:
     return coarse_correlation(before, after) < _UNRELATED
 
 
+def share_details(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether two grey pictures have any details in common at the same places."""
+    return correlation(_detail(before.astype(np.float32)), _detail(after.astype(np.float32))) > _UNRELATED / 2
+
+
 def coarse_correlation(before: np.ndarray, after: np.ndarray) -> float:
     """The correlation of two grey pictures' broad layouts, from −1 to 1."""
     return correlation(*(cv2.resize(picture, _COARSE, interpolation=cv2.INTER_AREA) for picture in (before, after)))
