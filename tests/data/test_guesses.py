@@ -133,7 +133,8 @@ def test_cameras_with_other_fields_of_view_are_still_aligned_by_what_moves(real_
     mapping = alignment_if_needed(footage, next(footage.pairs())).mapping
     visible, thermal = (read_boxes(clip / name) for name in ("groundtruth.txt", "groundtruth_infrared.txt"))
     mapped = cv2.perspectiveTransform((thermal[:, :2] + thermal[:, 2:] / 2)[None], mapping)[0]
-    assert np.median(np.linalg.norm(mapped - visible[:, :2] - visible[:, 2:] / 2, axis=1)) < 15
+    error = np.median(np.linalg.norm(mapped - visible[:, :2] - visible[:, 2:] / 2, axis=1))
+    assert error < np.median(visible[:, 2]) / 2  # within the drone's half width; stretched, it is a whole width off
 
 
 def test_an_estimated_alignment_replaces_a_homography_only_with_overwrite():

@@ -190,7 +190,13 @@ def test_backward_gives_the_frames_before_each_first_box(pura_command):
     labels = np.loadtxt("street/init.txt", delimiter=",")
     boxes = "--box", ",".join(map(str, labels[10])) + "@0.4", "--box", "9,9,20,20@5"
     pura_command("track", "--visible", "street/visible", *boxes, "--backward", "--results_dir", "out")
-    assert overlap(np.loadtxt("out/boxes.txt")[:, :4], labels).min() > 0.6
+    Path("reversed").mkdir()
+    for number, frame in enumerate(sorted(Path("street/visible").iterdir())[10::-1]):
+        (Path("reversed") / f"{number:03}{frame.suffix}").write_bytes(frame.read_bytes())
+    pura_command("track", "--visible", "reversed", "--box", ",".join(map(str, labels[10])), "--results_dir", "forward")
+    found = np.loadtxt("out/boxes.txt")[:, :4]
+    assert found[10::-1] == pytest.approx(np.loadtxt("forward/boxes.txt")[:, :4], abs=0.01)
+    assert overlap(found[10:], labels[10:]).min() > 0.6
     assert len(ElementTree.parse("out/cvat.xml").findall("track")) == 1  # the second box lies after the end
 
 

@@ -136,7 +136,7 @@ def test_a_damaged_video_frame_does_not_shift_the_later_pairs(tmp_path):
     start, stop = [found.start() for found in re.finditer(b"\xff\xd8", content)][3:5]
     content[start : stop - 10] = bytes(stop - 10 - start)
     (tmp_path / "t.avi").write_bytes(content)
-    levels = np.array([[image[0, 0, 0] for image in pair[2:]] for pair in Footage("v.avi", "t.avi").pairs()]) / 30
+    levels = np.array([[image[0, 0, 0] for image in pair[2:4]] for pair in Footage("v.avi", "t.avi").pairs()]) / 30
     assert levels.round().T.tolist() == [[0, 1, 2, 3, 4, 5, 6, 7], [0, 1, 2, 2, 4, 5, 6, 7]]
 
 

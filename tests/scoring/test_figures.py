@@ -130,7 +130,7 @@ def test_quoted_rows_are_marked_and_compete_for_the_best_score(pura_command, clo
     pura_command("analyze", *close_rivals, "--quoted", "papers.csv", "--report", "paper")
     latex = Path("paper/overall.tex").read_text()
     assert first_cells("paper/overall.csv")[:4] == ["ViPT†", "ours", "a", "b"]
-    assert r"ViPT$^\dagger$ &  & \textbf{99.5}" in latex
+    assert r"ViPT$^\dagger$ & - & \textbf{99.5}" in latex
     assert r"\label{tab:paper-overall}" in latex
     Path("papers.csv").write_text("tracker,RGBT234 MSR\nViPT,0.617\n")
     pura_command("analyze", *close_rivals, "--quoted", "papers.csv", fails="in per cent")

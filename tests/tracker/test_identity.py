@@ -205,7 +205,7 @@ def test_the_motion_is_the_textbook_kalman_filter():
 def test_a_cut_between_two_scenes_of_one_layout_is_seen_and_a_change_of_light_is_none():
     def scene(seed, tint):
         details = cv2.resize(np.random.default_rng(seed).normal(0, 12, (40, 53)), (320, 240))
-        sky_over_ground = np.where(np.arange(240) < 110, 190, 70)[:, None]
+        sky_over_ground = np.linspace(190, 70, 240)[:, None]
         return ((sky_over_ground + details)[..., None] * tint).clip(0, 255).astype(np.uint8)
 
     assert CameraMotion(scene(0, [1, 1, 1]), slice(0, 3)).step(scene(1, [1, 0.7, 0.4])).is_cut

@@ -54,7 +54,8 @@ def test_attention_is_that_of_the_first_templates_middle_cells(tiny):
     expected = []
 
     def attend(block, inputs):
-        query, key, _ = block.attn.qkv(block.norm1(inputs[0][0])).view(-1, 3, 2, 16).unbind(1)
+        projected = block.norm1(inputs[0][0]) @ block.attn.qkv.weight.T + block.attn.qkv.bias
+        query, key, _ = projected.view(-1, 3, 2, 16).unbind(1)
         weights = (torch.einsum("qhc,khc->hqk", query, key) / 4).softmax(2)
         from_templates = weights[:, :8].mean((0, 1))
         expected.append(torch.stack([from_templates[8:24], from_templates[24:40]]))
