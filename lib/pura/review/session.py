@@ -228,7 +228,11 @@ class Session:
     def _watched_frames(self, pairs: Iterable[Pair]) -> Iterator[tuple[Pair, WatchedFrame]]:
         """The footage from its start, as `pura track` would see it with the review's boxes."""
         watch = self.cameras.watch(self.size)
-        return ((pair, watch(pair, self._boxes_at(pair.number))) for pair in pairs)
+        before: list[list[float]] = []  # a frame's contrast is set before it is tracked
+        for pair in pairs:
+            boxes = self._boxes_at(pair.number)
+            yield pair, watch(pair, before or boxes)
+            before = boxes
 
     def _watch(self) -> None:
         """Goes through the footage once, beside the jobs. Damage is reported by the job that meets it."""
