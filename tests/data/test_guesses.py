@@ -134,7 +134,7 @@ def test_cameras_with_other_fields_of_view_are_still_aligned_by_what_moves(real_
     visible, thermal = (read_boxes(clip / name) for name in ("groundtruth.txt", "groundtruth_infrared.txt"))
     mapped = cv2.perspectiveTransform((thermal[:, :2] + thermal[:, 2:] / 2)[None], mapping)[0]
     error = np.median(np.linalg.norm(mapped - visible[:, :2] - visible[:, 2:] / 2, axis=1))
-    assert error < np.median(visible[:, 2]) / 2  # within the drone's half width; stretched, it is a whole width off
+    assert error < 18.5  # pixels; merely stretched, it is 50
 
 
 def test_an_estimated_alignment_replaces_a_homography_only_with_overwrite():

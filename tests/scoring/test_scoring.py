@@ -164,7 +164,8 @@ def test_names_stay_text_in_the_report(tmp_path, dataset, pura_command):
     assert r"\textbf{95.2}" in latex
     with (tmp_path / "report" / "sequences.csv").open() as file:
         header, first, *_ = csv.reader(file)
-    assert f"{HOSTILE} MPR" in header
+    assert header[1] == f"{HOSTILE} MPR"
+    assert header[3] == "$x^$ MPR"
     assert first[0] == f"'={HOSTILE}"
     assert (tmp_path / "report" / "success.pdf").read_bytes().startswith(b"%PDF")
 
