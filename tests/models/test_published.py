@@ -160,6 +160,22 @@ def test_narrow_blocks_stay_near_float32(name, precision):
     assert type(layer) is (Int8Linear if precision == "int8" else PackedLinear)
 
 
+@pytest.mark.slow
+def test_int8_does_not_overflow_without_vnni():
+    if not can_pack():
+        pytest.skip("this CPU lacks the instructions")
+    program = """
+import torch
+from pura.engine.optimize import Int8Linear
+layer = torch.nn.Linear(96, 32, bias=False).requires_grad_(False)
+layer.weight.fill_(0.5)
+print(Int8Linear(layer)(torch.ones(20, 96)).min().item())
+"""
+    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert float(printed) == pytest.approx(96 * 0.5)
+
+
 def test_int8_is_refused_without_a_vit():
     with pytest.raises(pura.PuraError, match="int8 needs a ViT"):
         pura.load_tracker("tiny", device="cpu", overrides=["test.precision=int8"])

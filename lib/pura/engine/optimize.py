@@ -1,5 +1,6 @@
 """Making a frozen network fast: folding, packing and narrow types. Every private torch call lives here."""
 
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -92,10 +93,8 @@ class Int8Linear(nn.Module):
 
     def __init__(self, plain: nn.Linear) -> None:
         super().__init__()
-        # With 7-bit weights, sums cannot overflow on processors that lack VNNI.
-        levels = 127 if _cpu_has("_is_vnni_supported") else 63
+        levels = 63 if _int8_sums_overflow() else 127
         self.scales = plain.weight.abs().amax(1).clamp_min(1e-12) / levels
-        self.zero_points = torch.zeros_like(self.scales, dtype=torch.int64)
         self.integers = (plain.weight / self.scales[:, None]).round().to(torch.int8)
         self.bias = torch.zeros_like(self.scales) if plain.bias is None else plain.bias.detach()
         self.packed: list[Tensor] = []
@@ -106,29 +105,43 @@ class Int8Linear(nn.Module):
             self.packed.append(torch.ops.onednn.qlinear_prepack(self.integers, list(rows.shape)))
         token_scales = rows.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
         integers = (rows / token_scales).add_(128.5).to(torch.uint8)  # the cast cuts off, so the half rounds
-        weight = self.packed[0], self.scales, self.zero_points
-        product = torch.ops.onednn.qlinear_pointwise(
-            integers, 1.0, 128, *weight, None, 1.0, 0, torch.float32, "none", [], ""
-        )
+        product = _int8_product(integers, self.packed[0], self.scales)
         return torch.addcmul(self.bias, product, token_scales, out=product).unflatten(0, x.shape[:-1])
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"packed": []}
 
 
+def _int8_product(rows: Tensor, packed: Tensor, scales: Tensor) -> Tensor:
+    """The float32 product of uint8 rows, whose zero is 128, and packed int8 weights with a scale for each output."""
+    weight = packed, scales, torch.zeros_like(scales, dtype=torch.int64)
+    return torch.ops.onednn.qlinear_pointwise(rows, 1.0, 128, *weight, None, 1.0, 0, torch.float32, "none", [], "")
+
+
+@cache
+def _int8_sums_overflow() -> bool:
+    """Whether the largest int8 product comes out wrong. Processors without VNNI add pairs of terms in 16 bits."""
+    side = 64
+    packed = torch.ops.onednn.qlinear_prepack(torch.full((side, side), 127, dtype=torch.int8), [side, side])
+    product = _int8_product(torch.full((side, side), 255, dtype=torch.uint8), packed, torch.ones(side))
+    return bool((product != side * 127 * 127).any())
+
+
 def pack_weights(module: nn.Module, precision: str = "float32") -> None:
     """Packs the layers of a frozen module on the CPU, in place. Only x86 builds of torch gain from it.
 
     The linear layers of a transformer's attention and MLP get the `precision`: float32, bfloat16 or int8.
+    Those of a patch embedding stay in float32, since every later layer would pass their error on.
     """
     if not can_pack():
         return
-    for parent in list(module.modules()):
+    for path, parent in list(module.named_modules()):
+        kind = "float32" if "patch_embed" in path.split(".") else precision
         for name, child in list(parent.named_children()):
             if type(child) is nn.Conv2d:  # timm's subclasses pad or scale in their own way
                 setattr(parent, name, PackedConvolution(child))
             elif isinstance(child, nn.Linear) and isinstance(parent, Mlp | SwiGLU | Attention):
-                packed = Int8Linear(child) if precision == "int8" else PackedLinear(child, getattr(torch, precision))
+                packed = Int8Linear(child) if kind == "int8" else PackedLinear(child, getattr(torch, kind))
                 setattr(parent, name, packed)
         # A ReLU right after a convolution is done in the same pass.
         in_order = [(name, child) for name, child in parent.named_children() if not isinstance(child, nn.Identity)]
@@ -171,12 +184,8 @@ class Decomposed(TorchDispatchMode):
 
 def cpu_has_bfloat16() -> bool:
     """Whether the CPU has bfloat16 instructions. Without them it is emulated, and slower than float32."""
-    return _cpu_has("_is_avx512_bf16_supported")
-
-
-def _cpu_has(check: str) -> bool:
-    """The answer of one of torch's private checks of the CPU, or False where this torch lacks it."""
-    return bool(getattr(torch.cpu, check, bool)())
+    check = getattr(torch.cpu, "_is_avx512_bf16_supported", None)  # torch 2.4 has none
+    return check is not None and check()
 
 
 def can_pack() -> bool:
