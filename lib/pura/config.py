@@ -21,6 +21,7 @@ from pura.files import bundled, read_text
 from pura.yaml_text import MAX_YAML_BYTES, parse_yaml
 
 FORMAT = 1
+DEFAULT_EXPERIMENT = "small"
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 NonNegative = Annotated[float, Field(ge=0)]

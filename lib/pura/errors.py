@@ -46,3 +46,10 @@ def explain(first: Mapping[str, Any]) -> str:
 def one_line(error: BaseException) -> str:
     """Any exception as one short line."""
     return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+
+
+def refuse_flags(values: Mapping[str, object], what: str) -> None:
+    """Raises `PuraError` if any of these flags has a value, since it would have no effect on `what`."""
+    for flag, value in values.items():
+        if value:
+            raise PuraError(f"--{flag} has no effect on {what}")

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pura.config import shipped_experiments
+from pura.config import DEFAULT_EXPERIMENT, shipped_experiments
 from pura.deploy.spec import ExportedTracker
-from pura.errors import PuraError
+from pura.errors import PuraError, refuse_flags
 from pura.parameter.pura import parameters
 from pura.tracker.external.spec import ExternalTracker
 from pura.tracker.own import OwnTracker
@@ -19,11 +19,10 @@ if TYPE_CHECKING:
     import torch
 
 OURS = "pura"
-_DEFAULT_EXPERIMENT = "small"
 
 
 def load_tracker(
-    config: str | Path = _DEFAULT_EXPERIMENT,
+    config: str | Path = DEFAULT_EXPERIMENT,
     tta: str | None = None,
     checkpoint: str | Path | None = None,
     device: "str | torch.device | None" = None,
@@ -67,14 +66,14 @@ def parse_tracker(
     """
     overrides = list(overrides)
     if is_external(name):
-        _refuse({"set": overrides}, "your own tracker; pass it through the class's argument")
+        refuse_flags({"set": overrides}, "your own tracker; pass it through the class's argument")
         weights = Path(checkpoint) if checkpoint else None
         return ExternalTracker(name, argument, parse_method(method or "none"), module, weights, dataset)
     if name.lower() == OURS:
-        name = argument or _DEFAULT_EXPERIMENT
+        name = argument or DEFAULT_EXPERIMENT
     elif argument:
         raise PuraError(f"unknown tracker {name!r}; use pura, or name your own class as package.module:Class")
-    _refuse({"module": module}, "our tracker; leave it out")
+    refuse_flags({"module": module}, "our tracker; leave it out")
     if name.lower() not in shipped_experiments() and ExportedTracker.lies_in(Path(name)):
         return exported_tracker(Path(name), method, checkpoint, overrides)
     return OwnTracker(parameters(name, checkpoint, method, overrides))
@@ -84,16 +83,12 @@ def exported_tracker(
     folder: Path, method: str | None, checkpoint: str | Path | None, overrides: list[str]
 ) -> ExportedTracker:
     """The tracker in an ONNX folder, whose method, weights and settings are fixed."""
-    _refuse({"checkpoint": checkpoint, "tta": method, "set": overrides}, "an exported tracker; give it to pura onnx")
+    refuse_flags(
+        {"checkpoint": checkpoint, "tta": method, "set": overrides}, "an exported tracker; give it to pura onnx"
+    )
     return ExportedTracker(folder)
 
 
 def is_external(name: str) -> bool:
     """Whether this names Python code, rather than an experiment or a folder."""
     return bool(re.search("[.:]", name)) and not name.lower().endswith((".yaml", ".yml")) and not Path(name).exists()
-
-
-def _refuse(settings: dict[str, object], what: str) -> None:
-    for flag, value in settings.items():
-        if value:
-            raise PuraError(f"--{flag} has no effect on {what}")

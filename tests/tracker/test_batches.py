@@ -20,7 +20,7 @@ from pura.tracker.loop import follow, from_first_boxes
 from pura.tracker.own import OwnTracker
 from pura.tracker.targets import OwnTargets
 
-BATCHED = [*(name for name, kind in ADAPTER_CLASSES.items() if kind.takes_slots), "levels", "auto"]
+BATCHED = [*(name for name, kind in ADAPTER_CLASSES.items() if kind.traits.takes_slots), "levels", "auto"]
 EAGER = ["test.update_interval=4", "test.update_threshold=0"]
 
 

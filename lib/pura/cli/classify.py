@@ -4,7 +4,7 @@ import argparse
 import itertools
 from pathlib import Path
 
-from pura.cli import flags
+from pura.cli import flags, tracker_flags
 from pura.cli.common import at_least
 
 _GROUPS = {
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--method",
         nargs="+",
         action="extend",
-        help=f"each {flags.METHOD_SYNTAX}; or {', '.join(_GROUPS)} (default: tribe)",
+        help=f"each {tracker_flags.METHOD_SYNTAX}; or {', '.join(_GROUPS)} (default: tribe)",
     )
     parser.add_argument(
         "--imbalance",

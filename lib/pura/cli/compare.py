@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pura.cli import flags
+from pura.cli import flags, tracker_flags
 from pura.cli.common import add_data_dir, add_overrides, at_least
+from pura.cli.tracker_flags import TrackerChoice
 from pura.datasets.corruption import CLEAN, Corruption
 from pura.datasets.missing import Missing
 from pura.datasets.shifts import Shift
@@ -33,9 +34,11 @@ _METHODS = [
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_own_tracker(parser)
-    parser.add_argument("--config", nargs="+", help=f"one or more of {flags.CONFIGS}; or your tracker's argument")
-    flags.add_module(parser)
+    tracker_flags.add_external(parser)
+    parser.add_argument(
+        "--config", nargs="+", help=f"one or more of {tracker_flags.CONFIGS}; or your tracker's argument"
+    )
+    tracker_flags.add_module(parser)
     flags.add_datasets(parser)
     add_data_dir(parser)
     parser.add_argument("--results_dir", type=Path, help="default: output/compare")
@@ -43,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--methods",
         nargs="+",
         default=_METHODS,
-        help=f"each {flags.METHOD_SYNTAX}; option=[a,b] sweeps it (default: all)",
+        help=f"each {tracker_flags.METHOD_SYNTAX}; option=[a,b] sweeps it (default: all)",
     )
     parser.add_argument(
         "--severities", type=int, choices=range(4), nargs="+", help="default: all; with other conditions, 0"
@@ -67,7 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--checkpoint", type=Path, nargs="+", help="weights, one file for each config (default: the config's)"
     )
-    flags.add_trained(parser)
+    tracker_flags.add_trained(parser)
     add_overrides(parser)
     flags.add_workers(parser)
 
@@ -83,9 +86,9 @@ def run(arguments: argparse.Namespace) -> None:
     from pura.tta.syntax import parse_methods
 
     methods = parse_methods(arguments.methods)
-    rows = [
-        ComparedTracker(contender, method) for contender in _contenders(arguments, datasets[0]) for method in methods
-    ]
+    choices = _choices(arguments)
+    contenders = _contenders(choices, datasets[0])
+    rows = [ComparedTracker(contender, method) for contender in contenders for method in methods]
     names = arguments.names
     if names and not len(set(names)) == len(names) == len(rows):
         raise PuraError(f"--names needs {len(rows)} different names, one for each row; quote one that has spaces")
@@ -96,7 +99,7 @@ def run(arguments: argparse.Namespace) -> None:
     typed_seeds = arguments.seeds or ([0, 1, 2] if is_drawn else [0])
     seeds = list(dict.fromkeys(typed_seeds))
     test_sets = [TestSet.open(data, name, arguments.max_frames) for name in datasets]
-    folder = arguments.results_dir or save_folder(arguments.save_dir) / f"compare{flags.name_of_epoch(arguments)}"
+    folder = arguments.results_dir or save_folder(arguments.save_dir) / f"compare{choices[0].epoch_suffix}"
     names_by_label = {row.label: name for row, name in zip(rows, names or [], strict=False)}
     comparison = Comparison(
         rows, test_sets, conditions, seeds, folder, arguments.repeats, arguments.continual, names_by_label
@@ -106,26 +109,33 @@ def run(arguments: argparse.Namespace) -> None:
         print("\n\n".join(table.text() for table in tables), f"report in {page}", sep="\n")
 
 
-def _contenders(arguments: argparse.Namespace, dataset: str) -> "list[Contender]":
-    """A tracker for each config, and for each variant that `--set` sweeps."""
-    from pura.evaluation.comparison_rows import Contender
-    from pura.naming import is_external, parse_tracker
-    from pura.parameter.sweep import variants
-
+def _choices(arguments: argparse.Namespace) -> list[TrackerChoice]:
+    """The tracker flags for each config."""
     configs = arguments.config or [None]
     checkpoints = arguments.checkpoint or [None] * len(configs)
     if len(checkpoints) != len(configs):
         raise PuraError(f"--checkpoint has {len(checkpoints)} files for {len(configs)} configs; give one for each")
+    return [
+        TrackerChoice.of(arguments, config=config, checkpoint=checkpoint)
+        for config, checkpoint in zip(configs, checkpoints, strict=True)
+    ]
+
+
+def _contenders(choices: list[TrackerChoice], dataset: str) -> "list[Contender]":
+    """A tracker for each choice, and for each variant that `--set` sweeps."""
+    from pura.evaluation.comparison_rows import Contender
+    from pura.naming import is_external, parse_tracker
+    from pura.parameter.sweep import variants
+
     contenders = []
-    for config, checkpoint in zip(configs, checkpoints, strict=True):
-        own = argparse.Namespace(**vars(arguments) | {"config": config, "checkpoint": checkpoint})
-        if is_external(arguments.tracker):
-            name = Path(config or "").stem
-            contenders.append(Contender(flags.tracker_spec_of(own, dataset), name, name))
+    for choice in choices:
+        if is_external(choice.tracker):
+            name = Path(choice.config or "").stem
+            contenders.append(Contender(choice.spec(dataset), name, name))
             continue
-        for variant in variants(config or "small", arguments.set):
-            weights = flags.checkpoint_of(own, variant)
-            tracker = parse_tracker(own.tracker, config, None, weights, variant.overrides, own.module)
+        for variant in variants(choice.experiment, choice.set):
+            weights = choice.weights(variant)
+            tracker = parse_tracker(choice.tracker, choice.config, None, weights, variant.overrides, choice.module)
             contenders.append(Contender(tracker, variant.name, tracker.name, variant.options))
     if len({contender.name for contender in contenders}) < len(contenders):
         raise PuraError("two configs have one name; name each once, or rename one of the files")

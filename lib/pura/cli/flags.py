@@ -1,29 +1,22 @@
 """Flags that several commands have."""
 
 import argparse
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pura.cli.common import add_overrides, at_least
+from pura.cli.common import at_least
 from pura.datasets.missing import Missing
 from pura.datasets.registry import BENCHMARKS, canonical_name
 from pura.datasets.shifts import FAULTS, Shift
 from pura.errors import PuraError, unknown
-from pura.local_paths import save_folder
 
 if TYPE_CHECKING:
     from pura.datasets.corruption import Corruption
     from pura.evaluation.jobs import Execution
-    from pura.parameter.pura import TrackerParams
-    from pura.parameter.sweep import Variant
-    from pura.tracker.spec import TrackerSpec
 
-METHOD_SYNTAX = "a name such as pura or auto+pura, or name:option=value,option=value"
 SHIFT_SYNTAX = "NAME[:STRENGTH][@FRAME]"
 MISSING_SYNTAX = "long|switch|random[:RATIO]|FILE"
-CONFIGS = "small (default), tiny, base, vitt, vitb_256, a published tracker such as vipt, or a YAML file"
-_TRAINED_FLAGS = "save_dir", "epoch", "stage"
 _LARGEST_BATCH = 256
 _DATASET_FLAGS = "--dataset_name", "--dataset"
 
@@ -77,54 +70,6 @@ def names_of(arguments: argparse.Namespace) -> dict[Path, str]:
             f"--names has {len(names)} for {len(folders)} folders; give one each, in quotes if it has spaces"
         )
     return dict(zip(folders, names or [], strict=False))
-
-
-def add_tracker(parser: argparse.ArgumentParser) -> None:
-    """Adds the flags that change a tracker's weights, method and settings."""
-    parser.add_argument("--checkpoint", type=Path, help="ours, or a published .pth.tar (default: the config's)")
-    parser.add_argument("--tta", metavar="METHOD", help=f"{METHOD_SYNTAX}; none turns it off (default: the config's)")
-    add_overrides(parser)
-
-
-def add_config(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", help=f"{CONFIGS}; or your own tracker's argument")
-
-
-def add_trained(parser: argparse.ArgumentParser) -> None:
-    """Adds the flags that choose weights from a training run."""
-    parser.add_argument("--save_dir", type=Path, help="take the weights that training wrote there, and write there too")
-    parser.add_argument("--epoch", type=at_least(1), metavar="N", help="take that epoch's weights (default: the final)")
-    parser.add_argument(
-        "--stage", type=int, choices=[1, 2], help="of this stage (default: with --epoch 1, else the last)"
-    )
-
-
-def checkpoint_of(arguments: argparse.Namespace, variant: "Variant | None" = None) -> Path | None:
-    """The weights that the flags choose, or that were trained for a sweep's `variant`. None means the config's own."""
-    from pura.config import config_path
-    from pura.parameter.trained import TrainedWeights
-
-    save_dir, epoch, stage = (getattr(arguments, name, None) for name in _TRAINED_FLAGS)
-    if arguments.checkpoint:
-        refuse(arguments, ("epoch", "stage"), "the file that --checkpoint names; leave one of them out")
-        return arguments.checkpoint
-    if variant and variant.changes_training:
-        return TrainedWeights(variant.trained_name, save_folder(save_dir)).find(stage, epoch)
-    if not (save_dir or epoch or stage):
-        return None
-    name = config_path(arguments.config or "small").stem
-    return TrainedWeights(name, save_folder(save_dir)).find(stage, epoch)
-
-
-def name_of_epoch(arguments: argparse.Namespace) -> str:
-    """What `--stage` and `--epoch` add to the name of a default folder, such as `_ep0003`."""
-    stage = f"_stage{arguments.stage}" if arguments.stage else ""
-    epoch = f"_ep{arguments.epoch:04d}" if arguments.epoch else ""
-    return stage + epoch
-
-
-def add_onnx(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--onnx", type=Path, metavar="DIR", help="run what `pura onnx` wrote, on ONNX Runtime")
 
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
@@ -188,62 +133,3 @@ def corruption_of(arguments: argparse.Namespace) -> "Corruption":
     return Corruption(
         arguments.corruption, arguments.persistent, arguments.corrupt_modality, arguments.seed, shift, missing
     )
-
-
-def params_of(arguments: argparse.Namespace) -> "TrackerParams":
-    """The settings of our tracker that the flags name."""
-    from pura.parameter.pura import parameters
-
-    return parameters(arguments.config or "small", checkpoint_of(arguments), arguments.tta, arguments.set)
-
-
-def add_any_tracker(parser: argparse.ArgumentParser) -> None:
-    """Adds the flags that choose our tracker, an exported one or an external one."""
-    add_own_tracker(parser)
-    add_tracker(parser)
-    add_module(parser)
-    add_onnx(parser)
-    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
-
-
-def add_own_tracker(parser: argparse.ArgumentParser) -> None:
-    """Adds `--tracker`, which names an external tracker."""
-    parser.add_argument("--tracker", default="pura", metavar="MODULE:FUNCTION", help="your own, in place of ours")
-
-
-def tracker_spec_of(arguments: argparse.Namespace, dataset: str = "custom") -> "TrackerSpec":
-    """The tracker that a command's flags name."""
-    from pura.naming import exported_tracker, is_external, parse_tracker
-
-    if is_external(arguments.tracker):
-        refuse(arguments, ("onnx", "device", "epoch", "stage"), "your own tracker; leave it out")
-        checkpoint = arguments.checkpoint
-    elif getattr(arguments, "onnx", None):
-        refuse(arguments, ("module",), "our tracker; leave it out")
-        refuse(arguments, ("epoch", "stage"), "an exported tracker; give it to pura onnx")
-        exported = exported_tracker(arguments.onnx, arguments.tta, arguments.checkpoint, arguments.set)
-        if arguments.config:
-            exported.check_is_of(arguments.config)
-        return exported
-    else:
-        checkpoint = checkpoint_of(arguments)
-    return parse_tracker(
-        arguments.tracker,
-        arguments.config,
-        method=getattr(arguments, "tta", None),
-        checkpoint=checkpoint,
-        overrides=arguments.set,
-        module=arguments.module,
-        dataset=dataset,
-    )
-
-
-def add_module(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--module", metavar="PATH", help="the part of your own tracker that adapts (default: found)")
-
-
-def refuse(arguments: argparse.Namespace, names: Iterable[str], what: str) -> None:
-    """A flag that would be ignored is an error."""
-    for name in names:
-        if getattr(arguments, name, None):
-            raise PuraError(f"--{name} has no effect on {what}")

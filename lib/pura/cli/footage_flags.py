@@ -5,17 +5,14 @@ import math
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from pura.cli import flags
 from pura.datasets.corruption import MODALITIES
-from pura.errors import PuraError
+from pura.errors import PuraError, refuse_flags
 from pura.footage.alignment import Alignment, read_homography
 from pura.footage.cameras import Cameras
 from pura.footage.pairing import Footage
 from pura.footage.thermal import POLARITIES
 
-TRACKER_FLAGS = ("config", "checkpoint", "tta", "set", "onnx")
 _SOURCES = (
     "a video, VIDEO#TRACK, a folder of frames, a TIFF stack, an .npy file, a URL, camera:N, or - for standard input"
 )
@@ -43,7 +40,10 @@ def cameras_of(arguments: argparse.Namespace) -> Cameras:
     if bool(arguments.video) != bool(arguments.split):
         raise PuraError("--video and --split go together; for one stream, give --visible or --thermal")
     if arguments.video:
-        flags.refuse(arguments, ("visible", "thermal"), "--video, which holds both streams; leave it out")
+        refuse_flags(
+            {"visible": arguments.visible, "thermal": arguments.thermal},
+            "--video, which holds both streams; leave it out",
+        )
     if len(arguments.fps) > 2:
         raise PuraError("--fps takes one rate, or the visible and the thermal stream's")
     footage = Footage(
@@ -92,17 +92,6 @@ def changed_cameras(stored: Cameras, arguments: argparse.Namespace) -> Cameras |
     if arguments.mask:
         cameras.masks = _masks(arguments.mask, footage)
     return cameras if arguments.align or cameras.as_json() != stored.as_json() else None
-
-
-def tracker_record(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The tracker's flags, with whole paths. An external one is only noted: a stored file must never run code."""
-    if arguments.tracker.lower() != "pura":
-        return {"outside": arguments.tracker}
-    given = {name: getattr(arguments, name) for name in TRACKER_FLAGS if getattr(arguments, name)}
-    files = [name for name, value in given.items() if isinstance(value, Path)]
-    if Path(given.get("config", "")).is_file():
-        files.append("config")
-    return given | {name: str(Path(given[name]).resolve()) for name in files}
 
 
 def _masks(typed: list[str], footage: Footage) -> tuple[Path | None, Path | None]:

@@ -3,13 +3,14 @@
 import argparse
 from pathlib import Path
 
-from pura.cli import flags
+from pura.cli import tracker_flags
+from pura.cli.tracker_flags import TrackerChoice
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_config(parser)
-    flags.add_tracker(parser)
-    flags.add_trained(parser)
+    tracker_flags.add_config(parser)
+    tracker_flags.add_changes(parser)
+    tracker_flags.add_trained(parser)
     parser.add_argument(
         "--int8", action="store_true", help="quantize the backbones, which is faster and moves the boxes"
     )
@@ -20,5 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pura.deploy.export import export_tracker
 
-    export_tracker(flags.params_of(arguments), arguments.output_dir, arguments.int8, arguments.overwrite)
+    params = TrackerChoice.of(arguments).params()
+    export_tracker(params, arguments.output_dir, arguments.int8, arguments.overwrite)
     print(f"exported to {arguments.output_dir}")

@@ -4,8 +4,9 @@ import argparse
 import contextlib
 from pathlib import Path
 
-from pura.cli import flags
+from pura.cli import tracker_flags
 from pura.cli.common import at_least
+from pura.cli.tracker_flags import TrackerChoice
 from pura.config import config_path, load_config
 from pura.errors import PuraError
 from pura.files import write_json
@@ -14,12 +15,12 @@ from pura.parameter.trained import TrainedWeights
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("experiment", nargs="?", metavar="CONFIG", help=flags.CONFIGS)
+    parser.add_argument("experiment", nargs="?", metavar="CONFIG", help=tracker_flags.CONFIGS)
     parser.add_argument("--config", help="the same, as OSTrack names it")
     parser.add_argument("--script", type=str.lower, choices=["pura"], help="as in OSTrack")
-    flags.add_tracker(parser)
-    flags.add_trained(parser)
-    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    tracker_flags.add_changes(parser)
+    tracker_flags.add_trained(parser)
+    tracker_flags.add_device(parser)
     parser.add_argument("--frames", type=at_least(1), default=30, help="how many to time (default: %(default)s)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
 
@@ -27,9 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.experiment and arguments.config:
         raise PuraError("the config is named twice; leave out --config")
-    arguments.config = arguments.experiment or arguments.config or "small"
-    config = load_config(arguments.config, arguments.set)
-    checkpoint = flags.checkpoint_of(arguments)
+    choice = TrackerChoice.of(arguments, config=arguments.experiment or arguments.config)
+    config = load_config(choice.experiment, choice.set)
+    checkpoint = choice.weights()
 
     import torch
 
@@ -39,21 +40,21 @@ def run(arguments: argparse.Namespace) -> None:
     from pura.report.costs import PROFILE_FORMAT, cost_table, latex_row
     from pura.tta.syntax import parse_method
 
-    device = choose_device(arguments.device)
-    is_trained = TrainedWeights(config_path(arguments.config).stem, save_folder()).final(1).is_file()
+    device = choose_device(choice.device)
+    is_trained = TrainedWeights(config_path(choice.experiment).stem, save_folder()).final(1).is_file()
     has_weights = checkpoint or config.test.checkpoint or is_trained
-    changes_model = any(override.strip().lower().startswith("model.") for override in arguments.set)
+    changes_model = any(override.strip().lower().startswith("model.") for override in choice.set)
     with contextlib.ExitStack() as stack:
         if not has_weights or (changes_model and not checkpoint):
             checkpoint = stack.enter_context(random_weights(config.model))
-        params = parameters(arguments.config, checkpoint, arguments.tta, arguments.set)
+        params = parameters(choice.experiment, checkpoint, choice.tta, choice.set)
         profiler = Profiler(params, device, arguments.frames)
         plain = profiler.cost(parse_method("none"))
         adapted = plain if params.method.label == "none" else profiler.cost(params.method)
 
     costs = {params.name: plain}
     if adapted is not plain:
-        costs[f"{params.name} + {parse_method(arguments.tta or params.config.tta.method).label}"] = adapted
+        costs[f"{params.name} + {parse_method(choice.tta or params.config.tta.method).label}"] = adapted
     made_with = provenance(device, config.test.precision) | {"threads": torch.get_num_threads()}
     title = f"One frame at batch 1, on {made_with['device']}; threads: {made_with['threads']}"
     print(cost_table(title, costs).text())

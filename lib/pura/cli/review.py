@@ -4,19 +4,16 @@ import argparse
 import importlib.util
 import webbrowser
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from pura.cli import flags, footage_flags
+from pura.cli import footage_flags, tracker_flags
 from pura.cli.common import at_least, say_each_message_once
-from pura.errors import PuraError, needs_extra
+from pura.cli.tracker_flags import TrackerChoice
+from pura.errors import PuraError, needs_extra, refuse_flags
 from pura.files import one_writer
 from pura.footage.cameras import Cameras
 from pura.review.opening import Opening
 from pura.review.session import Session
 from pura.review.tracking import MOST_RUNS
-
-if TYPE_CHECKING:
-    from pura.tracker.spec import TrackerSpec
 
 _HIGHEST_PORT = 65535
 
@@ -32,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--port", type=at_least(0), default=0, help="on 127.0.0.1 (default: the last one, or any free one)"
     )
     parser.add_argument("--no_browser", action="store_true", help="only print the address")
-    flags.add_config(parser)
-    flags.add_any_tracker(parser)
+    tracker_flags.add_config(parser)
+    tracker_flags.add_any_tracker(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -42,7 +39,10 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.port > _HIGHEST_PORT:
         raise PuraError(f"--port {arguments.port} is over the limit of {_HIGHEST_PORT}")
     if arguments.results:
-        flags.refuse(arguments, ("results_dir", "overwrite"), "RESULTS_DIR, which is reviewed where it is")
+        refuse_flags(
+            {"results_dir": arguments.results_dir, "overwrite": arguments.overwrite},
+            "RESULTS_DIR, which is reviewed where it is",
+        )
     say_each_message_once()  # every seek opens the footage anew
 
     opening = Opening.of(arguments.results or arguments.results_dir or Path("output/review"))
@@ -50,7 +50,9 @@ def run(arguments: argparse.Namespace) -> None:
     cameras = given or opening.stored_cameras()
     if not cameras.footage.can_rewind:
         raise PuraError("a review goes back and forth in its footage; record the stream, and give the file")
-    targets = _tracker(arguments, opening.record).build(arguments.device, 0, MOST_RUNS)
+    choice = TrackerChoice.of(arguments).or_stored(opening.record.get("tracker", {}))
+    opening.record["tracker"] = choice.as_json()
+    targets = choice.spec().build(choice.device, 0, MOST_RUNS)
     keeps_alignment = arguments.results and "footage" in opening.record
     align = arguments.align or ("off" if keeps_alignment else None)
     with one_writer(opening.folder):
@@ -89,16 +91,3 @@ def _given_cameras(arguments: argparse.Namespace, opening: Opening) -> Cameras |
         return cameras
     sets_cameras = arguments.homography or arguments.align or arguments.mask or arguments.polarity != "auto"
     return cameras if sets_cameras else None
-
-
-def _tracker(arguments: argparse.Namespace, record: dict[str, Any]) -> "TrackerSpec":
-    """The tracker that made the results, unless the flags name another."""
-    earlier = record.get("tracker", {})
-    if not footage_flags.tracker_record(arguments):
-        if "outside" in earlier:
-            fix = f"give --tracker {earlier['outside']} to go on with it, or --config small for ours"
-            raise PuraError(f"these results are an external tracker's, and a stored name is never run; {fix}")
-        for name in earlier.keys() & set(footage_flags.TRACKER_FLAGS):
-            setattr(arguments, name, Path(earlier[name]) if name in ("checkpoint", "onnx") else earlier[name])
-    record["tracker"] = footage_flags.tracker_record(arguments)
-    return flags.tracker_spec_of(arguments)

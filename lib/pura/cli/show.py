@@ -3,20 +3,22 @@
 import argparse
 from pathlib import Path
 
-from pura.cli import flags
+from pura.cli import flags, tracker_flags
 from pura.cli.common import add_data_dir, at_least
+from pura.cli.tracker_flags import TrackerChoice
 from pura.datasets.ground_truth import GroundTruth
 from pura.datasets.layouts import sequence_named
 from pura.datasets.locate import open_data
 from pura.datasets.registry import BENCHMARKS
 from pura.datasets.sequence import Sequence
-from pura.errors import PuraError, some, unknown
+from pura.errors import PuraError, refuse_flags, some, unknown
 from pura.report.drawing import write_video
 from pura.report.severities import write_severities
 from pura.report.strip import Strip, most_different_frames, write_strips
 from pura.scoring.analysis import tracker_titles
 from pura.scoring.results import load_results
 
+_FLAGS_OF_RESULTS = "severities", "differ", "names", "highlight", "prefix"
 _FLAGS_OF_MAPS = "config", "checkpoint", "tta", "set", "save_dir", "epoch", "stage", "device"
 
 
@@ -45,21 +47,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--prefix", help="the file prefix, where a folder holds several trackers")
     flags.add_corruption(parser)
     parser.add_argument("--maps", action="store_true", help="track, and draw score maps with and without the method")
-    parser.add_argument("--config", help=f"for --maps: {flags.CONFIGS}")
-    flags.add_tracker(parser)
-    flags.add_trained(parser)
+    parser.add_argument("--config", help=f"for --maps: {tracker_flags.CONFIGS}")
+    tracker_flags.add_changes(parser)
+    tracker_flags.add_trained(parser)
     parser.add_argument("--device", help="for --maps: cpu, cuda or cuda:N (default: a GPU if there is one)")
 
 
 def run(arguments: argparse.Namespace) -> None:
     sequences = _sequences(arguments)
     if not arguments.severities:
-        flags.refuse(arguments, ("search_region",), "this figure; add --severities")
+        refuse_flags({"search_region": arguments.search_region}, "this figure; add --severities")
     if arguments.maps:
         for sequence in sequences:
             _show_maps(arguments, sequence)
         return
-    flags.refuse(arguments, _FLAGS_OF_MAPS, "stored results; add --maps, or leave it out")
+    refuse_flags(
+        {name: getattr(arguments, name) for name in _FLAGS_OF_MAPS}, "stored results; add --maps, or leave it out"
+    )
     corruption = flags.corruption_of(arguments)
     if arguments.severities:
         for sequence in sequences:
@@ -109,14 +113,14 @@ def _strip(arguments: argparse.Namespace, sequence: Sequence) -> Strip:
 def _show_maps(arguments: argparse.Namespace, sequence: Sequence) -> None:
     if arguments.results_dir:
         raise PuraError("--maps tracks the sequence itself; in place of result folders, give --config and --tta")
-    flags.refuse(arguments, ("severities", "differ", "names", "highlight", "prefix"), "--maps; leave it out")
+    refuse_flags({name: getattr(arguments, name) for name in _FLAGS_OF_RESULTS}, "--maps; leave it out")
 
     from pura.evaluation.map_figure import write_maps
     from pura.tracker.own import OwnTracker
     from pura.tracker.tracker import Tracker
     from pura.tta.syntax import parse_method
 
-    adapted = OwnTracker(flags.params_of(arguments))
+    adapted = OwnTracker(TrackerChoice.of(arguments).params())
     specs = {"no adaptation": adapted.with_method(parse_method("none"))}
     if adapted.params.method.method != "none":
         specs[adapted.params.method.method] = adapted

@@ -6,8 +6,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from pura.cli import flags, footage_flags, review
-from pura.errors import PuraError
+from pura.cli import footage_flags, review, tracker_flags
+from pura.cli.tracker_flags import TrackerChoice
+from pura.errors import PuraError, refuse_flags
 from pura.footage.prompts import Prompt, read_prompts
 from pura.footage.tracking import Tracking
 
@@ -34,33 +35,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace earlier results")
     add("--jsonl", action="store_true", help="print a line of JSON for each target and frame")
     add("--no_overlay", action="store_true", help="write no video")
-    flags.add_config(parser)
-    flags.add_any_tracker(parser)
+    tracker_flags.add_config(parser)
+    tracker_flags.add_any_tracker(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.pick == bool(arguments.box or arguments.boxes):
         raise PuraError("give the targets with --box or --boxes, or else draw them with --pick")
     if arguments.onnx:
-        flags.refuse(arguments, ("config", "device"), "an exported tracker; leave it out")
+        refuse_flags({"config": arguments.config, "device": arguments.device}, "an exported tracker; leave it out")
     if arguments.pick:
-        flags.refuse(arguments, ("jsonl", "no_overlay"), "--pick; leave it out")
+        refuse_flags({"jsonl": arguments.jsonl, "no_overlay": arguments.no_overlay}, "--pick; leave it out")
         review.run(argparse.Namespace(**vars(arguments), results=None, port=0, no_browser=False))
         return
 
     prompts = _prompts(arguments)
+    choice = TrackerChoice.of(arguments)
     tracking = Tracking(
         footage_flags.cameras_of(arguments),
         arguments.results_dir,
         align=arguments.align,
         overlay=not arguments.no_overlay,
         lines=sys.stdout if arguments.jsonl else None,
-        tracker=footage_flags.tracker_record(arguments),
+        tracker=choice.as_json(),
         backward=arguments.backward,
     )
-    spec = flags.tracker_spec_of(arguments)
+    spec = choice.spec()
     frames, events = tracking.run(
-        lambda count: spec.build(arguments.device, 0, min(count, _LARGEST_BATCH)), prompts, arguments.overwrite
+        lambda count: spec.build(choice.device, 0, min(count, _LARGEST_BATCH)), prompts, arguments.overwrite
     )
     print(_summary(tracking, frames, events), file=sys.stderr if arguments.jsonl else sys.stdout)
 

@@ -52,7 +52,7 @@ def prepare(network: Network, test: Test, method: MethodSpec, device: torch.devi
     if is_frozen:
         fold_batch_norm(network.encoder if _adapts_head(method, network) else network)
         if narrows_blocks or (device.type == "cpu" and test.pack_weights and test.precision == "float32"):
-            _lay_out_for_cpu(network, test, trains_head=not kind.takes_slots)
+            _lay_out_for_cpu(network, test, trains_head=not kind.traits.takes_slots)
     step = FrameStep(network, test.cautious).to(device)
 
     gets_whole_network = kind.traits.adapts_backbone or names_encoder
@@ -68,7 +68,7 @@ def prepare(network: Network, test: Test, method: MethodSpec, device: torch.devi
 def can_batch(method: MethodSpec) -> bool:
     """Whether several targets can share a forward pass under this method."""
     kind = method.adapter_class
-    return kind.takes_slots and not kind.watches_frames() and not _names_whole_network(method)
+    return kind.traits.takes_slots and not kind.traits.watches_frames and not _names_whole_network(method)
 
 
 def has_narrow_blocks(model: Model, test: Test, device: torch.device) -> bool:
@@ -92,7 +92,7 @@ def _adapts_head(method: MethodSpec, network: Network) -> bool:
         and network.encoder.takes_any_streams
         and not isinstance(network.encoder, VitEncoder)
     )
-    return kind.adapts_layers() and not finds_layers_in_backbone
+    return kind.traits.adapts_layers and not finds_layers_in_backbone
 
 
 def _lay_out_for_cpu(network: Any, test: Test, trains_head: bool) -> None:

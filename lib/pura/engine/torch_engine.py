@@ -37,7 +37,7 @@ class TorchEngine:
         self._modalities: dict[int, tuple[str, ...]] = {}  # of each slot's streams
         self._forward_pass: tuple[Call, Any] | None = None
         self._has_signals = type(self.adapter).signals is not Adapter.signals
-        if self.adapter.watches_frames():
+        if self.adapter.traits.watches_frames:
             self.adapter.module.register_forward_hook(self._keep_forward_pass, with_kwargs=True)
         self._allocate_templates()
         has_rows = self.slots > 1 or is_static
@@ -63,7 +63,7 @@ class TorchEngine:
             self.locate([search])
             self.states.updates(slot).copy_(before)
             self._store(slot, _BOTH_TEMPLATES, streams, start.template)
-        if self.adapter.watches_frames():
+        if self.adapter.traits.watches_frames:
             (estimate,) = self.locate([search._replace(adapts=False)])
             self.report(DecidedFrame(slot, 0, start.box, 1.0, estimate.forward_pass))
 

@@ -6,7 +6,7 @@ module's `state_dict` stays the checkpoint's, and removing the adapter only dele
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import torch
@@ -26,23 +26,13 @@ from pura.tta.norms import (
 )
 from pura.tta.parts.own_forward import OwnForward
 from pura.tta.tracked_frame import TrackedFrame
+from pura.tta.traits import Traits
 
 STATE_FORMAT = 2
 
 
 class _Shadow(functools.partial[Any]):
     """Marks a `forward` as ours. Unlike a closure, it follows `deepcopy` to the copied adapter."""
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What an adapter needs, and where it can run."""
-
-    is_static: bool = True  # it reads no tensor's value and takes no gradient, so CUDA graphs and ONNX can hold it
-    takes_gradients: bool = False  # if so, LayerNorm and GroupNorm adapt too
-    is_random: bool = False
-    suits_trackers: bool = True
-    adapts_backbone: bool = False  # a tracker gives it the whole network, and a search region before the template
 
 
 @dataclass(eq=False, repr=False)
@@ -63,34 +53,33 @@ class Adapter:
     module: nn.Module
     layers: str | list[str] = "*"
 
-    traits: ClassVar[Traits] = Traits()
-    takes_slots: ClassVar[bool] = True  # whether it also works on a state with a row for each sample
+    traits: ClassVar[Traits] = Traits(takes_slots=True)
     revision: ClassVar[int] = 1  # raised when its results change, so that stored ones are not added to
 
     def __init_subclass__(cls) -> None:
-        overrides_code = any(callable(value) for name, value in vars(cls).items() if not name.startswith("__"))
-        if overrides_code and "takes_slots" not in vars(cls):  # that code may be written for one target
-            cls.takes_slots = False
-
-    @classmethod
-    def adapts_layers(cls) -> bool:
-        """Whether it takes over any normalisation layer."""
-        return cls.normalize is not Adapter.normalize or cls.traits.takes_gradients
-
-    @classmethod
-    def watches_frames(cls) -> bool:
-        """Whether a tracker must tell it of each frame's box."""
-        return cls.on_first_frame is not Adapter.on_first_frame or cls.on_frame is not Adapter.on_frame
+        """Completes `traits`, so that a user's method needs only its hooks, and `takes_slots = True` for batches."""
+        own = vars(cls)
+        has_code = any(callable(value) for name, value in own.items() if not name.startswith("__"))
+        watches_frames = cls.on_first_frame is not Adapter.on_first_frame or cls.on_frame is not Adapter.on_frame
+        cls.traits = replace(
+            cls.traits,
+            is_static=cls.traits.is_static and not watches_frames,
+            adapts_layers=cls.normalize is not Adapter.normalize or cls.traits.takes_gradients,
+            watches_frames=watches_frames,
+            takes_slots=own.get(
+                "takes_slots", cls.traits.takes_slots and not has_code
+            ),  # new code may assume one target
+        )
 
     @classmethod
     def has_static_step(cls, options: dict[str, Any]) -> bool:
         """Whether it can be exported, or captured in a CUDA graph, with these options."""
-        return cls.traits.is_static and not cls.watches_frames()
+        return cls.traits.is_static
 
     def __post_init__(self) -> None:
-        if self.adapts_layers():
+        if self.traits.adapts_layers:
             refuse_compiled(self.module)
-        chosen = find_layers(self.module, self.layers, self.traits.takes_gradients) if self.adapts_layers() else {}
+        chosen = find_layers(self.module, self.layers, self.traits.takes_gradients) if self.traits.adapts_layers else {}
         self.named_layers: dict[str, Layer] = chosen
         self.norms: list[Layer] = list(filter(has_statistics, chosen.values()))
         self.modalities: tuple[str, ...] = ()

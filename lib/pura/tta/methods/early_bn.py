@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pura.tta.adapter import Adapter, Traits
+from pura.tta.adapter import Adapter
 from pura.tta.norms import moments_of_each, normalize_with, source_statistics
 from pura.tta.parts.early_layers import EarlyLayers
 from pura.tta.parts.options import Bounds, Fraction
+from pura.tta.traits import Traits
 
 _REMEMBERED = 2  # search regions from the start and as many from now: one a modality
 _SAMPLED_SIDE = 32

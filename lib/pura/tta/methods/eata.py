@@ -9,11 +9,11 @@ from pydantic import SkipValidation
 from torch import Tensor
 
 from pura.errors import PuraError
-from pura.tta.adapter import Traits
 from pura.tta.methods.eta import Eta
 from pura.tta.methods.pl import pseudo_label_loss
 from pura.tta.parts.call import Call
 from pura.tta.parts.options import Count, NonNegative, by_classes
+from pura.tta.traits import Traits
 
 
 @dataclass(eq=False, repr=False)

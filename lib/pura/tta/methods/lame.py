@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pura.tta.adapter import Traits
 from pura.tta.parts.call import Call
 from pura.tta.parts.features import ReadsFeatures
 from pura.tta.parts.nested import map_tensors
 from pura.tta.parts.options import Count
+from pura.tta.traits import Traits
 
 _MAX_ROUNDS, _TOLERANCE = 100, 1e-8
 

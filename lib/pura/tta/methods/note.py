@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pura.tta.adapter import Traits
 from pura.tta.norms import epsilon, normalize_with, values_per_channel
 from pura.tta.parts.call import Call
 from pura.tta.parts.memory import EMPTY, Remembering, of_largest_classes
 from pura.tta.parts.options import Fraction, NonNegative
 from pura.tta.parts.sample_moments import batch_moments, sample_moments
 from pura.tta.parts.whole_module import entropy
+from pura.tta.traits import Traits
 
 
 @dataclass(eq=False, repr=False)

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pura.errors import PuraError
-from pura.tta.adapter import Traits
 from pura.tta.methods.cotta import Cotta
 from pura.tta.parts.options import NonNegative
+from pura.tta.traits import Traits
 
 _DAMPING = 1e-6
 _CIFAR_SETTINGS = {"restore": 0.03, "prior_weight": 1e-9, "optimizer": "adam"}

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pura.tta.adapter import Traits
 from pura.tta.parts.call import Call
 from pura.tta.parts.memory import EMPTY, Remembering, of_largest_classes
 from pura.tta.parts.options import Count, Fraction
 from pura.tta.parts.self_training import SelfTraining
 from pura.tta.parts.whole_module import entropy
+from pura.tta.traits import Traits
 
 _ENTROPIES = "doubts"  # their key in saved states
 

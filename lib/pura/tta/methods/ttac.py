@@ -12,12 +12,12 @@ from pydantic import SkipValidation
 from torch import Tensor, nn
 
 from pura.errors import PuraError
-from pura.tta.adapter import Traits
 from pura.tta.norms import all_finite, normalize_with, source_statistics
 from pura.tta.parts.call import Call
 from pura.tta.parts.features import ReadsFeatures
 from pura.tta.parts.learner import Learner
 from pura.tta.parts.options import Count, Fraction, NonNegative
+from pura.tta.traits import Traits
 
 _GLOBAL_CAP, _LEAST_SEEN, _RIDGE_DIVISOR = 1280, 16, 30
 _MAX_ENTRIES = 2**28

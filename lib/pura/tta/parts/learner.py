@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from pura.errors import PuraError
-from pura.tta.adapter import Traits
 from pura.tta.parts.call import Call
 from pura.tta.parts.nested import map_tensors
 from pura.tta.parts.options import NonNegative, by_classes
 from pura.tta.parts.whole_module import WholeModule
+from pura.tta.traits import Traits
 
 
 @dataclass(eq=False, repr=False)

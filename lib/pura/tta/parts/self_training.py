@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pura.tta.adapter import Traits
 from pura.tta.parts.augment import Augment, default_augment
 from pura.tta.parts.call import Call
 from pura.tta.parts.learner import Learner
+from pura.tta.traits import Traits
 
 
 @dataclass(eq=False, repr=False)

@@ -12,10 +12,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from pura.errors import PuraError
-from pura.tta.adapter import Adapter, Traits
+from pura.tta.adapter import Adapter
 from pura.tta.parts.call import Call
 from pura.tta.parts.nested import map_tensors
 from pura.tta.parts.own_forward import forward_of
+from pura.tta.traits import Traits
 
 _USUAL_NAMES = ("logits", "score_map", "cls")
 _locks: "weakref.WeakKeyDictionary[Adapter, threading.RLock]" = weakref.WeakKeyDictionary()  # a lock cannot be copied
