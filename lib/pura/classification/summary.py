@@ -19,6 +19,24 @@ from pura.tta.spec import MethodSpec
 _KEYS = ("error", "class_error")
 
 
+Errors = dict[str, Any]  # one stream's errors, by method
+
+
+class StreamKind(NamedTuple):
+    """A protocol and an imbalance. Streams of one kind differ only in their seeds."""
+
+    protocol: str
+    imbalance: float
+
+    @property
+    def title(self) -> str:
+        return f"GLI-TTA-{self.protocol}, imbalance {self.imbalance:g}"
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.protocol}_{self.imbalance:g}"
+
+
 class StreamSetting(NamedTuple):
     """What tells one stream from another."""
 
@@ -27,8 +45,12 @@ class StreamSetting(NamedTuple):
     seed: int
 
     @property
+    def kind(self) -> StreamKind:
+        return StreamKind(self.protocol, self.imbalance)
+
+    @property
     def folder(self) -> str:
-        return f"{self.protocol}_{self.imbalance:g}_seed{self.seed}"
+        return f"{self.kind.file_name}_seed{self.seed}"
 
 
 @dataclass(frozen=True)
@@ -37,52 +59,57 @@ class Summary:
 
     model: str
     notes: list[str]
-    entries: dict[StreamSetting, dict[str, Any]] = field(default_factory=dict)  # each stream's errors, by method
+    entries: dict[StreamSetting, Errors] = field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
         streams = [setting._asdict() | {"methods": methods} for setting, methods in self.entries.items()]
         return {"format": 1, "streams": streams}
 
     def by_imbalance(self) -> dict[str, Table]:
-        tables = {}
-        for protocol in dict.fromkeys(setting.protocol for setting in self.entries):
-            groups = {f"IF {imbalance:g}": runs for (of, imbalance), runs in self._groups().items() if of == protocol}
-            tables[f"errors_{protocol}"] = self._table(f"GLI-TTA-{protocol}: error / mean class error", groups, _KEYS)
-        return tables
+        """A table for each protocol, with a column for each imbalance."""
+        columns: dict[str, dict[str, list[Errors]]] = {}
+        for kind, runs in self._runs_by_kind().items():
+            columns.setdefault(kind.protocol, {})[f"IF {kind.imbalance:g}"] = runs
+        return {
+            f"errors_{protocol}": self._table(f"GLI-TTA-{protocol}: error / mean class error", groups, _KEYS)
+            for protocol, groups in columns.items()
+        }
 
     def by_domain(self) -> dict[str, Table]:
+        """A table for each kind of stream, with a column for each domain."""
         tables = {}
-        for (protocol, imbalance), runs in self._groups().items():
+        for kind, runs in self._runs_by_kind().items():
             groups = {domain: [_in_domain(run, domain) for run in runs] for domain in _domains_of(runs[0])}
-            title = f"GLI-TTA-{protocol}, imbalance {imbalance:g}: error by domain"
-            tables[f"domains_{protocol}_{imbalance:g}"] = self._table(title, groups | {"all": runs}, _KEYS[:1])
+            groups["all"] = runs
+            tables[f"domains_{kind.file_name}"] = self._table(f"{kind.title}: error by domain", groups, ["error"])
         return tables
 
     def sweep(self, methods: list[MethodSpec]) -> dict[str, Table | Figure]:
         """The scores of a sweep, with Student's interval over the seeds, if there are several."""
         scores = {}
-        for (protocol, imbalance), runs in self._groups().items():
+        for kind, runs in self._runs_by_kind().items():
             errors = 100 * np.array([[run[spec.label]["error"] for run in runs] for spec in methods])
-            scores[f"{protocol}, IF {imbalance:g}"] = _means_with_intervals(errors)
+            scores[f"{kind.protocol}, IF {kind.imbalance:g}"] = _means_with_intervals(errors)
         return sweep_parts(methods, scores, "error (%)", None, lowest_wins=True)
 
     def write(self, folder: Path, streams: Mapping[StreamSetting, Stream], more: Mapping[str, Table | Figure]) -> Path:
+        """Writes the report with `more` parts in it, and returns its page."""
         parts: dict[str, Table | Figure] = {**self.by_imbalance(), **more, **self.by_domain()}
-        titles = {group: f"GLI-TTA-{group[0]}, imbalance {group[1]:g}" for group in self._groups()}
-        parts["proportions"] = class_proportions({titles[setting[:2]]: stream for setting, stream in streams.items()})
-        for group, runs in self._groups().items():
+        parts["proportions"] = class_proportions({setting.kind.title: stream for setting, stream in streams.items()})
+        for kind, runs in self._runs_by_kind().items():
             errors = {method: _mean_error_by_domain(runs, method) for method in runs[0]}
-            parts[f"by_domain_{group[0]}_{group[1]:g}"] = errors_by_domain(f"{self.model} on {titles[group]}", errors)
-        links = {setting.folder: f"{titles[setting[:2]]}, seed {setting.seed}" for setting in self.entries}
+            parts[f"by_domain_{kind.file_name}"] = errors_by_domain(f"{self.model} on {kind.title}", errors)
+        links = {setting.folder: f"{setting.kind.title}, seed {setting.seed}" for setting in self.entries}
         return write_report(folder, f"{self.model} on GLI-TTA", self.notes, parts, links)
 
-    def _groups(self) -> dict[tuple[str, float], list[dict[str, Any]]]:
-        groups: dict[tuple[str, float], list[dict[str, Any]]] = {}
-        for setting, methods in self.entries.items():
-            groups.setdefault(setting[:2], []).append(methods)
-        return groups
+    def _runs_by_kind(self) -> dict[StreamKind, list[Errors]]:
+        runs: dict[StreamKind, list[Errors]] = {}
+        for setting, run in self.entries.items():
+            runs.setdefault(setting.kind, []).append(run)
+        return runs
 
-    def _table(self, title: str, groups: dict[str, list[dict[str, Any]]], keys: Sequence[str]) -> Table:
+    def _table(self, title: str, groups: dict[str, list[Errors]], keys: Sequence[str]) -> Table:
+        """A row for each method, and a column for each group of runs. A cell has the errors that `keys` name."""
         seeds = list(dict.fromkeys(setting.seed for setting in self.entries))
         methods = list(next(iter(self.entries.values())))
         rows: list[list[Cell]] = [[method] for method in methods]
@@ -102,18 +129,18 @@ class Summary:
         return Table(f"{self.model} on {title}, in %", columns, rows, [over, *self.notes])
 
 
-def _domains_of(run: dict[str, Any]) -> list[str]:
-    """The domains of a run, which holds each method's entry by name."""
+def _domains_of(run: Errors) -> list[str]:
+    """The names of the domains that a run went through."""
     first_entry = next(iter(run.values()))
     return list(first_entry["domains"])
 
 
-def _in_domain(run: dict[str, Any], domain: str) -> dict[str, Any]:
+def _in_domain(run: Errors, domain: str) -> Errors:
     """Each method's errors in one domain."""
     return {method: entry["domains"][domain] for method, entry in run.items()}
 
 
-def _mean_error_by_domain(runs: list[dict[str, Any]], method: str) -> dict[str, float]:
+def _mean_error_by_domain(runs: list[Errors], method: str) -> dict[str, float]:
     """A method's error in each domain, in per cent and averaged over the runs."""
     means = {}
     for domain in _domains_of(runs[0]):
@@ -122,7 +149,7 @@ def _mean_error_by_domain(runs: list[dict[str, Any]], method: str) -> dict[str, 
     return means
 
 
-def _ranked_errors(runs: list[dict[str, Any]], methods: list[str], key: str) -> list[list[Number]]:
+def _ranked_errors(runs: list[Errors], methods: list[str], key: str) -> list[list[Number]]:
     """For each method, its mean error in per cent. With several runs, their sample deviation follows."""
     errors = 100 * np.array([[run[method][key] for run in runs] for method in methods])
     means = ranked(errors.mean(1).tolist(), lowest_wins=True)

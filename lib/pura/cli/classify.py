@@ -55,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--image_size", type=at_least(8), help="for image files, up to 2048 (default: the model's)")
     parser.add_argument("--clean_data", type=Path, help="source images for eata, ttac and petal")
     parser.add_argument("--seed", "--seeds", type=flags.seed, nargs="+", default=[425], help="default: 425")
-    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    tracker_flags.add_device(parser)
     parser.add_argument("--results_dir", type=Path, default=Path("output/classify"), help="default: %(default)s")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the errors, as fractions")
 

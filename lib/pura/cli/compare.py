@@ -90,14 +90,13 @@ def run(arguments: argparse.Namespace) -> None:
     contenders = _contenders(choices, datasets[0])
     rows = [ComparedTracker(contender, method) for contender in contenders for method in methods]
     names = arguments.names
-    if names and not len(set(names)) == len(names) == len(rows):
+    if names and (len(names) != len(rows) or len(set(names)) < len(names)):
         raise PuraError(f"--names needs {len(rows)} different names, one for each row; quote one that has spaces")
     data = DataSelection(arguments.data_dir, arguments.use_lmdb, arguments.sequence)
     if arguments.sequence and len(datasets) > 1:
         raise PuraError("--sequence chooses among one data set's sequences; give one --dataset_name")
-    is_drawn = not (arguments.shifts or arguments.missing)
-    typed_seeds = arguments.seeds or ([0, 1, 2] if is_drawn else [0])
-    seeds = list(dict.fromkeys(typed_seeds))
+    default_seeds = [0] if arguments.shifts or arguments.missing else [0, 1, 2]
+    seeds = list(dict.fromkeys(arguments.seeds or default_seeds))
     test_sets = [TestSet.open(data, name, arguments.max_frames) for name in datasets]
     folder = arguments.results_dir or save_folder(arguments.save_dir) / f"compare{choices[0].epoch_suffix}"
     names_by_label = {row.label: name for row, name in zip(rows, names or [], strict=False)}
@@ -143,11 +142,13 @@ def _contenders(choices: list[TrackerChoice], dataset: str) -> "list[Contender]"
 
 
 def _conditions(arguments: argparse.Namespace) -> list[Corruption]:
-    has_others = arguments.shifts or arguments.missing
-    severities = arguments.severities or ([0] if has_others or arguments.persistent else [0, 1, 2, 3])
-    persistent = arguments.persistent
-    if persistent is None:
-        persistent = [] if has_others or arguments.severities else [3]
+    """The conditions that the flags name. Without any, they are all four severities and a persistent third."""
+    severities = arguments.severities or []
+    persistent = arguments.persistent or []
+    if not (severities or persistent or arguments.shifts or arguments.missing):
+        severities = [0, 1, 2, 3]
+        persistent = [3] if arguments.persistent is None else []
+    severities = severities or [0]
     modality = arguments.corrupt_modality
     conditions = [Corruption(level, modality=modality) if level else CLEAN for level in severities]
     conditions += [Corruption(level, True, modality) for level in persistent]

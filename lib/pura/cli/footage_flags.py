@@ -84,25 +84,32 @@ def changed_cameras(stored: Cameras, arguments: argparse.Namespace) -> Cameras |
     for stream, path in paths.items():
         if path and not getattr(footage, stream):
             raise PuraError(f"these results have no {stream} stream; leave it out, or track the footage again")
-    cameras = replace(stored, footage=replace(footage, **{stream: path for stream, path in paths.items() if path}))
+    new_paths = {stream: path for stream, path in paths.items() if path}
+    cameras = replace(stored, footage=replace(footage, **new_paths))
     if arguments.homography or arguments.align:
         cameras.alignment = Alignment(read_homography(arguments.homography) if arguments.homography else None)
     if arguments.polarity != "auto":
         cameras.polarity = arguments.polarity
     if arguments.mask:
         cameras.masks = _masks(arguments.mask, footage)
-    return cameras if arguments.align or cameras.as_json() != stored.as_json() else None
+    has_changed = arguments.align or cameras.as_json() != stored.as_json()
+    return cameras if has_changed else None
 
 
 def _masks(typed: list[str], footage: Footage) -> tuple[Path | None, Path | None]:
-    masks: dict[str, Path] = {}
-    for text in sorted(typed, key=lambda text: text.partition("=")[0].lower() in MODALITIES):
-        stream, _, path = text.partition("=")
-        is_named = stream.lower() in MODALITIES
-        if is_named and not footage.has[MODALITIES.index(stream.lower())]:
-            raise PuraError(f"--mask {text}: there is no {stream.lower()} stream; leave it out")
-        masks |= {stream.lower(): Path(path)} if is_named else dict.fromkeys(MODALITIES, Path(text))
-    return masks.get("visible"), masks.get("thermal")
+    """The visible and the thermal stream's mask. One that names its stream overrides one for both."""
+    for_both = None
+    by_stream: dict[str, Path] = {}
+    for text in typed:
+        name, _, path = text.partition("=")
+        stream = name.lower()
+        if stream not in MODALITIES:
+            for_both = Path(text)
+        elif footage.has[MODALITIES.index(stream)]:
+            by_stream[stream] = Path(path)
+        else:
+            raise PuraError(f"--mask {text}: there is no {stream} stream; leave it out")
+    return by_stream.get("visible", for_both), by_stream.get("thermal", for_both)
 
 
 def seconds(text: str) -> float:

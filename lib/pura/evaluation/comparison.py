@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pura.datasets.corruption import Corruption
 from pura.datasets.ground_truth import GroundTruth
 from pura.evaluation.comparison_rows import ComparedTracker
@@ -40,6 +38,7 @@ class Comparison:
 
     @property
     def baseline(self) -> ComparedTracker:
+        """The first row without adaptation, or else the first of all."""
         return next((row for row in self.rows if row.spec.label == "none"), self.rows[0])
 
     def jobs(self) -> list[Job]:
@@ -68,16 +67,17 @@ class Comparison:
     def cost(self, row: ComparedTracker) -> tuple[float, float]:
         """Frames a second, and the fraction of frames on which the method updated."""
         details = self.details(row, self.conditions)
-        frames, seconds, updates = (
-            np.sum([entry[key] for entry in details]) for key in ("frames", "seconds", "updates")
-        )
-        return float(frames / max(seconds, 1e-9)), float(updates / max(frames, 1))
+        frames = sum(entry["frames"] for entry in details)
+        seconds = sum(entry["seconds"] for entry in details)
+        updates = sum(entry["updates"] for entry in details)
+        return frames / max(seconds, 1e-9), updates / max(frames, 1)
 
     def details(self, row: ComparedTracker, conditions: list[Corruption]) -> list[dict[str, Any]]:
+        """The contents of every `details/` file that a row has under these conditions."""
         return [
             folder.details(sequence.name)
-            for among, folder in self._folders([row], conditions)
-            for sequence in among.sequences
+            for benchmark, folder in self._folders([row], conditions)
+            for sequence in benchmark.sequences
         ]
 
     def run_folder(
@@ -104,8 +104,10 @@ class Comparison:
                 yield benchmark, self.run_folder(row, condition, seed, benchmark, jitter)
 
     def draws(self, row: ComparedTracker, condition: Corruption) -> list[tuple[int, int]]:
+        """Each run's seed and first box. Where nothing is random, one seed is enough."""
         is_random = self.continual or not condition.is_clean or row.spec.is_random
-        return list(itertools.product(self.seeds if is_random else self.seeds[:1], range(self.repeats)))
+        seeds = self.seeds if is_random else self.seeds[:1]
+        return list(itertools.product(seeds, range(self.repeats)))
 
 
 def _ending(seed: int, jitter: int) -> str:

@@ -35,7 +35,9 @@ def timelines(
         folder = comparison.run_folder(row, condition, comparison.seeds[0], benchmark)
         gains = 100 * (after.by_sequence(analysis.success) - before.by_sequence(analysis.success))
         runs = {baseline.name: before.results, method.name: after.results}
-        ordered = sorted(zip(gains.tolist(), analysis.truth.labels, strict=True), key=lambda pair: -pair[0])
+        ordered = sorted(
+            zip(gains.tolist(), analysis.truth.labels, strict=True), key=lambda pair: pair[0], reverse=True
+        )
         parts[row.file_name] = render(
             "timelines.html",
             heading=f"{method.name} against {baseline.name}, by the gain in {analysis.success.name}",
@@ -63,7 +65,8 @@ def _sequence(sequence: Sequence, gain: float, runs: dict[str, Results], folder:
         frame = sequence.frame(int(frames[row]), corrupt=folder.run.corruption)
         image = frame[..., :3] if sequence.visible else frame[..., 3:]
         jpeg = parting_picture(image, truth[row], shown, row, frames[row] + 1)
-    title = f"{sequence.name}: {round(gain, 1) + 0.0:+.1f}"
+    shown_gain = round(gain, 1) + 0.0  # adding zero turns -0.0 into 0.0
+    title = f"{sequence.name}: {shown_gain:+.1f}"
     return {"title": title, "svg": timeline_svg(frames + 1, shown, signals, row), "jpeg": jpeg}
 
 

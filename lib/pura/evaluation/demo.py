@@ -27,7 +27,8 @@ from pura.tracker.own import OwnTracker
 from pura.tta.preprocessing.auto import Auto
 
 _NAME = "synthetic_street"
-_STREET_FRAMES, _DAY_FRAMES = 72, 41  # the street's own night, which follows, would leave the weak camera nothing
+_STREET_FRAMES = 72
+_DAY_FRAMES = 41  # after these, night falls on the street, and the dark camera would see nothing at all
 _SHOWN = [1, 9, 17, 25, 33, 41]
 _DARKNESS = Corruption(shift=Shift.parse("low_light:3@5"))
 
@@ -68,6 +69,7 @@ def _as_auto_shows(frames: list[np.ndarray], boxes: np.ndarray) -> list[np.ndarr
 def _compare(
     folder: Path, config: str, method: str, layout: str, corruption: Corruption = CLEAN, frames: int | None = None
 ) -> tuple[Sequence, dict[str, np.ndarray], Table]:
+    """Tracks the generated sequence without and with `method`. Returns it, both runs' boxes, and their scores."""
     data = folder / "data" / _NAME
     (sequence,), _ = open_benchmark(data, layout)
     truth = ground_truth_in(data, layout)

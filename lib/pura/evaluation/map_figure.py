@@ -35,7 +35,7 @@ class Panel(NamedTuple):
     values: np.ndarray | None  # from 0 to 1
     caption: str
     box: np.ndarray | None = None
-    is_of_patches: bool = False  # a patch's value belongs to its middle, and a head's cell's to its upper left corner
+    is_of_patches: bool = False  # whether a value lies at its cell's middle, and not at the upper left corner
 
 
 def write_maps(
