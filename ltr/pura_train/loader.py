@@ -1,5 +1,6 @@
 """Cutting a stage's numbered samples into steps, ranks and micro-batches."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -30,7 +31,7 @@ class Batching:
 
     @property
     def passes(self) -> int:
-        return -(-self.per_rank // self.stage.micro_batch)
+        return math.ceil(self.per_rank / self.stage.micro_batch)
 
     def indices(self, steps: Iterable[int]) -> Iterator[range]:
         for step in steps:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +53,7 @@ class SourceImages:
         rng = np.random.default_rng(0)
         needs = needs_of(spec)
         inputs = (images for images, _ in self._epoch(rng))
-        offers: dict[str, Any] = {"clean": inputs, "clean_batches": -(-_FISHER_IMAGES // self.batch_size)}
+        offers: dict[str, Any] = {"clean": inputs, "clean_batches": math.ceil(_FISHER_IMAGES / self.batch_size)}
         if "gaussians" in needs:
             classifier = spec.options.get("classifier")
             offers["gaussians"] = self._cached(
@@ -85,7 +86,7 @@ class SourceImages:
 
     def _epoch(self, rng: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
         order = rng.permutation(len(self.images.labels))
-        for chosen in progress(np.array_split(order, -(-len(order) // self.batch_size)), "source", leave=False):
+        for chosen in progress(np.array_split(order, math.ceil(len(order) / self.batch_size)), "source", leave=False):
             batch = as_batch(map(self._read, chosen), self.network)
             yield batch, torch.from_numpy(self.images.labels[chosen]).to(batch.device)
 

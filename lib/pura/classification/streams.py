@@ -1,5 +1,6 @@
 """The GLI-TTA streams: a test set whose classes are unequal overall, and come in long runs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -59,7 +60,7 @@ class Stream:
         self.labels = labels[self.indices]
 
     def __len__(self) -> int:
-        return -(-len(self.indices) // self.batch_size)
+        return math.ceil(len(self.indices) / self.batch_size)
 
     def __iter__(self) -> Iterator[StreamBatch]:
         for start in range(0, len(self.indices), self.batch_size):

@@ -45,7 +45,9 @@ class Corruption:
     def __post_init__(self) -> None:
         if self.severity not in (0, *SEVERITIES):
             raise PuraError(f"corruption severity {self.severity} does not exist; use 0 to 3")
-        if (self.persistent and not self.severity) or (self.modality != "both" and not (self.severity or self.shift)):
+        lacks_severity = self.persistent and not self.severity
+        lacks_any_fault = self.modality != "both" and not (self.severity or self.shift)
+        if lacks_severity or lacks_any_fault:
             raise PuraError("a kind or modality of corruption needs a severity; add --corruption 1, 2 or 3")
 
     @property

@@ -38,14 +38,16 @@ class Got10k(Public):
 
     def find(self, root: Entry, split: Split) -> list[Entry]:
         entries = children(root)
-        chosen = next((entries[name] for name in self.parts if name in entries), root) if split == "test" else root
+        parts = [entries[name] for name in self.parts if name in entries]
+        chosen = parts[0] if parts and split == "test" else root
         return super().find(chosen, split)
 
     def labels(self, folder: Entry) -> Labels:
         """The labels, without the frames in which nothing of the target shows."""
         labels = super().labels(folder)
         entries = children(folder)
-        if (flags := entries.get("cover.label") or entries.get("absence.label")) and len(labels.frames) > 1:
+        flags = entries.get("cover.label") or entries.get("absence.label")
+        if flags and len(labels.frames) > 1:
             values = read_numbers(flags)
             if len(values) != len(labels.frames):
                 raise PuraError(f"{flags}: {len(values)} flags for {len(labels.frames)} label rows; copy it again")

@@ -34,5 +34,6 @@ class Lasher(Benchmark):
         entries = children(rgbt_files() / "LasHeR") | own
         order = " ".join(read_names(entries["attributes_order.txt"])).replace(",", " ").split()
         files = children(entries["attriseqstxt"])
-        having = {name: flagged(files[key], order) for name in names if (key := f"{name.lower()}.txt") in files}
+        file_names = {name: f"{name.lower()}.txt" for name in names}
+        having = {name: flagged(files[file], order) for name, file in file_names.items() if file in files}
         return {attribute: {name for name in having if attribute in having[name]} for attribute in order}

@@ -110,7 +110,9 @@ def find_folders(
 
 def sequence_named(wanted: str, names: list[str]) -> str:
     """The sequence that is meant: by its name in any letter case or, as in OSTrack, by its place in the list."""
-    found = wanted if wanted in names else next((name for name in names if name.lower() == wanted.lower()), None)
+    if wanted in names:
+        return wanted
+    found = next((name for name in names if name.lower() == wanted.lower()), None)
     if found is None and wanted.isdecimal() and int(wanted) < len(names):
         return names[int(wanted)]
     if found is None:

@@ -45,8 +45,10 @@ class Missing:
         return f"missing_{listing}" if self.listed else f"missing_{self.pattern}{self.ratio:g}"
 
     def check(self, names: list[str]) -> None:
-        for name in sorted({stretch[0] for stretch in self.listed} - {name.lower() for name in names}):
-            raise PuraError(f"--missing: {unknown('sequence', name, names)}")
+        """Raises `PuraError` if the list names a sequence that is not among `names`."""
+        strangers = {stretch[0] for stretch in self.listed} - {name.lower() for name in names}
+        if strangers:
+            raise PuraError(f"--missing: {unknown('sequence', min(strangers), names)}")
 
     def streams(self, sequence: str, length: int, first: int, seed: int) -> np.ndarray:
         """For each frame, the modality that it lacks, or −1. Tracking starts at the frame `first`."""

@@ -30,15 +30,15 @@ class TrackingNet(Public):
     def find(self, root: Entry, split: Split) -> list[Entry]:
         targets: list[Entry] = []
         other_split = "train" if split == "test" else "test"
-        for chunk in find_folders(
+        chunks = find_folders(
             root, lambda folder: "anno" in children(folder), lambda name: name.startswith(other_split), 2
-        ):
+        )
+        for chunk in chunks:
             entries = children(chunk)
             frames = {entry.name: entry for entry in entries["frames"].iterdir()} if "frames" in entries else {}
             # Its names are YouTube's ids, which may differ in case alone.
-            files = sorted(
-                (file for file in entries["anno"].iterdir() if file.name.endswith(".txt")), key=lambda file: file.name
-            )
+            files = [file for file in entries["anno"].iterdir() if file.name.endswith(".txt")]
+            files.sort(key=lambda file: file.name)
             targets += [
                 LabelledFolder(chunk, file.name[:-4], file, (frames.get(file.name[:-4]), None))
                 for file in files

@@ -68,4 +68,5 @@ class Bundle:
         return [*files, self.record]
 
     def _files(self, settings: dict[str, Any]) -> list[Path]:
-        return [*(path for streams in settings["streams"] for path in self.graphs(streams)), self.state]
+        graphs = [path for streams in settings["streams"] for path in self.graphs(streams)]
+        return [*graphs, self.state]

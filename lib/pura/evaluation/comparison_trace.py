@@ -50,9 +50,9 @@ def _trace(comparison: Comparison, row: ComparedTracker, device: str | None) -> 
 def _plot(record: dict[str, Any]) -> Figure:
     figure = Figure((10, 4.5), layout="constrained")
     above, below = figure.subplots(2, sharex=True)
-    drift, momentum, count = (
-        np.array([row[key] for row in record["course"]]) for key in ("drift", "momentum", "recoveries")
-    )
+    drift = np.array([row["drift"] for row in record["course"]])
+    momentum = np.array([row["momentum"] for row in record["course"]])
+    count = np.array([row["recoveries"] for row in record["course"]])
     recoveries = np.flatnonzero(np.diff(count)) + 1
     above.plot(drift, label="distance from the checkpoint's statistics, as a fraction of their length")
     above.plot(recoveries, drift[recoveries], ".", markersize=3, label="recovery")

@@ -71,10 +71,10 @@ class Monitor:
         if image.dtype == np.uint8:
             return 255 - picture if self.is_inverted else picture
         # A fire must neither set the scale nor outweigh all else in the picture.
-        if not self.gain and (
-            span := np.ptp(np.percentile(picture, [5, 95])) or np.ptp(np.percentile(picture, [1, 99]))
-        ):
-            self.gain = 200 / float(span)
+        if not self.gain:
+            span = np.ptp(np.percentile(picture, [5, 95])) or np.ptp(np.percentile(picture, [1, 99]))
+            if span:
+                self.gain = 200 / float(span)
         scaled = picture * np.float32(self.gain or 1)
         middle = np.median(scaled[::4, ::4])
         return scaled.clip(middle - 255, middle + 255)

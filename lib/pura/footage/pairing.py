@@ -327,7 +327,10 @@ def _lag(leader: Recording, other: Recording) -> float:
 
 def _places_by_number(leading: list[int] | None, other: list[int] | None) -> list[float] | None:
     """Where one folder's images lie among another's, if their numbers count the same thing."""
-    if not leading or not other or len(leading) < 2 or other[0] > leading[-1] or other[-1] < leading[0]:
+    if not leading or not other or len(leading) < 2:
+        return None
+    ranges_overlap = other[0] <= leading[-1] and other[-1] >= leading[0]
+    if not ranges_overlap:
         return None
     if len(leading) == len(other) and abs(leading[0] - other[0]) <= 1:  # one may count from 0, and one from 1
         return None

@@ -63,7 +63,8 @@ def _named_rows(path: Path) -> Iterator[tuple[int, dict[str, float]]]:
                 raise PuraError(f"{path}: no column frame or time; add one")
             header = names
             continue
-        is_title = not (has_begun or header) and sum(cell[-1:].isdigit() for cell in cells) < 4
+        numbers = sum(cell[-1:].isdigit() for cell in cells)
+        is_title = numbers < 4 and not has_begun and not header
         if is_title or cells[0].startswith("#"):
             continue
         has_begun = True

@@ -110,7 +110,8 @@ def _candidates(images: Images) -> list[np.ndarray]:
     reduce = _shrinking(thermal, 2 * _COARSE)
     small = [cv2.GaussianBlur(_warped(image, reduce, _size(thermal, reduce)), (0, 0), 0.6) for _, image in images]
     bases = [shrink @ stretch(visible, thermal) @ np.linalg.inv(reduce)]
-    if abs(np.log(ratio := bases[0][0, 0] / bases[0][1, 1])) > 0.03:
+    ratio = bases[0][0, 0] / bases[0][1, 1]
+    if abs(np.log(ratio)) > 0.03:  # the stretch distorts thermal, so its own shape is tried too
         center = np.array(size) / 2
         bases.append(_scaling([ratio**-0.5, ratio**0.5], center) @ bases[0])
     scored = []
@@ -222,7 +223,8 @@ def _from_motion(images: Images) -> np.ndarray | None:
         return None
     has_moved = visible[agrees.ravel() > 0].std(0).max() >= 0.04 * side
     relative = np.hypot(*mapping[:, 0]) * max(images[0][1].shape) / side
-    is_plausible = _SCALES[0] < relative < _SCALES[-1] and abs(np.arctan2(mapping[1, 0], mapping[0, 0])) < 0.15
+    angle = np.arctan2(mapping[1, 0], mapping[0, 0])
+    is_plausible = _SCALES[0] < relative < _SCALES[-1] and abs(angle) < 0.15
     if not (has_moved and is_plausible):
         return None
     assumed = stretch(*images[0])

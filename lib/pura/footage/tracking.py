@@ -88,7 +88,8 @@ def _before_first_prompts(
 ) -> dict[int, dict[int, Result]]:
     """By frame and id, the results from tracking the targets backward, each from its first prompt."""
     replay = Replay(cameras.footage)
-    starts = {prompt.id: prompt for prompt in sorted(prompts, key=lambda prompt: prompt.frame or 0, reverse=True)}
+    latest_first = sorted(prompts, key=lambda prompt: prompt.frame or 0, reverse=True)
+    starts = {prompt.id: prompt for prompt in latest_first}  # each id keeps its earliest
     earlier: dict[int, dict[int, Result]] = {}
 
     def keep(pair: Pair, seen: WatchedFrame, results: dict[int, Result]) -> None:
@@ -125,6 +126,7 @@ def _usable(prompts: list[Prompt], first: Pair) -> list[Prompt]:
         has_no_time = prompt.frame is None and prompt.time is None
         if has_no_time or not prompt.is_due(first.number - 1, first.time - _FRAME_TIME):
             kept.append(prompt._replace(box=box))
-    if left_out := sorted({prompt.id for prompt in prompts} - {prompt.id for prompt in kept}):
+    left_out = sorted({prompt.id for prompt in prompts} - {prompt.id for prompt in kept})
+    if left_out:
         raise PuraError(f"id {some(map(str, left_out))} has boxes only before --start; lower it, or give a later box")
     return kept

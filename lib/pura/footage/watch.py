@@ -88,11 +88,12 @@ class CameraWatch:
     def __call__(self, visible: Any, thermal: Any, boxes: ArrayLike = (), palette: str | None = None) -> WatchedFrame:
         """Boxes are in the first frame's pixels. `palette` names the one that is undone already."""
         images = [None if image is None else as_array(image) for image in (visible, thermal)]
-        images = [
-            mask(image) if mask and image is not None else image for mask, image in zip(self.masks, images, strict=True)
-        ]
+        for stream, (mask, image) in enumerate(zip(self.masks, images, strict=True)):
+            if mask and image is not None:
+                images[stream] = mask(image)
         if self.size is None:
-            if (leading := next((image for image in images if image is not None), None)) is None:
+            leading = images[1] if images[0] is None else images[0]
+            if leading is None:
                 raise PuraError("the first frame needs a visible or a thermal image")
             self.size = leading.shape[1], len(leading)
         events = []
@@ -113,7 +114,8 @@ class CameraWatch:
         has_flipped = tuple(monitor.is_inverted for monitor in self.monitors)
         is_live = tuple(monitor.is_live for monitor in self.monitors)
         state = CameraState(tuple(self.relative_zoom.ravel().tolist()), has_flipped, is_live)
-        inverted = 0 in live and has_flipped[0], 1 in live and has_flipped[1] != bool(self.view.inverts)
+        is_thermal_negative = has_flipped[1] != bool(self.view.inverts)  # two inversions cancel
+        inverted = (0 in live and has_flipped[0], 1 in live and is_thermal_negative)
         return WatchedFrame(frame, events, jump is not None, self._in_pixels(jump), state, inverted)
 
     def _palette_event(self, palette: str) -> list[Event]:
@@ -139,7 +141,9 @@ class CameraWatch:
     def _in_pixels(self, jump: Jump | None) -> np.ndarray | None:
         assert self.size is not None
         scale = np.diag([*self.size, 1])
-        return None if jump is None or jump.mapping is None else scale @ jump.mapping @ np.linalg.inv(scale)
+        if jump is None or jump.mapping is None:
+            return None
+        return scale @ jump.mapping @ np.linalg.inv(scale)
 
     def _joined(self, visible: np.ndarray | None, thermal: np.ndarray | None, boxes: ArrayLike) -> np.ndarray:
         assert self.size is not None

@@ -113,12 +113,15 @@ def _date_and_time(stem: str) -> tuple[int, str, str] | None:
     found = _DATE_AND_TIME.search(stem)
     if found is None or not 1 <= int(found[2]) <= 12:
         return None
-    return calendar.timegm(tuple(map(int, found.groups()[:6]))), found[7] or "", found[8] or ""
+    seconds = calendar.timegm(tuple(map(int, found.groups()[:6])))
+    return seconds, found[7] or "", found[8] or ""
 
 
 def _unix_time(stem: str) -> tuple[int, str, str] | None:
     found = _EPOCH.search(stem)
-    return (int(found[1]), found[2] or "", found[3] or found[4]) if found else None
+    if found is None:
+        return None
+    return int(found[1]), found[2] or "", found[3] or found[4]
 
 
 def _decimal_seconds(stem: str) -> tuple[int, str, str] | None:
@@ -143,5 +146,6 @@ def _is_a_clock(times: list[float], fractions: list[str]) -> bool:
     if not steps or min(steps) <= 0:
         return False
     counts = sorted(int(fraction or 0) for fraction in fractions)
-    is_counter = all(later - earlier == 1 for earlier, later in pairwise(counts)) and len(fractions[0]) > 1
+    rises_by_one = all(later - earlier == 1 for earlier, later in pairwise(counts))
+    is_counter = rises_by_one and len(fractions[0]) > 1
     return not is_counter and _SHORTEST_STEP <= statistics.median(steps) <= _LONGEST_STEP

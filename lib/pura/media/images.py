@@ -81,7 +81,10 @@ def _measured(values: np.ndarray) -> np.ndarray:
         return np.zeros(1)
     inner = finite[(finite > finite.min()) & (finite < finite.max())]
     span = np.ptp(inner) if inner.size else 0
-    return finite[(finite >= inner.min() - span) & (finite <= inner.max() + span)] if span else finite
+    if not span:
+        return finite
+    is_near_the_rest = (finite >= inner.min() - span) & (finite <= inner.max() + span)
+    return finite[is_near_the_rest]
 
 
 def as_array(image: Any) -> np.ndarray:

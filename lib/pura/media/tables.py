@@ -144,7 +144,9 @@ def _refuse_unclear_rows(path: Entry, written: list[str], lines: list[str], star
     for number in range(first, last + 1):
         row = written[number].partition("#")[0]
         with_points = row.replace(",", ".") if has_decimal_commas else row
-        if (row.strip() or row.count("\t") > 2) and not lines[number].partition("#")[0].strip():
+        has_cells = row.strip() or row.count("\t") > 2
+        has_values = lines[number].partition("#")[0].strip()
+        if has_cells and not has_values:
             problem = "its cells are empty; write 0,0,0,0 for an absent target, or remove the row"
         elif "(" in row and (bracketed := _BRACKETED_NUMBER.search(with_points)):
             shown = row[bracketed.start() : bracketed.end()]
@@ -174,11 +176,16 @@ def _is_damaged_row(line: str) -> bool:
     words = line.split()
     if not words or words[0].startswith("#"):
         return False
-    mostly_numbers = 4 * sum(word.lstrip("-+.")[:1].isdigit() for word in words) >= 3 * max(len(words), 4)
+    numbers = sum(word.lstrip("-+.")[:1].isdigit() for word in words)
+    if numbers >= 0.75 * max(len(words), 4):
+        return True
     begins_with_word = re.match(r"(?!nan|inf|null)[^\W\d]{3}", words[0], re.IGNORECASE)
     is_date = re.match(r"\s*\d{4}-\d\d-\d\d\b", line)
-    is_header = {"x", "y"} <= set(line.lower().split()) or all(re.fullmatch(r"[a-z]\d", word, re.I) for word in words)
-    return mostly_numbers or (len(re.findall(r"\d[\d.]*", line)) > 1 and not (begins_with_word or is_date or is_header))
+    names_x_and_y = {"x", "y"} <= set(line.lower().split())
+    names_corners = all(re.fullmatch(r"[a-z]\d", word, re.IGNORECASE) for word in words)
+    if begins_with_word or is_date or names_x_and_y or names_corners:
+        return False
+    return len(re.findall(r"\d[\d.]*", line)) > 1
 
 
 def _named_columns(table: np.ndarray, header: str) -> np.ndarray:

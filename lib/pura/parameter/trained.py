@@ -42,7 +42,9 @@ class TrainedWeights:
             PuraError: If there is no such file.
         """
         if epoch is not None:
-            return self._find_epoch(stage or (1 if self.epochs(1) or not self.epochs(2) else 2), epoch)
+            has_only_stage2 = self.epochs(2) and not self.epochs(1)
+            default_stage = 2 if has_only_stage2 else 1
+            return self._find_epoch(stage or default_stage, epoch)
         for number in [stage] if stage else [2, 1]:
             if self.final(number).is_file():
                 return self.final(number)

@@ -1,5 +1,6 @@
 """Plots at the size of a paper's column, with the legend below, where it covers nothing."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -142,7 +143,7 @@ def _with_legend(axes: Any, lines: Mapping[str, Any]) -> Figure:
     most = _LEGEND_CHARACTERS - _HANDLE_CHARACTERS - 6
     labels = [label if len(label) <= most else f"{label[: most // 2]}…{label[-most // 2 + 1 :]}" for label in lines]
     columns = min(_LEGEND_CHARACTERS // (max(map(len, labels)) + _HANDLE_CHARACTERS), 3)
-    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW * -(-len(labels) // columns))
+    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW * math.ceil(len(labels) / columns))
     spacing = {"columnspacing": 1, "handlelength": 1.8, "handletextpad": 0.5, "labelspacing": 0.3, "borderpad": 0}
     # The space keeps a name with a leading underscore in the legend.
     labels = [f" {label}" for label in labels]

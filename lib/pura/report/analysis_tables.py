@@ -42,7 +42,8 @@ def overall_table(analysis: Analysis) -> Table:
 
 def benchmarks_table(analyses: list[Analysis], order: Sequence[str] = ()) -> Table:
     """Trackers against benchmarks. Those in `order` come first."""
-    names = list(dict.fromkeys([*order, *(method.name for analysis in analyses for method in analysis.methods)]))
+    scored = [method.name for analysis in analyses for method in analysis.methods]
+    names = list(dict.fromkeys([*order, *scored]))
     columns = [Column("tracker")]
     rows = list[list[Cell]]([name] for name in names)
     for analysis in analyses:
@@ -85,7 +86,10 @@ def attribute_table(analysis: Analysis) -> Table:
     ]
     table = _by_method(analysis, "attribute", list(subsets), np.array(values))
     legend = analysis.truth.benchmark.attribute_names
-    explained = (f"{name}: {f'{legend[name]}, ' if name in legend else ''}{has.sum()}" for name, has in subsets.items())
+    explained = []
+    for name, has in subsets.items():
+        meaning = f"{legend[name]}, " if name in legend else ""
+        explained.append(f"{name}: {meaning}{has.sum()}")
     return replace(table, legend=f"The attributes, with their numbers of sequences. {'; '.join(explained)}.")
 
 
@@ -105,7 +109,9 @@ def movers_table(analysis: Analysis, baseline: Method) -> Table:
         after = 100 * method.by_sequence(success)
         change = np.nan_to_num(after - before)
         order = np.argsort(-change, kind="stable")
-        for row in (*order[change[order] > 0][:_MOVERS], *order[change[order] < 0][-_MOVERS:]):
+        largest_gains = order[change[order] > 0][:_MOVERS]
+        largest_losses = order[change[order] < 0][-_MOVERS:]
+        for row in (*largest_gains, *largest_losses):
             numbers = Number(before[row]), Number(after[row]), Number(change[row], "+.1f")
             rows.append([method.name, names[row], *([number] for number in numbers)])
     columns = map(Column, ["tracker", "sequence", f"baseline {success.name}", success.name, "change"])
@@ -118,7 +124,8 @@ def _by_method(analysis: Analysis, kind: str, names: list[str], values: np.ndarr
     """`values` is rows × measures × methods."""
     parts = [measure.name for measure in analysis.measures]
     columns = [Column(kind), *(Column(method.name, parts) for method in analysis.methods)]
-    rows: list[list[Cell]] = [
-        [name, *zip(*map(ranked, row), strict=True)] for name, row in zip(names, (100 * values).tolist(), strict=True)
-    ]
+    rows: list[list[Cell]] = []
+    for name, by_measure in zip(names, (100 * values).tolist(), strict=True):
+        by_method = zip(*map(ranked, by_measure), strict=True)
+        rows.append([name, *by_method])
     return Table(f"{analysis.title}: {' / '.join(parts)} by {kind}", columns, rows, analysis.notes)

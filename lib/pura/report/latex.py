@@ -1,5 +1,6 @@
 """Rows of text as booktabs floats that fit a two-column page. What is too wide or too tall is cut into several."""
 
+import math
 import re
 
 _ESCAPES = str.maketrans(
@@ -22,7 +23,7 @@ def escape(text: str) -> str:
 
 def floats(caption: str, label: str, header: Lines, body: Lines, rules: str = "") -> str:
     """Cells are LaTeX already. The last header line names single columns; `rules` go above it."""
-    widths = [max(_width(line[column]) for line in (header[-1], *body)) + _GAP for column in range(len(header[-1]))]
+    widths = [max(map(_width, column)) + _GAP for column in zip(header[-1], *body, strict=True)]
     groups = [list(range(len(widths)))] if len(header) > 1 else _column_groups(widths)
     pages: list[list[str]] = [[]]
     room = _LINES
@@ -56,7 +57,7 @@ def _column_groups(widths: list[float]) -> list[list[int]]:
     """The fewest groups of columns that fit the page, about equally wide. Each repeats the first column."""
     others = list(range(1, len(widths)))
     for count in range(1, len(others) + 1):
-        size = -(-len(others) // count)
+        size = math.ceil(len(others) / count)
         groups = [[0, *others[start : start + size]] for start in range(0, len(others), size)]
         widest = max(sum(widths[column] for column in group) for group in groups)
         if size == 1 or widest - _GAP <= _PAGE:

@@ -1,5 +1,6 @@
 """A grid of a method's options: the score against each option, and the ablation table."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -64,7 +65,8 @@ def _table(
     lowest_wins: bool,
 ) -> Table:
     named = dict.fromkeys(option for spec in methods for option in spec.options)
-    options = [option for option in named if len({_value(spec, option) for spec in methods} - {"-"}) > 1]
+    values_of = {option: {_value(spec, option) for spec in methods} - {"-"} for option in named}
+    options = [option for option in named if len(values_of[option]) > 1]
     rows: list[list[Cell]] = [[spec.method, *(_value(spec, option) for option in options)] for spec in methods]
     for values in scores.values():
         for index, (row, score) in enumerate(zip(rows, ranked(values[:, 0].tolist(), lowest_wins), strict=True)):
@@ -95,12 +97,14 @@ def _plot(
         if spec.method == method and option in spec.swept:
             others = (f"{key}={as_text(value)}" for key, value in spec.options.items() if key != option)
             lines[", ".join(others) or method].append(index)
-    values = list(dict.fromkeys(_value(methods[index], option) for members in lines.values() for index in members))
+    plotted = [methods[index] for members in lines.values() for index in members]
+    values = list(dict.fromkeys(_value(spec, option) for spec in plotted))
     columns = min(len(scores), 2)
     legend = 0.16 * (len(lines) + 1)
-    figure = Figure((_WIDTH * columns, 2.1 * -(-len(scores) // columns) + legend), layout="constrained")
+    panel_rows = math.ceil(len(scores) / columns)
+    figure = Figure((_WIDTH * columns, 2.1 * panel_rows + legend), layout="constrained")
     for place, (condition, rows) in enumerate(scores.items(), 1):
-        axes: Any = figure.add_subplot(-(-len(scores) // columns), columns, place)
+        axes: Any = figure.add_subplot(panel_rows, columns, place)
         for order, (label, members) in enumerate(lines.items()):
             nudge = 0.3 * (order - (len(lines) - 1) / 2) / len(lines)  # so that no interval hides another
             places = [values.index(_value(methods[at], option)) + nudge for at in members]

@@ -26,6 +26,8 @@ def interval_of_mean(gains: np.ndarray) -> tuple[float, float]:
         return mean - allowance, mean + allowance
     quantiles = stdtrit(count - 1, 1 - 0.025 * min(count / _ENOUGH, 1)) * np.array([-1, 1]) / math.sqrt(count)
     skew = float(np.mean(((gains - mean) / deviation) ** 3))
-    corrected = 3 / skew * (np.cbrt(1 + skew * (quantiles - skew / (6 * count))) - 1) if abs(skew) > 1e-6 else quantiles
+    corrected = quantiles
+    if abs(skew) > 1e-6:  # Hall's transformation
+        corrected = 3 / skew * (np.cbrt(1 + skew * (quantiles - skew / (6 * count))) - 1)
     ends = mean - deviation * np.concatenate([quantiles, corrected])
     return float(ends.min()) - allowance, float(ends.max()) + allowance

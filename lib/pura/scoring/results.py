@@ -94,7 +94,8 @@ def _by_frame(rows: np.ndarray, labels: Labels, path: Path) -> np.ndarray:
     """A row for each frame from the first. Other harnesses begin at the first labelled one."""
     start = int(labels.frames[0])
     first = labels.boxes[0, 0]
-    waited = len(rows) > start and (_starts_at(rows[: start + 1], first) | ~has_target(rows[: start + 1])).all()
+    early = rows[: start + 1]
+    waited = len(rows) > start and (_starts_at(early, first) | ~has_target(early)).all()
     if start and not waited and _starts_at(rows[0], first):
         rows = np.concatenate([np.tile(rows[0], (start, 1)), rows])
     step = int(np.diff(labels.frames).max(initial=1))

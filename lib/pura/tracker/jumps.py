@@ -77,10 +77,12 @@ def _best_zoom(wide: np.ndarray, close: np.ndarray) -> tuple[float, np.ndarray]:
         score = min(correlation(_detail(there), _detail(patch)), correlation(there, patch))
         return score - 2 / np.sqrt(patch.size), zoom, (x, y, *size)
 
-    best = max(fits := list(map(fit, _ZOOMS)))
+    fits = list(map(fit, _ZOOMS))
+    best = max(fits)
     score, _, (x, y, width, height) = max(best, *map(fit, best[1] * _FINE))
     # A horizon fits at every zoom, and so proves none.
-    if score < _PEAK + max(other for other, zoom, _ in fits if abs(np.log(zoom / best[1])) > _FAR):
+    far_scores = [other for other, zoom, _ in fits if abs(np.log(zoom / best[1])) > _FAR]
+    if score < _PEAK + max(far_scores):
         score = 0
     across, down = close.shape[1] / width, close.shape[0] / height
     return score, np.array([[across, 0, -x / width], [0, down, -y / height], [0, 0, 1]])

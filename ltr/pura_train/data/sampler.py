@@ -80,7 +80,8 @@ class Sampler(Dataset[Sample]):
         clip = item.clip(rng, self.config.data, want_absent)
         sample = self._cut(clip, rng, want_absent)
         first = sample.first
-        if clip.is_still and max(image[first.inside_box].std((0, 1)).max() for image in first.images) < _LEAST_CONTRAST:
+        contrasts = (image[first.inside_box].std((0, 1)).max() for image in first.images)
+        if clip.is_still and max(contrasts) < _LEAST_CONTRAST:
             raise PuraError(f"{clip.first.paths[0] or clip.first.paths[1]}: the target is blank")
         augmenter = Augmenter(self.config.data.augment, rng, functools.partial(self._other_crop, sample.modalities))
         augmenter.apply(sample, clip.is_still, want_absent and not self.wrong_boxes)
@@ -157,15 +158,15 @@ class Sampler(Dataset[Sample]):
         only: int | None = None,
     ) -> Crop:
         """With `only`, the other modality is left black, to spare decoding it."""
-        wanted = [
-            path if index in modalities and only in (None, index) else None for index, path in enumerate(view.paths)
-        ]
-        images = [self._read(path) if path else None for path in wanted]
-        if images[1] is not None and view.paths[0] is not None and (images[0] is not None or not view.box_is_relative):
+        decoded = [index for index in modalities if only in (None, index)]
+        images = [self._read(path) if path and index in decoded else None for index, path in enumerate(view.paths)]
+        needs_visible_size = images[0] is not None or not view.box_is_relative
+        if images[1] is not None and view.paths[0] is not None and needs_visible_size:
             images[1] = resized(images[1], *self._frame_size(view.paths[0], images[0]))
         frame = np.array(next(image for image in images if image is not None).shape[1::-1])
         box = view.box * np.tile(frame, 2) if view.box_is_relative else view.box
-        if (box[:2] >= frame).any() or (box[:2] + box[2:] <= 0).any() or (box[2:] > 2 * frame).any():
+        is_outside = (box[:2] >= frame).any() or (box[:2] + box[2:] <= 0).any()
+        if is_outside or (box[2:] > 2 * frame).any():
             raise PuraError(f"{view.paths[0] or view.paths[1]}: its box lies outside the image; check the labels")
         extent = box[2:] * np.exp(rng.normal(0, jitter[0], 2))
         center = box[:2] + box[2:] / 2 + rng.uniform(-jitter[1], jitter[1], 2) * np.sqrt(extent.prod())

@@ -62,7 +62,8 @@ def _split(items: list[Item], holdout: float, must_validate: bool) -> tuple[list
             kind = type(only)
             return [kind(sequence.shortened(start - int(labels.frames[0])))], [kind(replace(sequence, labels=later))]
     order = np.random.default_rng(0).permutation(len(items))
-    held = max(int(holdout * len(items)), must_validate and len(items) > 1)
+    least = 1 if must_validate and len(items) > 1 else 0
+    held = max(int(holdout * len(items)), least)
     return [items[index] for index in order[held:]], [items[index] for index in order[:held]]
 
 

@@ -34,7 +34,8 @@ def convention_of(tracker: Any) -> Convention:
     def takes(convention: Convention) -> bool:
         return all(callable(getattr(tracker, name, None)) for name in (convention.start, convention.step))
 
-    if takes(OPENCV) and any(kind.__module__.partition(".")[0] == "cv2" for kind in type(tracker).__mro__):
+    packages = {kind.__module__.partition(".")[0] for kind in type(tracker).__mro__}
+    if takes(OPENCV) and "cv2" in packages:
         return OPENCV
     if takes(_FEAR) and _parameters(tracker.initialize)[1:2] not in (["info"], []):
         return _FEAR

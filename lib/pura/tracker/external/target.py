@@ -128,7 +128,9 @@ class ExternalTarget:
     def _first_argument(self, kind: str) -> Any:
         if self.convention.start == "initialize" and self.convention.step == "track":
             return {"init_bbox": self.box.tolist()}
-        return tuple(round(value) for value in self.box.tolist()) if kind == "OpenCV's" else self.box.copy()
+        if kind == "OpenCV's":
+            return tuple(map(round, self.box.tolist()))
+        return self.box.copy()
 
     def _image(self, frame: np.ndarray, kind: str) -> Any:
         """A copy of the frame in the tracker's form. The frame itself also serves other trackers."""

@@ -60,8 +60,11 @@ class EarlyBN(Adapter):
         if role.is_first:
             self._measure(own, reference, role.is_template)
         weight = self._weights[role.is_first]
-        blended = torch.lerp(reference, own, weight if weight.numel() == x.shape[0] else weight.mean()).flatten(0, -3)
-        return normalize_with(layer, x, *(blended[0].unbind() if x.shape[0] == 1 else blended.unbind(1)))
+        if weight.numel() != x.shape[0]:
+            weight = weight.mean()
+        blended = torch.lerp(reference, own, weight).flatten(0, -3)
+        mean, variance = blended[0].unbind() if x.shape[0] == 1 else blended.unbind(1)
+        return normalize_with(layer, x, mean, variance)
 
     def signals(self) -> dict[str, float]:
         return {"shift": float(self.state["shift"])}

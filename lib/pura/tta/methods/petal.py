@@ -97,5 +97,8 @@ def weight_posterior(
                 functional.cross_entropy(trained(images), labels).backward()
                 optimizer.step()
             ends.append({name: value.detach().clone() for name, value in trained.named_parameters()})
-    spreads = {name: torch.var_mean(torch.stack([end[name] for end in ends]), 0, correction=0) for name in ends[0]}
-    return {name: torch.stack([mean, variance]) for name, (variance, mean) in spreads.items()}
+    posterior = {}
+    for name in ends[0]:
+        variance, mean = torch.var_mean(torch.stack([end[name] for end in ends]), 0, correction=0)
+        posterior[name] = torch.stack([mean, variance])
+    return posterior

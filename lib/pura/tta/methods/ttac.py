@@ -73,10 +73,9 @@ class Ttac(_OnSourceStatistics, Learner):
         labels[probabilities <= self.confidence] = -1
         with torch.autocast(self.device.type, enabled=False):
             loss = self._divergence(classes, *self._update(classes, features, _GLOBAL_CAP)) / 2
+            class_cap = self.class_cap or (128 if classes == 10 else 64)
             for label in labels[labels >= 0].unique().tolist():
-                target = self._update(
-                    label, features[labels == label], self.class_cap or (128 if classes == 10 else 64)
-                )
+                target = self._update(label, features[labels == label], class_cap)
                 if self.state["seen"][label] >= _LEAST_SEEN:
                     loss = loss + self._divergence(label, *target) / (2 * classes)
         self.optimizer_step(loss, classes)

@@ -11,7 +11,8 @@ Augment = Callable[[Tensor, torch.Generator], Tensor]
 
 def default_augment(x: Tensor, logits: Tensor) -> Augment:
     """Geometry may change only for a classifier, and colours mean something only in images from 0 to 1."""
-    is_image = x.ndim == 4 and x.shape[1] == 3 and min(x.shape[2:]) > 4 and bool(((x >= 0) & (x <= 1)).all())
+    has_image_shape = x.ndim == 4 and x.shape[1] == 3 and min(x.shape[2:]) > 4
+    is_image = has_image_shape and bool(((x >= 0) & (x <= 1)).all())
     return strong_augment if is_image and logits.ndim == 2 else jitter
 
 

@@ -76,7 +76,8 @@ def _noise_of(image: np.ndarray) -> float:
     rows = image[:: max(len(image) // 8, 1), :, image.shape[2] // 2]
     steps = np.abs(np.diff(rows.astype(np.int16))).ravel()
     # Most steps are noise and the largest are edges. For normal noise, the smaller nine tenths average 0.93 deviations.
-    return float(np.sort(steps, kind="stable")[: 9 * len(steps) // 10].mean()) / 0.93 if len(steps) > 1 else 0
+    smaller = np.sort(steps, kind="stable")[: 9 * len(steps) // 10]
+    return float(smaller.mean()) / 0.93 if len(smaller) else 0
 
 
 def _prominence(image: np.ndarray, box: np.ndarray) -> float:

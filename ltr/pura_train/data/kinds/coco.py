@@ -47,5 +47,7 @@ def _labelled_images(content: dict[str, Any], images: ImageIndex, path: Entry) -
             x, y, w, h = map(float, label["bbox"])
             boxes[label["image_id"]][x, y, w, h] = None
     for entry in content["images"]:
-        if entry["id"] in boxes and (image := images.find(entry.get("file_name") or entry["filename"], path)):
+        if entry["id"] not in boxes:
+            continue
+        if image := images.find(entry.get("file_name") or entry["filename"], path):
             yield _LabelledImage(image, (float(entry["width"]), float(entry["height"])), boxes[entry["id"]])
