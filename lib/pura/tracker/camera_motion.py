@@ -13,7 +13,9 @@ _SHIFT_SIZE = 80, 60
 _WINDOW = cv2.createHanningWindow(_SHIFT_SIZE, cv2.CV_32F)
 _LEAST_RESPONSE = 0.15  # of the phase correlation
 _BINS = 12  # a channel
-_SAME_COLORS = 0.5  # the least share of pixels that two views of one scene have in the same bins
+# Shares of the pixels that two pictures have in the same bins.
+_SAME_COLORS = 0.5  # with less, two frames in a row may show different scenes
+_KNOWN_COLORS = 0.75  # with more, the frame after a cut shows a known scene. Any two grey pictures share about half
 
 
 class CameraStep(NamedTuple):
@@ -55,7 +57,7 @@ class CameraMotion:
     def shows_known_scene(self, colors: np.ndarray | None = None) -> bool:
         """Whether a histogram, by default the latest frame's, is much like that of a scene that showed the target."""
         colors = self.colors if colors is None else colors
-        return any(np.minimum(colors, known).sum() > _SAME_COLORS for known in self.known_scenes)
+        return any(np.minimum(colors, known).sum() > _KNOWN_COLORS for known in self.known_scenes)
 
     def _see(self, image: np.ndarray) -> None:
         thumbnail = channels_of(cv2.resize(image, PICTURE_SIZE, interpolation=cv2.INTER_NEAREST), self.channels)

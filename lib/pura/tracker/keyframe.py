@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from pura.tracker.camera_motion import CameraStep
-from pura.tracker.crops import center_of, extent_of, painted_over
+from pura.tracker.crops import center_of, extent_of, overlap_of, painted_over
 
 _MOST_PIXELS = np.array([640, 512])  # whatever the size of the frames
 
@@ -24,7 +24,8 @@ class Keyframe:
         left, top = self.corner
         window = image[top : top + size[1], left : left + size[0]]
         kept_size = np.maximum(self.scale * size, 1).round().astype(int).tolist()
-        self.target = self.place_of(box)
+        self.first_corner, self.first_scale = self.corner, self.scale
+        self.target = self.scale * (box - [*self.corner, 0, 0])
         self.picture = painted_over(cv2.resize(window, kept_size), self.target)
         self.age = 0
 
@@ -34,6 +35,17 @@ class Keyframe:
         self.scale /= camera.zoom
         self.age += 1
 
-    def place_of(self, box: np.ndarray) -> np.ndarray:
-        """A box of the present frame, in the picture's pixels."""
-        return self.scale * (box - [*self.corner, 0, 0])
+    def places_of(self, box: np.ndarray) -> list[np.ndarray]:
+        """Where the object in a box of the present frame was in the picture, in its pixels.
+
+        It may have stood still, or kept pace with the camera, as a companion of the target does.
+        """
+        standing = self.scale * (box - [*self.corner, 0, 0])
+        moving = self.first_scale * (box - [*self.first_corner, 0, 0])
+        places = [standing] if overlap_of(standing, moving) > 0.5 else [standing, moving]
+        return [place for place in places if not overlap_of(place, self.target)]
+
+    def shows_other_object(self, found: np.ndarray, place: np.ndarray) -> bool:
+        """Whether a box that was found in the picture lies at `place`, and is not what is left of the target."""
+        distance = float(np.linalg.norm(center_of(found) - center_of(place)))
+        return distance < extent_of(place) and not overlap_of(found, self.target)

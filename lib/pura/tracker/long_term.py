@@ -17,16 +17,15 @@ from pura.tracker.flow import Flow
 from pura.tracker.keyframe import Keyframe
 from pura.tracker.motion import BOX_ERROR, Motion
 from pura.tracker.redetection import Redetection
+from pura.tracker.rivals import LookAlike, Rivals
 from pura.tracker.search_policy import Candidate, Decision, SearchArea, Searching, SearchPolicy
 
 _ANYWHERE = 0.18  # the prior of a candidate far from the prediction, where one right on it has 1
 _AWAY = 0.1  # the most that any prior can be once the target has left the frame, or after a cut to another scene
 _CLEAR_SHARE = 0.8  # a candidate moves an object's state only if rivals leave it this much
 _AGREES = 0.95  # the nearness of a candidate that agrees with the flow
-_AS_SURE = 0.7  # a look-alike in the keyframe has at least this fraction of the candidate's confidence
 _KEYFRAME_AGE = 5  # frames, after which a sure view replaces it
-_FRAMES_TO_ANYWHERE = 16  # unseen, after which the target may be anywhere
-_FORGOTTEN_SPREAD = 3  # a look-alike whose place has become so uncertain is dropped
+_FRAMES_BY_FLOW_ALONE = 8  # the longest that the flow carries a target that the network does not see
 _LEAVING_FRAMES = 4  # a lost target has left if its motion takes it out of the frame within so many
 _ZOOMS = 1, 2, 1 / 2, 4, 1 / 4
 _FRAMES_AT_ALL_ZOOMS = 30
@@ -46,13 +45,13 @@ class LongTermPolicy(SearchPolicy):
         self.flow: Flow | None = Flow(image, box, channels)
         self.redetection = Redetection(image, box, channels, model.search_factor)
         self.keyframe: Keyframe | None = Keyframe(image, box, self.target_pixels)
-        self.look_alikes: list[Motion] = []
-        self.other_targets: Sequence[Motion] = ()
+        self.rivals = Rivals()
         self.presence = 1.0  # the prior that the target is in view at all
         self.is_in_other_scene = False
         self.is_told_of_jump = False
         self.frames_at_all_zooms = 0
         self.is_carried = False  # whether flow or a rival accounts for its motion in this frame
+        self.is_held = True  # whether the flow has followed it without a break since it was surely seen
         self.trusted: Candidate | None = None  # the last search's, if it was sure and agreed with the flow
         self.frames_by_flow = 0
         self.frames_unseen = 0
@@ -62,7 +61,7 @@ class LongTermPolicy(SearchPolicy):
         return self.state if self.presence > _AWAY else None
 
     def avoid(self, others: Sequence[Motion]) -> None:
-        self.other_targets = others if self.test.identity else ()
+        self.rivals.targets = others if self.test.identity else ()
 
     def move_to(self, box: np.ndarray) -> None:
         self._forget_places(box)
@@ -75,6 +74,7 @@ class LongTermPolicy(SearchPolicy):
     def decide(self, image: np.ndarray, box: np.ndarray) -> Generator[SearchArea, Estimate, Decision]:
         self.last_box = box
         has_flow = self._predict(image)
+        self.is_held &= has_flow
         if has_flow and self.trusted and self.frames_by_flow < self.test.flow_frames:
             self.frames_by_flow += 1
             self._keep_flow_of(image, self.state.box)
@@ -83,7 +83,7 @@ class LongTermPolicy(SearchPolicy):
         best = yield from self._search_nearby()
         for place in self._other_places(image, best):
             candidate = yield from self._search(place, window=0)
-            if candidate.appearance > self.test.lost_below and self._share_of(candidate.box) > 0.5:
+            if candidate.appearance > self.test.lost_below and self._assign(candidate) > 0.5:
                 centered = yield from self._weighed_search(candidate.box, window=1)
                 if centered.confidence > max(self.test.lost_below, best.confidence):
                     best = centered
@@ -93,7 +93,7 @@ class LongTermPolicy(SearchPolicy):
         decided = self._miss(best) if is_lost else self._see(image, best)
         self.frames_unseen = self.frames_unseen + 1 if is_lost else 0
         # Once the flow of an unseen target breaks off, the pixels in its box are no longer its own.
-        if not is_lost or (has_flow and self.frames_unseen < _FRAMES_TO_ANYWHERE / 2):
+        if not is_lost or (has_flow and self.frames_unseen < _FRAMES_BY_FLOW_ALONE):
             self._keep_flow_of(image, decided)
         else:
             self.flow = None
@@ -110,7 +110,6 @@ class LongTermPolicy(SearchPolicy):
         self.is_told_of_jump = False
         if camera.is_cut:
             self._forget_places(self.state.box)
-            self.frames_unseen = _FRAMES_TO_ANYWHERE
         if self.test.identity and (camera.is_cut or self.is_in_other_scene):
             self.is_in_other_scene = not self.camera.shows_known_scene()
             if not self.is_in_other_scene:
@@ -119,10 +118,9 @@ class LongTermPolicy(SearchPolicy):
                 self.presence = _AWAY
         if self.keyframe:
             self.keyframe.move_with(camera)
-        self.other_targets = [other.predicted(camera) for other in self.other_targets]
-        self.look_alikes = [other.predicted(camera) for other in self.look_alikes if other.spread < _FORGOTTEN_SPREAD]
+        self.rivals.predict(camera)
         # Where two objects meet, the pixels in the box may be the other one's.
-        meets_rival = any(overlap_of(self.state.box, rival.box) > 0 for rival in self._rivals)
+        meets_rival = self.rivals.touch(self.state.box)
         flow = self.flow.shift_in(image) if self.flow and camera.zoom == 1 and not meets_rival else None
         self.is_carried = meets_rival or flow is not None
         self.state = self.state.predicted(camera, flow)
@@ -134,38 +132,36 @@ class LongTermPolicy(SearchPolicy):
         """Searches at the prediction. If that is unsure and far from the last box, it searches there too."""
         place = self._in_frame(self.state.box)
         best = yield from self._weighed_search(place, self.test.window)
-        if best.appearance > self.test.hold_below and self._share_of(best.box) < 0.5:
+        if best.appearance > self.test.hold_below and self._share_of(best) < 0.5:
             # The rival may only have outshone the target.
             uncovered = yield from self._weighed_search(place, self.test.window, hidden=best.box)
             best = max(best, uncovered, key=_confidence)
-        has_moved = np.linalg.norm(center_of(place) - center_of(self.last_box)) > self.test.camera_motion * extent_of(
-            place
-        )
+        moved = np.linalg.norm(center_of(place) - center_of(self.last_box))
+        has_moved = moved > self.test.camera_motion * extent_of(place)
         if best.confidence < self.test.found_above and self.test.camera_motion and has_moved:
             unmoved = yield from self._weighed_search(self.last_box, self.test.window)
             best = max(best, unmoved, key=_confidence)
         return best
 
     def _other_places(self, image: np.ndarray, best: Candidate) -> list[np.ndarray]:
-        is_behind_target = any(overlap_of(self.state.box, other.box) > 0 for other in self.other_targets)
-        if not self.test.redetect or is_behind_target:
+        """Where else to search in this frame."""
+        if not self.test.redetect or self.rivals.targets_touch(self.state.box):
             return []
         if self.frames_at_all_zooms:
             self.frames_at_all_zooms -= 1
             return [self.redetection.likeliest_place(image, zoom) for zoom in _ZOOMS]
-        return [self.redetection.next_place(image)] if best.confidence < self.test.lost_below else []
+        is_missing = best.confidence < self.test.lost_below and not self.is_held
+        return [self.redetection.next_place(image)] if is_missing else []
 
     def _weighed_search(self, place: np.ndarray, window: float, hidden: np.ndarray | None = None) -> Searching:
         """A search whose candidate has the probability of being the target as its confidence."""
         candidate = yield from self._search(place, window, hidden=hidden)
         nearness = self._nearness(candidate.box)
-        if candidate.appearance > self.test.hold_below and nearness < _ANYWHERE and self._share_of(candidate.box) > 0.5:
+        has_jumped = nearness < _ANYWHERE and candidate.appearance > self.test.hold_below
+        has_returned = self.frames_unseen > 0 and candidate.appearance > self.test.lost_below
+        if (has_jumped or has_returned) and self._share_of(candidate) > 0.5:
             yield from self._look_in_keyframe(candidate)
-        # The longer the target has been unseen, the further it can have gone.
-        anywhere = (
-            _ANYWHERE * min((self.frames_unseen + 1) / _FRAMES_TO_ANYWHERE, 1) if self.test.identity else _ANYWHERE
-        )
-        prior = min(anywhere + (1 - anywhere) * nearness, self.presence)
+        prior = min(_ANYWHERE + (1 - _ANYWHERE) * nearness, self.presence)
         if nearness < _ANYWHERE and self.frames_at_all_zooms:
             prior = self.presence
         weight = prior * candidate.appearance
@@ -181,29 +177,24 @@ class LongTermPolicy(SearchPolicy):
         """Notes a candidate as a look-alike, if one already stood nearby while the target was seen elsewhere."""
         if self.keyframe is None or not self.test.identity:
             return
-        place = self.keyframe.place_of(candidate.box)
-        if overlap_of(place, self.keyframe.target):
-            return
-        earlier = yield from self._search(place, self.test.window, image=self.keyframe.picture)
-        is_other = not overlap_of(earlier.box, self.keyframe.target)
-        if is_other and earlier.appearance > _AS_SURE * candidate.appearance:
-            self.look_alikes.append(Motion(candidate.box))
+        for place in self.keyframe.places_of(candidate.box):
+            earlier = yield from self._search(place, self.test.window, image=self.keyframe.picture)
+            look_alike = LookAlike(Motion(candidate.box), earlier.appearance)
+            if self.keyframe.shows_other_object(earlier.box, place) and look_alike.could_be(candidate):
+                self.rivals.look_alikes.append(look_alike)
+                return
 
     def _assign(self, candidate: Candidate) -> float:
-        """Returns the target's share of a candidate. A look-alike that has the larger share follows it."""
-        share = self._share_of(candidate.box)
+        """Returns the target's share of a candidate. A rival that clearly has the larger share follows it."""
+        share = self._share_of(candidate)
         if share < 1 - _CLEAR_SHARE and candidate.appearance > self.test.hold_below:
-            owner = max(self._rivals, key=lambda rival: rival.likelihood(candidate.box))
-            if owner in self.look_alikes:
-                owner.observe(candidate.box)
+            self.rivals.observe(candidate)
         return share
 
-    def _share_of(self, box: np.ndarray) -> float:
-        """The probability that an object in this box is the target, and none of its rivals."""
-        if not self._rivals:
-            return 1.0
-        own = self.state.likelihood(box) + _ANYWHERE
-        return own / (own + sum(rival.likelihood(box) for rival in self._rivals))
+    def _share_of(self, candidate: Candidate) -> float:
+        """The probability that the object in a candidate's box is the target, and none of its rivals."""
+        own = self.state.likelihood(candidate.box) + _ANYWHERE
+        return own / (own + self.rivals.likelihood(candidate))
 
     def _see(self, image: np.ndarray, found: Candidate) -> np.ndarray:
         """Ends a frame in which the target was found, and returns its box."""
@@ -211,12 +202,13 @@ class LongTermPolicy(SearchPolicy):
         if self._nearness(found.box) < _ANYWHERE:
             box = found.box if self.frames_at_all_zooms else box
             self.state = Motion(box)
-        elif self._share_of(found.box) > _CLEAR_SHARE:
+        elif self._share_of(found) > _CLEAR_SHARE:
             self.state.observe(found.box)
             self.state.box = box
         self.presence = min(2 * self.presence, 1)
         self.is_in_other_scene &= self.presence < 1
         if found.confidence > self.test.found_above:
+            self.is_held = True
             self.redetection.move_to(box)
             self.frames_at_all_zooms = 0
             if self.keyframe is None or self.keyframe.age >= _KEYFRAME_AGE:
@@ -227,11 +219,10 @@ class LongTermPolicy(SearchPolicy):
     def _miss(self, best: Candidate) -> np.ndarray:
         """Ends a frame in which the target was not found, and returns the best guess at its box."""
         state = self.state
-        if best.appearance > self.test.hold_below and self._share_of(best.box) > _CLEAR_SHARE:
+        if best.appearance > self.test.hold_below and self._share_of(best) > _CLEAR_SHARE:
             state.observe(best.box, BOX_ERROR / best.appearance)
-            state.box = self._moved(
-                state.box, box_at(center_of(state.box), best.box[2:]), self.test.size_rate * best.appearance
-            )
+            resized = box_at(center_of(state.box), best.box[2:])
+            state.box = self._moved(state.box, resized, self.test.size_rate * best.appearance)
         if not self.is_carried:
             state.slow_down()
         ahead = box_at(center_of(state.box) + _LEAVING_FRAMES * state.velocity, state.box[2:] / 2)
@@ -248,16 +239,11 @@ class LongTermPolicy(SearchPolicy):
         self.state = Motion(box)
         self.flow = None
         self.keyframe = None
-        self.look_alikes = []
-        self.other_targets = ()
+        self.rivals = Rivals()
 
     def _in_frame(self, box: np.ndarray) -> np.ndarray:
         """The nearest box of this size whose centre lies in the frame."""
         return box_at(center_of(box).clip(0, self.frame[2:]), box[2:])
-
-    @property
-    def _rivals(self) -> list[Motion]:
-        return [*self.other_targets, *self.look_alikes]
 
     def _search(
         self, box: np.ndarray, window: float, image: np.ndarray | None = None, hidden: np.ndarray | None = None
