@@ -85,6 +85,35 @@ def test_a_twin_that_stood_beside_the_target_is_not_claimed_but_the_target_is_wh
     close(results[-1].box[:2], elsewhere if identity else twin, 2)
 
 
+def test_a_twin_is_still_refused_long_after_the_target_has_gone():
+    target, twin = (100, 100), (130, 100)
+    results = tracked([frame(target, twin)] * 6 + [frame(twin)] * 60, [target])
+    assert all(result.lost for (result,) in results[6:])
+
+
+def test_a_twin_that_kept_pace_with_the_camera_is_not_claimed():
+    wide = np.tile(scenery(0), (1, 2, 1))
+    target, twin = (100, 100), (150, 100)
+    spots = [(target, twin)] * 8 + [(twin,)] * 20
+    frames = [frame(*shown, background=wide[:, 8 * step : 8 * step + 320]) for step, shown in enumerate(spots)]
+    assert all(result.lost for (result,) in tracked(frames, [target])[8:])
+
+
+def test_a_target_that_jumps_far_is_found_in_the_same_frame():
+    noisy = scenery(0) + np.random.default_rng(0).integers(0, 9, (240, 320, 6), np.uint8)
+    (result,) = tracked([frame((100, 100))] * 6 + [frame((240, 40), background=noisy)], [(100, 100)], peak=0.9)[-1]
+    assert not result.lost
+    close(result.box[:2], [240, 40], 1)
+
+
+def test_a_target_that_returns_near_a_look_alike_is_not_taken_for_it():
+    twin, returned = (200, 100), (182, 100)
+    frames = [frame((60, 100), (*twin, SIDE - 1))] * 6 + [frame((*twin, SIDE - 1), returned)] * 12
+    (result,) = tracked(frames, [(60, 100)])[-1]
+    assert not result.lost
+    close(result.box[:2], returned, 1)
+
+
 @pytest.mark.parametrize("identity", [False, True])
 def test_a_look_alike_that_outshines_the_target_does_not_take_it_over(identity):
     frames = [frame((100, 100), (119, 100, 8))] * 3 + [frame((100, 100, 9), (116, 100))] * 3

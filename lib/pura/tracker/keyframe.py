@@ -1,5 +1,7 @@
 """What the surroundings looked like while the target was surely seen."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -15,8 +17,10 @@ class Keyframe:
     Whatever resembles the target in this picture is another object.
     """
 
-    def __init__(self, image: np.ndarray, box: np.ndarray, target_pixels: float) -> None:
-        """`target_pixels` is the target's size in a search crop."""
+    def __init__(
+        self, image: np.ndarray, box: np.ndarray, target_pixels: float, others: Sequence[np.ndarray] = ()
+    ) -> None:
+        """`target_pixels` is the target's size in a search crop, and `others` are the other targets' boxes."""
         frame = np.array(image.shape[1::-1])
         self.scale = min(target_pixels / extent_of(box), 1)
         size = np.minimum(_MOST_PIXELS / self.scale, frame).astype(int)
@@ -25,7 +29,8 @@ class Keyframe:
         window = image[top : top + size[1], left : left + size[0]]
         kept_size = np.maximum(self.scale * size, 1).round().astype(int).tolist()
         self.first_corner, self.first_scale = self.corner, self.scale
-        self.target = self.scale * (box - [*self.corner, 0, 0])
+        self.target = self._in_picture(box)
+        self.other_targets = [self._in_picture(other) for other in others]
         self.picture = painted_over(cv2.resize(window, kept_size), self.target)
         self.age = 0
 
@@ -40,12 +45,16 @@ class Keyframe:
 
         It may have stood still, or kept pace with the camera, as a companion of the target does.
         """
-        standing = self.scale * (box - [*self.corner, 0, 0])
+        standing = self._in_picture(box)
         moving = self.first_scale * (box - [*self.first_corner, 0, 0])
         places = [standing] if overlap_of(standing, moving) > 0.5 else [standing, moving]
         return [place for place in places if not overlap_of(place, self.target)]
 
-    def shows_other_object(self, found: np.ndarray, place: np.ndarray) -> bool:
-        """Whether a box that was found in the picture lies at `place`, and is not what is left of the target."""
+    def shows_look_alike(self, found: np.ndarray, place: np.ndarray) -> bool:
+        """Whether a box that was found in the picture lies at `place`, and on none of the targets."""
         distance = float(np.linalg.norm(center_of(found) - center_of(place)))
-        return distance < extent_of(place) and not overlap_of(found, self.target)
+        is_on_target = any(overlap_of(found, target) for target in (self.target, *self.other_targets))
+        return distance < extent_of(place) and not is_on_target
+
+    def _in_picture(self, box: np.ndarray) -> np.ndarray:
+        return self.scale * (box - [*self.corner, 0, 0])

@@ -180,7 +180,7 @@ class LongTermPolicy(SearchPolicy):
         for place in self.keyframe.places_of(candidate.box):
             earlier = yield from self._search(place, self.test.window, image=self.keyframe.picture)
             look_alike = LookAlike(Motion(candidate.box), earlier.appearance)
-            if self.keyframe.shows_other_object(earlier.box, place) and look_alike.could_be(candidate):
+            if self.keyframe.shows_look_alike(earlier.box, place) and look_alike.could_be(candidate):
                 self.rivals.look_alikes.append(look_alike)
                 return
 
@@ -212,7 +212,8 @@ class LongTermPolicy(SearchPolicy):
             self.redetection.move_to(box)
             self.frames_at_all_zooms = 0
             if self.keyframe is None or self.keyframe.age >= _KEYFRAME_AGE:
-                self.keyframe = Keyframe(image, box, self.target_pixels)
+                others = [target.box for target in self.rivals.targets]
+                self.keyframe = Keyframe(image, box, self.target_pixels, others)
                 self.redetection.remember(image, box)
         return box
 
