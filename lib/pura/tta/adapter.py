@@ -53,22 +53,22 @@ class Adapter:
     module: nn.Module
     layers: str | list[str] = "*"
 
-    traits: ClassVar[Traits] = Traits(takes_slots=True)
+    declared: ClassVar[Traits] = Traits()
+    traits: ClassVar[Traits] = Traits(takes_slots=True)  # those declared, completed for each subclass
     revision: ClassVar[int] = 1  # raised when its results change, so that stored ones are not added to
 
     def __init_subclass__(cls) -> None:
         """Completes `traits`, so that a user's method needs only its hooks, and `takes_slots = True` for batches."""
         own = vars(cls)
         has_code = any(callable(value) for name, value in own.items() if not name.startswith("__"))
+        inherits_slots = cls.traits.takes_slots and not has_code  # new code may be written for one target
         watches_frames = cls.on_first_frame is not Adapter.on_first_frame or cls.on_frame is not Adapter.on_frame
         cls.traits = replace(
-            cls.traits,
-            is_static=cls.traits.is_static and not watches_frames,
-            adapts_layers=cls.normalize is not Adapter.normalize or cls.traits.takes_gradients,
+            cls.declared,
+            is_static=cls.declared.is_static and not watches_frames,
+            adapts_layers=cls.normalize is not Adapter.normalize or cls.declared.takes_gradients,
             watches_frames=watches_frames,
-            takes_slots=own.get(
-                "takes_slots", cls.traits.takes_slots and not has_code
-            ),  # new code may assume one target
+            takes_slots=own.get("takes_slots", inherits_slots),
         )
 
     @classmethod

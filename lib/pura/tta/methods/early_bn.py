@@ -28,7 +28,7 @@ class EarlyBN(Adapter):
     first_weight: Fraction = 0.85
     early_weight: Fraction = 0.3
 
-    traits = Traits(adapts_backbone=True)
+    declared = Traits(adapts_backbone=True)
     takes_slots = True
 
     def __post_init__(self) -> None:

@@ -25,7 +25,7 @@ class Eata(Eta):
     clean_batches: Count | None = None  # how many of them to use
     average: bool = True
 
-    traits = Traits(is_static=False, takes_gradients=True, suits_trackers=False)
+    declared = Traits(is_static=False, takes_gradients=True, suits_trackers=False)
 
     def attach(self) -> None:
         super().attach()

@@ -24,7 +24,7 @@ class Lame(ReadsFeatures):
     neighbours: Count = 5
     classifier: str | None = None
 
-    traits = Traits(is_static=False, suits_trackers=False)
+    declared = Traits(is_static=False, suits_trackers=False)
 
     @torch.no_grad()
     def step(self, call: Call) -> Any:

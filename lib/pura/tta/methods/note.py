@@ -23,7 +23,7 @@ class Note(Remembering):
     momentum: Fraction = 0.01
     tolerance: NonNegative = 4
 
-    traits = Traits(is_static=False, takes_gradients=True, is_random=True, suits_trackers=False)
+    declared = Traits(is_static=False, takes_gradients=True, is_random=True, suits_trackers=False)
 
     def step(self, call: Call) -> Any:
         with torch.no_grad():

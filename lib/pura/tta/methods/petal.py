@@ -29,7 +29,7 @@ class Petal(Cotta):
     posterior: SkipValidation[Mapping[str, Tensor] | None] = None
     prior_weight: NonNegative | None = None
 
-    traits = Traits(is_static=False, takes_gradients=True, is_random=True, suits_trackers=False)
+    declared = Traits(is_static=False, takes_gradients=True, is_random=True, suits_trackers=False)
     knows_source = True
 
     def __post_init__(self) -> None:

@@ -26,7 +26,7 @@ class Rotta(Remembering, SelfTraining):
     teacher_decay: Fraction = 0.999
     interval: Count = 64
 
-    traits = Traits(is_static=False, takes_gradients=True, is_random=True, suits_trackers=False)
+    declared = Traits(is_static=False, takes_gradients=True, is_random=True, suits_trackers=False)
 
     def start(self) -> None:
         super().start()

@@ -41,7 +41,7 @@ class Ttac(_OnSourceStatistics, Learner):
     class_cap: Count | None = None
     classifier: str | None = None
 
-    traits = Traits(is_static=False, takes_gradients=True, suits_trackers=False)
+    declared = Traits(is_static=False, takes_gradients=True, suits_trackers=False)
     knows_source = True
     revision = 2
 

@@ -25,7 +25,7 @@ class Learner(WholeModule):
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     lr: NonNegative | None = None
 
-    traits = Traits(is_static=False, takes_gradients=True)
+    declared = Traits(is_static=False, takes_gradients=True)
     knows_source: ClassVar[bool] = False  # whether it is given statistics of the module's present weights
 
     def reset(self) -> None:

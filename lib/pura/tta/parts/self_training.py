@@ -15,7 +15,7 @@ class SelfTraining(Learner):
 
     augment: Augment | None = None
 
-    traits = Traits(is_static=False, takes_gradients=True, is_random=True)
+    declared = Traits(is_static=False, takes_gradients=True, is_random=True)
 
     def perturbed(self, call: Call, output: Any) -> Call:
         augment = self.augment or default_augment(call.input, self.raw_logits(output))

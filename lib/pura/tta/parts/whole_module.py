@@ -62,7 +62,7 @@ class WholeModule(Adapter):
     seed: Annotated[int, Field(ge=0)] = 0
     sigmoid: bool | None = field(default=None, kw_only=True)  # whether the logits have passed one
 
-    traits = Traits(is_static=False)
+    declared = Traits(is_static=False)
 
     def prepare(self) -> None:
         self.generator = torch.Generator().manual_seed(self.seed)
