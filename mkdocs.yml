@@ -62,6 +62,7 @@ nav:
       - docs/reproducing.md
       - docs/speed.md
       - docs/clips.md
+      - pretrained/TRAINING.md
   - Reference:
       - docs/configuration.md
       - docs/api.md

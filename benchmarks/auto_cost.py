@@ -1,4 +1,7 @@
-"""What `auto` adds to a frame's time, on `small` or on a user's tracker, for the first frames of a sequence."""
+"""What `auto` adds to a frame's time, on `small` or on a user's tracker, for the first frames of a sequence.
+
+The manual's figures: CLEAN_CLIP DARK_CLIP --tracker my_trackers:nanotrack
+"""
 
 import argparse
 import functools

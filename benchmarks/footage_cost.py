@@ -1,4 +1,8 @@
-"""`pura track`: the cost of eight targets over one, and memory and delay over an hour of live frames, sped up."""
+"""`pura track`: the cost of eight targets over one, and memory and delay over an hour of live frames, sped up.
+
+The manual's figures: `live`; and `targets` on RGBT234's aftertree, with boxes of 40 × 80 pixels at x = 100, 220, 340
+and 460, and y = 100 and 260.
+"""
 
 import argparse
 import functools

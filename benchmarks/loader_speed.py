@@ -1,4 +1,7 @@
-"""The training loader of `vitb_256`, against decoding the same images and nothing else."""
+"""The training loader of `vitb_256`, against decoding the same images and nothing else.
+
+The manual's figure: --data_dir RGBT234
+"""
 
 import argparse
 

@@ -1,4 +1,9 @@
-"""The baseline that speeds are measured against: the paper's tracker, written the obvious way."""
+"""The baseline that speeds are measured against: the paper's tracker, written the obvious way.
+
+It has explicit masked attention, runs PURA layer by layer with an SVD, embeds the templates in every frame, and decodes
+between frames. Ours fuses the attention, keeps the templates' embeddings, folds frozen BatchNorm, recovers all layers
+at once, and decodes ahead. On x86 CPUs it also packs the weights for oneDNN.
+"""
 
 from collections.abc import Sequence
 from typing import Any

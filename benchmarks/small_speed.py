@@ -1,4 +1,8 @@
-"""The time inside `track`: our trackers on one stream and on two, against NanoTrack v2 in OpenCV on one."""
+"""The time inside `track`: our trackers on one stream and on two, against NanoTrack v2 in OpenCV on one.
+
+The manual's figures: --data_dir DIR --nanotrack BACKBONE.onnx HEAD.onnx --threads 1 --frames 30 --configs tiny small
+vitt base --exports EXPORTED... DIR holds the three RGB-T sequences of the tests.
+"""
 
 import argparse
 import functools

@@ -1,4 +1,7 @@
-"""A TRIBE batch, in plain forward passes of the same network."""
+"""A TRIBE batch, in plain forward passes of the same network.
+
+The manual's figure: --checkpoint resnet20.safetensors --data test.npz
+"""
 
 import argparse
 import copy
