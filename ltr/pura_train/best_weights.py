@@ -38,12 +38,13 @@ class BestWeights:
         self.kept: dict[str, Any] = {}
 
     def consider(self, epoch: int) -> float:
-        """The success rate of the network as it is now."""
+        """Returns the network's success rate as it is now, and keeps its weights if they are the best so far."""
         method = parse_method(self.config.tta.method).with_defaults(self.config.tta.options)
         test = self.config.test
         prepared = prepare(copy.deepcopy(self.network), test, method, self.device, seed=0)
         targets = OwnTargets(lambda: TorchEngine(prepared, _BATCH), self.config.model, test)
-        results = schedule((self._success(targets, sequence) for sequence in [*self.sequences]), targets.batch)
+        tracks = [self._success(targets, sequence) for sequence in self.sequences]
+        results = schedule(tracks, targets.batch)
         shown = progress(results, "tracking", len(self.sequences), leave=False)
         scores = [score for score in shown if score is not None]
         success = float(np.mean(scores)) if scores else 0
@@ -64,9 +65,8 @@ class BestWeights:
 
     def restore(self) -> None:
         self.network.load_state_dict(self.kept["weights"])
-        chosen = (
-            f"those of epoch {self.kept['epoch']}" if self.kept["epoch"] else "the starting ones, as no epoch beat them"
-        )
+        epoch = self.kept["epoch"]
+        chosen = f"those of epoch {epoch}" if epoch else "the starting ones, as no epoch beat them"
         log.info("the weights are %s: success %.1f", chosen, 100 * self.kept["success"])
 
     def state_dict(self) -> dict[str, Any]:

@@ -171,6 +171,13 @@ def test_a_cut_back_to_the_first_scene_needs_no_stronger_evidence():
     close(confidences[-1], confidences[2], 1e-3)  # it also holds how near the box is to the prediction
 
 
+def test_a_cut_back_to_a_scene_whose_light_has_drifted_needs_no_stronger_evidence():
+    drifting = [frame((100, 100), background=scenery(0, low)) for low in range(0, 80, 2)]
+    elsewhere = [frame(background=scenery(1, low=130) // [1, 2, 4, 1, 2, 4]).astype(np.uint8)] * 3
+    (result,) = tracked(drifting + elsewhere + drifting[-1:] * 2, [(100, 100)], peak=0.6)[-1]
+    assert not result.lost
+
+
 def test_a_target_that_vanishes_far_from_an_edge_needs_no_stronger_evidence():
     frames = [frame((x, 100)) for x in range(184, 208, 4)] + [frame()] * 3 + [frame((206, 100))]
     assert not tracked(frames, [(184, 100)], peak=0.4)[-1][0].lost

@@ -43,7 +43,7 @@ def class_proportions(streams: Mapping[str, Stream]) -> Figure:
 
 
 def errors_by_domain(title: str, errors: Mapping[str, Mapping[str, float]]) -> Figure:
-    """Each method's, in per cent."""
+    """Plots each method's error in each domain, in per cent."""
     figure = Figure((_WIDTH, 2.8), layout="constrained")
     axes = figure.add_subplot()
     domains = list(next(iter(errors.values())))

@@ -82,7 +82,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _sequences(arguments: argparse.Namespace) -> list[Sequence]:
-    """Those that `--sequence` names. The parser also gives it any result folders that follow, which go back."""
+    """The sequences that `--sequence` names.
+
+    The parser also gives that flag any result folders that follow it. They are moved to `arguments.results_dir`.
+    """
     benchmark = BENCHMARKS.named(arguments.dataset_name)
     folders = benchmark.folders(open_data(arguments.data_dir, arguments.dataset_name))
     names: list[str] = []
@@ -105,8 +108,9 @@ def _strip(arguments: argparse.Namespace, sequence: Sequence) -> Strip:
     pair = arguments.differ or list(trackers)[:2]
     if len(pair) != 2:
         raise PuraError("--differ compares two trackers; give two result folders, and name two or none")
-    for title in set(pair) - trackers.keys():
-        raise unknown("tracker", title, trackers)
+    for title in pair:
+        if title not in trackers:
+            raise unknown("tracker", title, trackers)
     return Strip(sequence, trackers, most_different_frames(sequence, trackers[pair[0]], trackers[pair[1]]))
 
 

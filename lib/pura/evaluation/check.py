@@ -15,7 +15,7 @@ from pura.tracker.inputs import checked_first_box
 
 
 def find_problems(folders: list[Entry], benchmark: Benchmark, for_training: bool, decode: bool = True) -> Iterator[str]:
-    """One line a problem. A sequence may have several."""
+    """Yields a line for each problem in these sequences."""
     with ThreadPoolExecutor() as threads:
         for folder in progress(folders, "checking", unit="sequence"):
             streams = benchmark.streams(folder)

@@ -82,7 +82,7 @@ def _end_with_parent() -> None:
 
 
 def _work(tasks: list[Task], device: str, batch: int, width: int) -> list[Failure]:
-    """Each failure is sent at once. All are also returned, since the queue may lag behind the end."""
+    """Runs tasks until none waits. It sends each failure at once, and returns them too, since the queue may lag."""
 
     def waiting() -> Iterator[Task]:
         while (index := _add(_shared["taken"], 1)) < len(tasks):
@@ -97,7 +97,7 @@ def _work(tasks: list[Task], device: str, batch: int, width: int) -> list[Failur
 
 
 def _add(counter: Any, amount: int) -> int:
-    """Returns its value before."""
+    """Adds to a counter that the processes share, and returns its earlier value."""
     with counter.get_lock():
         counter.value += amount
         return int(counter.value - amount)

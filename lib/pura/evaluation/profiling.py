@@ -122,7 +122,7 @@ class Profiler:
 
 
 def _multiply_accumulates(track_next: Callable[[], None]) -> int:
-    """Those of a frame's convolutions and matrix products. The counter does not see into fused attention."""
+    """Counts a frame's convolutions and matrix products. The counter does not see into fused attention."""
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter, Decomposed():
         for _ in range(_COUNTED_FRAMES):
             track_next()

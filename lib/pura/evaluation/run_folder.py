@@ -120,6 +120,7 @@ class RunFolder:
         write_json(self.path / run_record.FILE, stored | {"format": run_record.FORMAT, "made_with": made_with})
 
     def holds_only(self, name: str) -> bool:
+        """Whether this sequence is the only one with files here."""
         return self._tracked_names() == [name]
 
     def is_finished(self, sequence: Sequence) -> bool:
@@ -202,6 +203,8 @@ def _has_same_frames(sequence: Sequence, details: dict[str, Any]) -> bool:
     if "checksum" not in details:
         coarse, crc = migrations.frames_digests(details)
         files = [file for of_stream in sequence.files() for file in of_stream]
-        return coarse in (None, sequence.coarse_fingerprint()) and (crc is None or crc == crc_of(files))
+        if coarse not in (None, sequence.coarse_fingerprint()):
+            return False
+        return crc is None or crc == crc_of(files)
     now = Fingerprint(sequence)
     return now.stamp == details["stamp"] or now.checksum() == details["checksum"]

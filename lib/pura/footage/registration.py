@@ -147,7 +147,7 @@ def _refined(images: Images, mapping: np.ndarray) -> Fit:
 
 
 def _by_blocks(images: Images, mapping: np.ndarray, side: int, reach: int = 10) -> Fit:
-    """Each block finds its own shift. The fit is what most of them agree on."""
+    """Refines a mapping: it finds a shift for each block of the picture, and fits those that agree."""
     shrink = _shrinking(images[0][0], side)
     size = _size(images[0][0], shrink)
     block = side // 8

@@ -130,7 +130,7 @@ def _key(kind: str, name: str) -> bytes:
 
 
 def _reader(database: Path) -> Any:
-    """One handle a process: LMDB forbids both a second one and using one across a fork."""
+    """This process's handle on a database. LMDB forbids a second one, and using one across a fork."""
     if database not in _readers or _readers[database][0] != os.getpid():
         _close_reader(database)
         try:

@@ -12,7 +12,7 @@ _MOST_AHEAD = 4
 
 
 def prefetch(items: Iterable[Item], ahead: int = _MOST_AHEAD) -> Generator[Item, None, None]:
-    """The same items, none of which may be None, made `ahead` in a thread. Errors surface in their place."""
+    """Yields `items`, which a thread makes `ahead` of time. None is no item. An error is raised in its item's place."""
     source = iter(items)
     with ThreadPoolExecutor(1) as thread:
         waiting = deque(thread.submit(next, source, None) for _ in range(ahead))
@@ -22,7 +22,7 @@ def prefetch(items: Iterable[Item], ahead: int = _MOST_AHEAD) -> Generator[Item,
 
 
 def prefetch_frames(frames: Iterator[np.ndarray], most_bytes: int) -> Iterator[np.ndarray]:
-    """The same frames, of which there must be one, with as many decoded ahead as fit into `most_bytes`."""
+    """Yields one or more `frames`, and decodes as many ahead as fit into `most_bytes`."""
     first = next(frames)
     ahead = min(most_bytes // first.nbytes, _MOST_AHEAD)
     yield first

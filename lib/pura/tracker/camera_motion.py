@@ -32,7 +32,7 @@ class CameraMotion:
     def __init__(self, image: np.ndarray, channels: slice) -> None:
         self.channels = channels
         self._see(image)
-        self.known_scenes = [self.colors] * 2  # the first frame's, and that before the last cut
+        self.first_scene = self.last_scene = self.colors
 
     def step(self, image: np.ndarray) -> CameraStep:
         """The motion from the image before to this one."""
@@ -50,14 +50,16 @@ class CameraMotion:
             return CameraStep(shift)
         if jump.mapping is not None:
             return CameraStep(frame * jump.mapping[:2, 2], jump.mapping[0, 0])
-        if self.shows_known_scene(colors):
-            self.known_scenes[1] = colors
         return CameraStep(shift, is_cut=jump.kind == "cut" or not self.shows_known_scene())
 
-    def shows_known_scene(self, colors: np.ndarray | None = None) -> bool:
-        """Whether a histogram, by default the latest frame's, is much like that of a scene that showed the target."""
-        colors = self.colors if colors is None else colors
-        return any(np.minimum(colors, known).sum() > _KNOWN_COLORS for known in self.known_scenes)
+    def remember_scene(self) -> None:
+        """Notes that the latest frame shows the target."""
+        self.last_scene = self.colors
+
+    def shows_known_scene(self) -> bool:
+        """Whether the latest frame has the colours of the first one, or of the last one that showed the target."""
+        shares = (np.minimum(self.colors, scene).sum() for scene in (self.first_scene, self.last_scene))
+        return bool(max(shares) > _KNOWN_COLORS)
 
     def _see(self, image: np.ndarray) -> None:
         thumbnail = channels_of(cv2.resize(image, PICTURE_SIZE, interpolation=cv2.INTER_NEAREST), self.channels)

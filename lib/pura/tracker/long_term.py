@@ -16,12 +16,12 @@ from pura.tracker.crops import Region, box_at, center_of, extent_of, overlap_of
 from pura.tracker.flow import Flow
 from pura.tracker.keyframe import Keyframe
 from pura.tracker.motion import BOX_ERROR, Motion
+from pura.tracker.presence import Presence
 from pura.tracker.redetection import Redetection
 from pura.tracker.rivals import LookAlike, Rivals
 from pura.tracker.search_policy import Candidate, Decision, SearchArea, Searching, SearchPolicy
 
 _ANYWHERE = 0.18  # the prior of a candidate far from the prediction, where one right on it has 1
-_AWAY = 0.1  # the most that any prior can be once the target has left the frame, or after a cut to another scene
 _CLEAR_SHARE = 0.8  # a candidate moves an object's state only if rivals leave it this much
 _AGREES = 0.95  # the nearness of a candidate that agrees with the flow
 _KEYFRAME_AGE = 5  # frames, after which a sure view replaces it
@@ -46,8 +46,7 @@ class LongTermPolicy(SearchPolicy):
         self.redetection = Redetection(image, box, channels, model.search_factor)
         self.keyframe: Keyframe | None = Keyframe(image, box, self.target_pixels)
         self.rivals = Rivals()
-        self.presence = 1.0  # the prior that the target is in view at all
-        self.is_in_other_scene = False
+        self.presence = Presence()
         self.is_told_of_jump = False
         self.frames_at_all_zooms = 0
         self.is_carried = False  # whether flow or a rival accounts for its motion in this frame
@@ -58,7 +57,7 @@ class LongTermPolicy(SearchPolicy):
 
     @property
     def motion(self) -> Motion | None:
-        return self.state if self.presence > _AWAY else None
+        return None if self.presence.is_away else self.state
 
     def avoid(self, others: Sequence[Motion]) -> None:
         self.rivals.targets = others if self.test.identity else ()
@@ -81,12 +80,7 @@ class LongTermPolicy(SearchPolicy):
             return Decision(self.state.box, self.trusted, lost=False, was_searched=False)
         self.frames_by_flow = 0
         best = yield from self._search_nearby()
-        for place in self._other_places(image, best):
-            candidate = yield from self._search(place, window=0)
-            if candidate.appearance > self.test.lost_below and self._assign(candidate) > 0.5:
-                centered = yield from self._weighed_search(candidate.box, window=1)
-                if centered.confidence > max(self.test.lost_below, best.confidence):
-                    best = centered
+        best = yield from self._search_elsewhere(image, best)
         is_lost = best.confidence < self.test.lost_below
         agrees_with_flow = has_flow and self.state.nearness(best.box) > _AGREES
         self.trusted = best if agrees_with_flow and best.confidence > self.test.found_above else None
@@ -110,12 +104,8 @@ class LongTermPolicy(SearchPolicy):
         self.is_told_of_jump = False
         if camera.is_cut:
             self._forget_places(self.state.box)
-        if self.test.identity and (camera.is_cut or self.is_in_other_scene):
-            self.is_in_other_scene = not self.camera.shows_known_scene()
-            if not self.is_in_other_scene:
-                self.presence = 1
-            elif camera.is_cut:
-                self.presence = _AWAY
+        if self.test.identity and (camera.is_cut or self.presence.is_in_other_scene):
+            self.presence.note_scene(camera.is_cut, self.camera.shows_known_scene())
         if self.keyframe:
             self.keyframe.move_with(camera)
         self.rivals.predict(camera)
@@ -143,6 +133,16 @@ class LongTermPolicy(SearchPolicy):
             best = max(best, unmoved, key=_confidence)
         return best
 
+    def _search_elsewhere(self, image: np.ndarray, best: Candidate) -> Searching:
+        """Returns `best`, or a better candidate from far away that a second, centred search has confirmed."""
+        for place in self._other_places(image, best):
+            candidate = yield from self._search(place, window=0)
+            if candidate.appearance > self.test.lost_below and self._assign(candidate) > 0.5:
+                centered = yield from self._weighed_search(candidate.box, window=1)
+                if centered.confidence > max(self.test.lost_below, best.confidence):
+                    best = centered
+        return best
+
     def _other_places(self, image: np.ndarray, best: Candidate) -> list[np.ndarray]:
         """Where else to search in this frame."""
         if not self.test.redetect or self.rivals.targets_touch(self.state.box):
@@ -161,9 +161,9 @@ class LongTermPolicy(SearchPolicy):
         has_returned = self.frames_unseen > 0 and candidate.appearance > self.test.lost_below
         if (has_jumped or has_returned) and self._share_of(candidate) > 0.5:
             yield from self._look_in_keyframe(candidate)
-        prior = min(_ANYWHERE + (1 - _ANYWHERE) * nearness, self.presence)
+        prior = min(_ANYWHERE + (1 - _ANYWHERE) * nearness, self.presence.prior)
         if nearness < _ANYWHERE and self.frames_at_all_zooms:
-            prior = self.presence
+            prior = self.presence.prior
         weight = prior * candidate.appearance
         probability = weight / (weight + 1 - candidate.appearance)
         return candidate._replace(confidence=probability * self._assign(candidate))
@@ -205,11 +205,12 @@ class LongTermPolicy(SearchPolicy):
         elif self._share_of(found) > _CLEAR_SHARE:
             self.state.observe(found.box)
             self.state.box = box
-        self.presence = min(2 * self.presence, 1)
-        self.is_in_other_scene &= self.presence < 1
+        self.presence.note_found()
         if found.confidence > self.test.found_above:
             self.is_held = True
             self.redetection.move_to(box)
+            if not self.presence.is_in_other_scene:
+                self.camera.remember_scene()
             self.frames_at_all_zooms = 0
             if self.keyframe is None or self.keyframe.age >= _KEYFRAME_AGE:
                 others = [target.box for target in self.rivals.targets]
@@ -228,8 +229,7 @@ class LongTermPolicy(SearchPolicy):
             state.slow_down()
         ahead = box_at(center_of(state.box) + _LEAVING_FRAMES * state.velocity, state.box[2:] / 2)
         has_left = not overlap_of(ahead, self.frame)
-        if self.presence < 1 or (has_left and self.test.identity):
-            self.presence = _AWAY
+        self.presence.note_missed(has_left and self.test.identity)
         if has_left:
             state.box = self._in_frame(state.box)
             state.velocity = np.zeros(2)

@@ -12,7 +12,7 @@ def brighten(image: np.ndarray, factor: float) -> np.ndarray:
 
 
 def change_camera(images: list[np.ndarray], rng: np.random.Generator, thermal: bool) -> list[np.ndarray]:
-    """One other camera for all of a sample's crops: tone curve, polarity or colours, and resolution."""
+    """Gives all of a sample's crops the look of another camera: tone curve, polarity or colours, and resolution."""
     curve = 255 * (_LEVELS / 255) ** np.exp(rng.normal(-0.25, 0.3))
     if thermal and rng.random() < 0.12:
         curve = 255 - curve

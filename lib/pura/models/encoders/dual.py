@@ -20,7 +20,7 @@ _HALF_PATCH = 6  # a ResNet centres cell k on its first pixel, and a ViT on its 
 
 
 class Standardize(nn.Module):
-    """Standardises by the first training batches' moments. BatchNorm would tell templates from search crops."""
+    """Standardises tokens by the first training batches' moments, alike for templates and search crops."""
 
     mean: Tensor
     square: Tensor

@@ -33,9 +33,10 @@ class Lame(ReadsFeatures):
         features = functional.normalize(self.take_features().double())
         distances = torch.cdist(features, features).fill_diagonal_(math.inf)
         nearest = distances.topk(min(self.neighbours, len(features) - 1), largest=False).indices
-        refined = _refine(self.scores(output).double().softmax(1), torch.zeros_like(distances).scatter_(1, nearest, 1))
+        affinity = torch.zeros_like(distances).scatter_(1, nearest, 1)
+        refined = _refine(self.scores(output).double().softmax(1), affinity).to(logits).view_as(logits)
         self.state["updates"].add_(1)
-        return map_tensors(lambda leaf: refined.to(logits).view_as(logits) if leaf is logits else leaf, output)
+        return map_tensors(lambda leaf: refined if leaf is logits else leaf, output)
 
 
 def _refine(probabilities: Tensor, affinity: Tensor) -> Tensor:

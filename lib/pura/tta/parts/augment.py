@@ -10,7 +10,7 @@ Augment = Callable[[Tensor, torch.Generator], Tensor]
 
 
 def default_augment(x: Tensor, logits: Tensor) -> Augment:
-    """Geometry may change only for a classifier, and colours mean something only in images from 0 to 1."""
+    """The augmentation that suits an input: the strong one for a classifier of images from 0 to 1, else `jitter`."""
     has_image_shape = x.ndim == 4 and x.shape[1] == 3 and min(x.shape[2:]) > 4
     is_image = has_image_shape and bool(((x >= 0) & (x <= 1)).all())
     return strong_augment if is_image and logits.ndim == 2 else jitter
@@ -53,7 +53,7 @@ def strong_augment(images: Tensor, generator: torch.Generator) -> Tensor:
 
 @contextlib.contextmanager
 def _drawing_from(generator: torch.Generator) -> Iterator[None]:
-    """torchvision draws from the global generator, which is the host's."""
+    """Makes torchvision draw from `generator`, and leaves the global one as the host had it."""
     with torch.random.fork_rng(devices=[]):
         torch.set_rng_state(generator.get_state())
         yield

@@ -17,7 +17,7 @@ Normalize = Callable[[Tensor], Tensor]
 
 
 def forward_of(part: nn.Module) -> Callable[..., Any]:
-    """Unlike a bound method, it does not turn into the adapter's when it is unpickled."""
+    """A module's present `forward`. Unlike a bound method, it does not turn into the adapter's when unpickled."""
     return vars(part).get("forward") or functools.partial(type(part).forward, part)
 
 
@@ -46,7 +46,7 @@ class OwnForward:
 
     @torch.no_grad()
     def _examine(self, like: Tensor, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-        """With the source's statistics, the replacement must give the layer's own output."""
+        """Returns whether the layer calls `batch_norm`. Raises `PuraError` if replacing that changes its output."""
 
         def by_source(x: Tensor) -> Tensor:
             wide = x.to(torch.promote_types(x.dtype, torch.float32))

@@ -40,7 +40,7 @@ def read(folder: Entry, source: Source) -> list[Item]:
 
 
 def _labelled_images(content: dict[str, Any], images: ImageIndex, path: Entry) -> Iterator[_LabelledImage]:
-    """The labelled images of one file. HIT-UAV spells two keys its own way."""
+    """The labelled images of one file. HIT-UAV writes `annotation` and `filename` for two of COCO's keys."""
     boxes: dict[object, dict[Box, None]] = defaultdict(dict)
     for label in content.get("annotations") or content.get("annotation") or []:
         if "bbox" in label and not label.get("iscrowd"):
