@@ -12,6 +12,7 @@ from helpers import close, lossless_video, reader
 
 import pura
 from pura.datasets.synthetic import generate
+from pura.footage.masks import Mask
 from pura.footage.prompts import Prompt, read_prompts
 from pura.scoring.metrics import overlap
 from pura.tracker.jumps import jump_between
@@ -125,6 +126,17 @@ def test_masked_graphics_do_not_reach_the_tracker():
     assert np.array_equal(seen.frame[..., :3], VISIBLE[0])
     with pytest.raises(pura.PuraError, match="mostly white"):
         pura.CameraWatch(visible_mask=255 - mask)
+
+
+@pytest.mark.parametrize("depth", ["uint8", "uint16", "uint32", "float16"])
+def test_a_mask_is_filled_without_a_seam(depth):
+    mask = np.zeros((40, 40), np.uint8)
+    mask[19:22] = 255
+    image = np.zeros((40, 40), depth)
+    image[20:] = 200
+    filled = Mask(mask)(image)
+    assert filled.dtype == depth
+    assert np.abs(np.diff(filled.astype(float), axis=0)).max() <= 41
 
 
 def test_a_mast_is_followed_and_not_flagged_as_lost(small):

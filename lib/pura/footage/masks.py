@@ -10,10 +10,11 @@ from pura.errors import PuraError
 from pura.media.images import as_array, read_image
 
 _MARGIN = 3  # pixels across, for the fringe that compression leaves
+_SMOOTHING = 5  # pixels across
 
 
 class Mask:
-    """White is ignored: each such pixel takes the value of the nearest one that is not."""
+    """White is ignored: such pixels are filled smoothly from the nearest ones that are not."""
 
     def __init__(self, mask: Any) -> None:
         name = mask if isinstance(mask, str | Path) else "the mask"
@@ -29,6 +30,9 @@ class Mask:
             self._fit(*image.shape[:2])
         filled = image.copy()
         filled[self.hidden] = image[self.nearest]
+        # Copied pixels alone leave sharp seams, which a tracker takes for a small target.
+        values = filled if image.dtype == np.uint8 else filled.astype(np.float32)
+        filled[self.hidden] = cv2.blur(values, (_SMOOTHING, _SMOOTHING))[self.hidden]
         return filled
 
     def _fit(self, height: int, width: int) -> None:
