@@ -69,7 +69,9 @@ def test_a_batched_methods_signals_are_each_targets_own(tiny, generated, pura_co
     assert len(set(levels[0])) > 1
 
 
-def test_an_adapter_is_told_of_every_frame_with_its_box_in_the_crop():
+@pytest.fixture
+def told():
+    """The frames that the method `mine` is told of."""
     told = []
 
     @pura.register_method("mine")
@@ -79,7 +81,12 @@ def test_an_adapter_is_told_of_every_frame_with_its_box_in_the_crop():
 
         on_frame = on_first_frame
 
-    boxes = follow(pura.load_tracker("small", "mine"))
+    return told
+
+
+def test_an_adapter_is_told_of_every_frame_with_its_box_in_the_crop(told):
+    # The paper's loop cuts each crop around the box before.
+    boxes = follow(pura.load_tracker("small", "mine", overrides=["test.cautious=false"]))
     assert [frame.number for frame in told] == [0, 1, 2, 3, 4]
     assert told[0].confidence == 1 > told[1].confidence
     for frame, before, box in zip(told, [MADE[0][2]] * 2, [MADE[0][2], boxes[0]], strict=False):
@@ -87,6 +94,14 @@ def test_an_adapter_is_told_of_every_frame_with_its_box_in_the_crop():
         close(frame.box, [x + w / 2, y + h / 2, w, h], 1e-5)
         close(frame.output.best_box()[0], frame.box, 0.05)
         assert frame.call.input.shape == (1, 64, 16, 16)
+
+
+def test_an_adapter_is_told_of_the_search_that_gave_the_box_where_there_were_several(told):
+    follow(pura.load_tracker("small", "mine"))
+    assert [frame.number for frame in told] == [0, 1, 2, 3, 4]
+    assert told[1].confidence > 0.5  # the walker has leapt to the edge of the first search's crop
+    close(told[1].box[:2], [0.5, 0.5], 0.05)
+    close(told[1].output.best_box()[0], told[1].box, 0.05)
 
 
 def test_an_adapter_chooses_its_layers_and_knows_each_samples_modality():
