@@ -12,6 +12,7 @@ from pura.engine.requests import Estimate
 from pura.engine.scheduler import Slot, run_alone
 from pura.tracker.camera_motion import CameraMotion, CameraStep
 from pura.tracker.flow import Flow
+from pura.tracker.keyframe import Keyframe
 from pura.tracker.loop import PromptedFrame, follow
 from pura.tracker.motion import ACCELERATION, BOX_ERROR, Motion
 from pura.tracker.scene import Scene
@@ -104,6 +105,21 @@ def test_a_target_that_jumps_far_is_found_in_the_same_frame():
     (result,) = tracked([frame((100, 100))] * 6 + [frame((240, 40), background=noisy)], [(100, 100)], peak=0.9)[-1]
     assert not result.lost
     close(result.box[:2], [240, 40], 1)
+
+
+def test_a_target_that_the_flow_still_follows_is_not_given_up_for_a_far_candidate():
+    faded = frame((240, 40))
+    faded[100 : 100 + SIDE, 100 : 100 + SIDE] = 225  # too dark for the engine
+    (result,) = tracked([frame((100, 100))] * 3 + [faded] * 5, [(100, 100)])[-1]
+    close(result.box[:2], [100, 100], 1)
+
+
+def test_a_keyframe_has_a_place_for_a_standing_object_and_one_for_a_companion():
+    keyframe = Keyframe(scenery(0), np.array([100.0, 100, 12, 12]), target_pixels=32)
+    box = np.array([200.0, 50, 12, 12])
+    close(keyframe.places_of(box), [box])
+    keyframe.move_with(CameraStep(np.array([-30.0, 0])))
+    close(keyframe.places_of(box), [[230, 50, 12, 12], box])
 
 
 def test_a_target_that_returns_near_a_look_alike_is_not_taken_for_it():
