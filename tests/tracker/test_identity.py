@@ -108,9 +108,11 @@ def test_a_target_that_jumps_far_is_found_in_the_same_frame():
 
 
 def test_a_target_that_the_flow_still_follows_is_not_given_up_for_a_far_candidate():
-    faded = frame((240, 40))
-    faded[100 : 100 + SIDE, 100 : 100 + SIDE] = 225  # too dark for the engine
-    (result,) = tracked([frame((100, 100))] * 3 + [faded] * 5, [(100, 100)])[-1]
+    texture = np.random.default_rng(0).integers(232, 256, (SIDE, SIDE, 1), np.uint8)
+    bright, faded = frame(), frame((240, 40))
+    bright[100 : 100 + SIDE, 100 : 100 + SIDE] = texture
+    faded[100 : 100 + SIDE, 100 : 100 + SIDE] = texture - 30  # too dark for the engine
+    (result,) = tracked([bright] * 3 + [faded] * 7, [(100, 100)])[-1]
     close(result.box[:2], [100, 100], 1)
 
 
