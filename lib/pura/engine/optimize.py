@@ -95,6 +95,7 @@ class Int8Linear(nn.Module):
         super().__init__()
         levels = 63 if _int8_sums_overflow() else 127
         self.scales = plain.weight.abs().amax(1).clamp_min(1e-12) / levels
+        self.zero_points = torch.zeros_like(self.scales, dtype=torch.int64)
         self.integers = (plain.weight / self.scales[:, None]).round().to(torch.int8)
         self.bias = torch.zeros_like(self.scales) if plain.bias is None else plain.bias.detach()
         self.packed: list[Tensor] = []
@@ -105,16 +106,16 @@ class Int8Linear(nn.Module):
             self.packed.append(torch.ops.onednn.qlinear_prepack(self.integers, list(rows.shape)))
         token_scales = rows.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
         integers = (rows / token_scales).add_(128.5).to(torch.uint8)  # the cast cuts off, so the half rounds
-        product = _int8_product(integers, self.packed[0], self.scales)
+        product = _int8_product(integers, self.packed[0], self.scales, self.zero_points)
         return torch.addcmul(self.bias, product, token_scales, out=product).unflatten(0, x.shape[:-1])
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"packed": []}
 
 
-def _int8_product(rows: Tensor, packed: Tensor, scales: Tensor) -> Tensor:
+def _int8_product(rows: Tensor, packed: Tensor, scales: Tensor, zero_points: Tensor) -> Tensor:
     """The float32 product of uint8 rows, whose zero is 128, and packed int8 weights with a scale for each output."""
-    weight = packed, scales, torch.zeros_like(scales, dtype=torch.int64)
+    weight = packed, scales, zero_points
     return torch.ops.onednn.qlinear_pointwise(rows, 1.0, 128, *weight, None, 1.0, 0, torch.float32, "none", [], "")
 
 
@@ -123,7 +124,8 @@ def _int8_sums_overflow() -> bool:
     """Whether the largest int8 product comes out wrong. Processors without VNNI add pairs of terms in 16 bits."""
     side = 64
     packed = torch.ops.onednn.qlinear_prepack(torch.full((side, side), 127, dtype=torch.int8), [side, side])
-    product = _int8_product(torch.full((side, side), 255, dtype=torch.uint8), packed, torch.ones(side))
+    rows = torch.full((side, side), 255, dtype=torch.uint8)
+    product = _int8_product(rows, packed, torch.ones(side), torch.zeros(side, dtype=torch.int64))
     return bool((product != side * 127 * 127).any())
 
 

@@ -13,7 +13,7 @@ _SHIFT_SIZE = 80, 60
 _WINDOW = cv2.createHanningWindow(_SHIFT_SIZE, cv2.CV_32F)
 _LEAST_RESPONSE = 0.15  # of the phase correlation
 _BINS = 12  # a channel
-# Shares of the pixels that two pictures have in the same bins.
+# Bounds on the share of their colours that two pictures have in common.
 _SAME_COLORS = 0.5  # with less, two frames in a row may show different scenes
 _KNOWN_COLORS = 0.75  # with more, the frame after a cut shows a known scene. Any two grey pictures share about half
 
@@ -41,7 +41,7 @@ class CameraMotion:
         frame = np.array(image.shape[1::-1])
         shift = frame / _SHIFT_SIZE * _shift_between(small, self.small)
         # Two scenes often share a broad layout, such as sky over ground. A change of the light keeps the details.
-        has_other_colors = np.minimum(colors, self.colors).sum() < _SAME_COLORS
+        has_other_colors = _shared(colors, self.colors) < _SAME_COLORS
         is_other_view = has_other_colors and not share_details(picture, self.picture)
         if not (is_other_view or are_unrelated(picture, self.picture)):
             return CameraStep(shift)
@@ -58,8 +58,7 @@ class CameraMotion:
 
     def shows_known_scene(self) -> bool:
         """Whether the latest frame has the colours of the first one, or of the last one that showed the target."""
-        shares = (np.minimum(self.colors, scene).sum() for scene in (self.first_scene, self.last_scene))
-        return bool(max(shares) > _KNOWN_COLORS)
+        return any(_shared(self.colors, scene) > _KNOWN_COLORS for scene in (self.first_scene, self.last_scene))
 
     def _see(self, image: np.ndarray) -> None:
         thumbnail = channels_of(cv2.resize(image, PICTURE_SIZE, interpolation=cv2.INTER_NEAREST), self.channels)
@@ -67,6 +66,11 @@ class CameraMotion:
         self.small = cv2.resize(self.picture, _SHIFT_SIZE, interpolation=cv2.INTER_AREA).astype(np.float32)
         counts = cv2.calcHist([thumbnail], [0, 1, 2], None, [_BINS] * 3, [0, 256] * 3)
         self.colors = counts / counts.sum()
+
+
+def _shared(first: np.ndarray, second: np.ndarray) -> float:
+    """The share of the pixels that two colour histograms have in the same bins."""
+    return float(np.minimum(first, second).sum())
 
 
 def _shift_between(before: np.ndarray, after: np.ndarray) -> np.ndarray:

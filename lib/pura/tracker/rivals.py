@@ -21,7 +21,7 @@ class LookAlike(NamedTuple):
     appearance: float
 
     def could_be(self, candidate: Candidate) -> bool:
-        """A candidate that resembles the target far more than this object did is not this object."""
+        """Whether a candidate may be this object. It is not if it resembles the target far more than this did."""
         return self.appearance > _AS_SURE * candidate.appearance
 
 
