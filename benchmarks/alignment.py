@@ -14,6 +14,13 @@ from pura.media.tree import visible_entries
 WIDTH, MISS = 640, 12  # pixels
 
 
+def first_images(folder: Path, name: str) -> Images:
+    """A pair of stills, or 24 pairs from the beginning of two videos."""
+    footage = Footage(str(folder / "visible" / name), str(folder / "infrared" / name))
+    pairs = itertools.islice(footage.pairs(12), 24)
+    return [(pair.visible, pair.thermal) for pair in pairs if pair.visible is not None and pair.thermal is not None]
+
+
 def warped(images: Images, rng: np.random.Generator) -> tuple[Images, np.ndarray]:
     """The pairs at 640 px with thermal moved, and the mapping that undoes it."""
     size = WIDTH, round(WIDTH * len(images[0][0]) / images[0][0].shape[1])
@@ -36,13 +43,14 @@ def main() -> None:
         names = sorted(entry.name for entry in visible_entries(folder / "visible"))
         errors = []
         for name in rng.choice(names, arguments.count, replace=len(names) < arguments.count):
-            pairs = Footage(str(folder / "visible" / name), str(folder / "infrared" / name)).pairs(12)
-            images, truth = warped([pair[2:] for pair in itertools.islice(pairs, 24)], rng)  # type: ignore[misc]
+            images, truth = warped(first_images(folder, name), rng)
             found = find_mapping(images)
             errors.append(np.inf if found is None else corner_error(found, truth, images[0][0]))
-        refused = np.isinf(errors).sum()
-        wrong = (np.isfinite(errors) & (np.array(errors) > MISS)).sum()
+        fitted = [error for error in errors if np.isfinite(error)]
+        refused = len(errors) - len(fitted)
+        wrong = sum(error > MISS for error in fitted)
         print(f"{folder}: median {np.median(errors):.1f} px; {refused} refused and {wrong} wrong of {len(errors)}")
+        print(f"the worst fit is {max(fitted, default=np.nan):.0f} px off")
 
 
 if __name__ == "__main__":
