@@ -114,6 +114,36 @@ def test_streams_in_step_and_in_line_are_left_alone(seed):
     assert estimate_offset(footage) is None
 
 
+@pytest.mark.slow
+def test_hundreds_of_aligned_streets_are_left_alone():
+    for seed in range(200):
+        visible, thermal, _ = zip(*generate(2, seed), strict=True)
+        np.save("visible.npy", visible)
+        np.save("thermal.npy", thermal)
+        footage = Footage("visible.npy", "thermal.npy")
+        alignment = alignment_if_needed(footage, next(footage.pairs()))
+        assert (alignment.mapping, alignment.uses) == (None, (True, True)), seed
+
+
+def swinging_disc(rng, frames):
+    """One stream of a disc that swings at a random rate, and drifts."""
+    period, reach, drift = rng.uniform([8, 0, -0.3], [80, 25, 0.3])
+    steps = np.arange(frames)
+    places = 48 + reach * np.sin(2 * np.pi * steps / period) + drift * steps
+    return np.array([cv2.circle(np.zeros((72, 96)), (round(x), 36), 7, 1, -1) for x in places])
+
+
+@pytest.mark.slow
+def test_hundreds_of_recordings_in_step_get_no_offset():
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        disc = swinging_disc(rng, rng.integers(60, 120))
+        for stream in ("visible", "thermal"):
+            contrast, noise = rng.uniform([-90, 0.5], [120, 6])
+            np.save(f"{stream}.npy", rng.normal(110 + contrast * disc, noise).clip(0, 255).astype(np.uint8))
+        assert estimate_offset(Footage("visible.npy", "thermal.npy")) is None, seed
+
+
 def test_thermal_of_another_scene_is_left_out(real_data):
     footage = Footage(str(real_data / "RGBT234/elecbike3/visible"), str(real_data / "RGBT234/aftertree/infrared"))
     assert alignment_if_needed(footage, next(footage.pairs())).uses == (True, False)
