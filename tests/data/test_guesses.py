@@ -103,12 +103,17 @@ def test_two_parts_of_one_walker_are_no_misalignment(seed):
     assert mapping is None or corner_error(mapping, np.eye(3), images[0][0]) < 8
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_streams_in_step_and_in_line_are_left_alone(seed):
-    visible, thermal, _ = zip(*generate(70, seed), strict=True)
+def street_footage(frames, seed):
+    """A generated street, whose streams are aligned and in step."""
+    visible, thermal, _ = zip(*generate(frames, seed), strict=True)
     np.save("visible.npy", visible)
     np.save("thermal.npy", thermal)
-    footage = Footage("visible.npy", "thermal.npy")
+    return Footage("visible.npy", "thermal.npy")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_streams_in_step_and_in_line_are_left_alone(seed):
+    footage = street_footage(70, seed)
     alignment = alignment_if_needed(footage, next(footage.pairs()))
     assert (alignment.mapping, alignment.uses) == (None, (True, True))
     assert estimate_offset(footage) is None
@@ -117,10 +122,7 @@ def test_streams_in_step_and_in_line_are_left_alone(seed):
 @pytest.mark.slow
 def test_hundreds_of_aligned_streets_are_left_alone():
     for seed in range(200):
-        visible, thermal, _ = zip(*generate(2, seed), strict=True)
-        np.save("visible.npy", visible)
-        np.save("thermal.npy", thermal)
-        footage = Footage("visible.npy", "thermal.npy")
+        footage = street_footage(2, seed)
         alignment = alignment_if_needed(footage, next(footage.pairs()))
         assert (alignment.mapping, alignment.uses) == (None, (True, True)), seed
 
